@@ -12,7 +12,13 @@ from typing import Any, Literal
 
 from xflax.errors import UserError
 
-__all__ = ["Adapter", "Cloze", "Data", "Experiment", "Mesh", "Model", "Retrieval", "Run", "Span", "Train", "Transfer"]
+__all__ = [
+    "Adapter", "Cloze", "Columns", "Data", "Experiment", "Generate", "Mesh", "Model", "Pretrain", "Retrieval", "Run",
+    "Span", "Tae", "Train", "Transfer", "Tranx",
+]  # fmt: skip
+
+# Model.name of a system that starts from random weights.
+NO_MODEL = "none"
 
 
 def _setting(default: Any, *, least: float | None = None, below: float | None = None, free: bool = False) -> Any:
@@ -71,6 +77,8 @@ class Model(Section):
     name: str = "google-bert/bert-base-multilingual-cased"
     lowercase: bool = False
     dropout: float | None = _setting(None, least=0, below=1)
+    # In place of `dropout`, on attention weights.
+    attention_dropout: float | None = _setting(None, least=0, below=1)
     precision: Literal["auto", "float32", "bfloat16"] = "auto"
     attention: Literal["auto", "xla", "fused"] = _setting("auto", free=True)
     remat: bool = _setting(False, free=True)
@@ -85,10 +93,24 @@ class Train(Section):
     seed: int = _setting(42, least=0, below=2**32)
     max_length: int = _setting(128, least=8)
     warmup_steps: int = _setting(0, least=0)
+    schedule: Literal["linear", "constant"] = "linear"
+    # The step at which the linear schedule reaches 0 and training ends, if the epochs last that long.
+    decay_steps: int | None = _setting(None, least=1)
+    # In place of `learning_rate`, for the encoder and its embeddings.
+    encoder_learning_rate: float | None = _setting(None, least=0)
     weight_decay: float = _setting(0.0, least=0)
+    adam_beta2: float = _setting(0.999, least=0, below=1)
     adam_epsilon: float = _setting(1e-8, least=0)
     clip_norm: float = _setting(1.0, least=0)
+    # Polyak averaging: each step's share in the running mean that is evaluated and saved. 0 turns it off.
+    polyak: float = _setting(0.0, least=0, below=1)
     eval_every: int = _setting(0, least=0)
+    # After this many evaluations with no gain, go back to the best weights and halve the rate. 0 turns it off.
+    patience: int = _setting(0, least=0)
+    # The first evaluations, which patience does not count.
+    grace: int = _setting(0, least=0)
+    # Training ends when patience has run out this many times.
+    trials: int = _setting(5, least=1)
     accumulation: int = _setting(1, least=1, free=True)
     checkpoint_every: int = _setting(2000, least=0, free=True)
     checkpoint_minutes: float = _setting(15.0, least=0, free=True)
@@ -98,7 +120,8 @@ class Train(Section):
     def total_steps(self, examples: int) -> int:
         if self.steps is not None:
             return self.steps
-        return math.ceil(round(self.epochs * math.ceil(examples / self.batch_size), 6))
+        steps = math.ceil(round(self.epochs * math.ceil(examples / self.batch_size), 6))
+        return min(steps, self.decay_steps or steps)
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -162,6 +185,76 @@ class Transfer(Section):
     setting: Literal["zero-shot", "translate-train", "translate-test", "in-language"] = "zero-shot"
     # The training languages of translate-train and in-language. None is all that are present.
     languages: tuple[str, ...] | None = None
+    # Whose translations of MCoNaLa's intents translate-test reads.
+    translator: Literal["flores101", "marianmt", "m2m"] = "flores101"
+    # Few-shot transfer: this many labelled examples of each tested language join the training data.
+    shots: int = _setting(0, least=0)
+
+
+CodeCorpus = Literal["curated", "mined", "api"]
+
+
+@dataclass(frozen=True, kw_only=True)
+class Generate(Section):
+    system: Literal["mbart", "tranx", "tae"] = "mbart"
+    data: tuple[CodeCorpus, ...] = ("curated",)
+    # Only the first of the mined pairs, which are ranked.
+    mined_limit: int | None = _setting(None, least=1)
+    # Curated training pairs that are held out as the dev set, if Train.eval_every is set.
+    dev_size: int = _setting(200, least=1)
+    dev_from: Literal["random", "last"] = "random"
+    label_smoothing: float = _setting(0.0, least=0, below=1)
+    beam_size: int = _setting(5, least=1)
+    # Of the code, in pieces or for TranX in actions. Train.max_length is the intent's.
+    max_length: int = _setting(200, least=8)
+    length_penalty: float = _setting(1.0, least=0)
+
+
+@dataclass(frozen=True, kw_only=True)
+class Pretrain(Section):
+    """A first stage of a generator's training, if `data` names any. Its other settings are Train's."""
+
+    data: tuple[CodeCorpus, ...] = ()
+    epochs: float = _setting(80.0, least=0)
+    batch_size: int = _setting(64, least=1)
+
+
+@dataclass(frozen=True, kw_only=True)
+class Tae(Section):
+    decoder_layers: int = _setting(4, least=1)
+    copy_attention: bool = True
+    # Snippets that are auto-encoded in each step, for each pair.
+    monolingual_ratio: float = _setting(0.5, least=0)
+    # Mined snippets below this probability are not auto-encoded.
+    min_probability: float = _setting(0.1, least=0)
+    # Whether auto-encoding leaves the encoder alone.
+    no_encoder_update: bool = True
+
+
+@dataclass(frozen=True, kw_only=True)
+class Tranx(Section):
+    embedding_width: int = _setting(128, least=1)
+    hidden_width: int = _setting(256, least=2)
+    field_width: int = _setting(64, least=1)
+    # 0 leaves these two out of the decoder's input.
+    parent_production_width: int = _setting(0, least=0)
+    field_type_width: int = _setting(0, least=0)
+    min_count: int = _setting(3, least=1)
+    max_vocabulary: int = _setting(20_000, least=1)
+
+
+@dataclass(frozen=True, kw_only=True)
+class Columns(Section):
+    """Where your own files keep each field: a column's name, or its number from 1. None looks for the usual names."""
+
+    text: str | int | None = None
+    second: str | int | None = None
+    label: str | int | None = None
+    question: str | int | None = None
+    context: str | int | None = None
+    id: str | int | None = None
+    separator: str | None = None
+    header: bool | None = None
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -179,6 +272,11 @@ class Experiment:
     adapter: Adapter = field(default_factory=Adapter)
     cloze: Cloze = field(default_factory=Cloze)
     transfer: Transfer = field(default_factory=Transfer)
+    generate: Generate = field(default_factory=Generate)
+    pretrain: Pretrain = field(default_factory=Pretrain)
+    tae: Tae = field(default_factory=Tae)
+    tranx: Tranx = field(default_factory=Tranx)
+    columns: Columns = field(default_factory=Columns)
 
     def settings(self, *, free: bool = True) -> dict[str, Any]:
         """Values by gin name; with `free=False`, only those that decide the results."""

@@ -4,12 +4,15 @@ from pathlib import Path
 
 from xflax.benchmarks import quickstart
 from xflax.benchmarks.codexglue import cloze, language_adapter
+from xflax.benchmarks.mconala import tasks as mconala
 from xflax.benchmarks.task import Task
 from xflax.benchmarks.xtreme import tasks as xtreme
 from xflax.data.folder import DataFolder
 from xflax.errors import UserError, suggest
 
-TASKS = {task.name: task for task in (*xtreme.TASKS, *cloze.TASKS, language_adapter.TASK, quickstart.TASK)}
+TASKS = {
+    task.name: task for task in (*xtreme.TASKS, *mconala.TASKS, *cloze.TASKS, language_adapter.TASK, quickstart.TASK)
+}
 
 
 def find_task(name: str) -> Task:

@@ -25,7 +25,9 @@ _START_AFRESH = "Use another --out, or delete this folder to start afresh."
 # A shared file system may take a while to show one host's new file to another.
 _SHARING_SECONDS = 20
 # Sections that only one family reads.
-_READERS = {"Span": "span", "Retrieval": "retrieve", "Cloze": "cloze"}
+_READERS = {"Span": "span", "Retrieval": "retrieve", "Cloze": "cloze"} | dict.fromkeys(
+    ("Generate", "Pretrain", "Tae", "Tranx"), "generate"
+)
 
 
 class RunFolder:

@@ -1,0 +1,5 @@
+"""The code generation tasks."""
+
+from xflax.benchmarks.task import Task
+
+TASKS: tuple[Task, ...] = ()
