@@ -5,6 +5,7 @@ import random
 import shutil
 import subprocess
 import sys
+from dataclasses import replace
 from pathlib import Path
 
 import pytest
@@ -13,6 +14,7 @@ import seqeval.metrics
 from tests.helpers import write
 from xflax import cli
 from xflax.benchmarks.registry import TASKS
+from xflax.benchmarks.scoring import score_task
 
 CASES = Path(__file__).parent / "scoring_cases"
 EXPECTED = json.loads((CASES / "expected.json").read_text())
@@ -151,3 +153,14 @@ def test_scoring_imports_no_heavy_library():
     )
     table = subprocess.run([sys.executable, "-c", program], check=True, capture_output=True, text=True).stdout
     assert table.splitlines()[-1].split() == ["all_task", "54.50"]
+
+
+def test_a_task_without_languages_takes_them_from_its_files_and_any_labels(tmp_path):
+    task = replace(TASKS["xnli"], name="reviews", languages=(), labels=())
+    for side, codes in (("predictions", ["en", "pt-BR"]), ("labels", ["en", "pt-BR", "sw"])):
+        (tmp_path / side / "reviews").mkdir(parents=True)
+        for code in codes:
+            (tmp_path / side / "reviews" / f"test-{code}.tsv").write_text("good\n" * 60)
+    scores = score_task(task, tmp_path / "predictions", tmp_path / "labels")
+    assert scores["accuracy"] == {"en": 100, "pt-BR": 100}
+    assert scores["partial_reasons"] == ["no predictions for sw"]

@@ -40,6 +40,10 @@ class Scorer(ABC):
     def format(self, predictions: Any) -> str:
         """The text of a prediction file."""
 
+    def companions(self, predictions: Any) -> list[tuple[str, str]]:
+        """(suffix, text) of further files to write beside a prediction file. A suffix, like `suffix`, has no dot."""
+        return []
+
     @abstractmethod
     def read(self, path: Path) -> Any:
         """The predictions in a file."""

@@ -28,6 +28,17 @@ def language_file(root: Path, task: Task, language: str, *, gold: bool = False) 
     return root / task.scorer.file(task.name, language, gold=gold)
 
 
+def languages_in(root: Path, task: Task, *, gold: bool = False) -> tuple[str, ...]:
+    """The task's languages. A task that lists none, as with users' own data, has those of its files in `root`."""
+    if task.languages:
+        return task.languages
+    pattern = language_file(root, task, "*", gold=gold)
+    before, _, after = pattern.name.partition("*")
+    names = (path.name for path in pattern.parent.iterdir()) if pattern.parent.is_dir() else ()
+    found = (name[len(before) : -len(after)] for name in names if name.startswith(before) and name.endswith(after))
+    return tuple(sorted(filter(None, found)))
+
+
 def with_paper_era_udpos(task: Task) -> Task:
     if task.name != "udpos":
         return task
@@ -62,7 +73,8 @@ def score_folder(
             by_task[name] = scores | ({"scoring": "paper-era"} if task is not TASKS[name] else {})
             reasons += [f"{name}: {reason}" for reason in scores.get("partial_reasons", ())]
         else:
-            has_predictions = any(language_file(predictions, task, code).exists() for code in task.languages)
+            codes = languages_in(predictions, task)
+            has_predictions = any(language_file(predictions, task, code).exists() for code in codes)
             reasons.append(f"{name}: {'no labels' if has_predictions else 'no predictions'}")
     complete = {name: scores["avg_metric"] for name, scores in by_task.items() if "partial" not in scores}
     result: dict[str, Any] = {
@@ -78,7 +90,8 @@ def score_folder(
 
 
 def score_task(task: Task, predictions: Path, labels: Path) -> dict[str, Any] | None:
-    predicted = [code for code in task.languages if language_file(predictions, task, code).exists()]
+    languages = tuple(dict.fromkeys([*languages_in(predictions, task), *languages_in(labels, task, gold=True)]))
+    predicted = [code for code in languages if language_file(predictions, task, code).exists()]
     labelled = [code for code in predicted if language_file(labels, task, code, gold=True).exists()]
     if not labelled:
         return None
@@ -102,7 +115,7 @@ def score_task(task: Task, predictions: Path, labels: Path) -> dict[str, Any] | 
             reasons.append(f"answers for only {len(gold[language])} of the {len(values)} {language} predictions")
         by_language[language] = task.scorer.score(values, gold[language], language)
     for what, codes in (
-        ("no predictions", [code for code in task.languages if code not in predicted]),
+        ("no predictions", [code for code in languages if code not in predicted]),
         ("no labels", [code for code in predicted if code not in labelled]),
     ):
         if codes:
@@ -131,6 +144,8 @@ def find_placeholders(task: Task, gold: dict[str, Any], *, may_be_equal: bool = 
     for language, values in gold.items():
         if not values:
             return language, "it holds no labels or answers"
+        if not task.languages:  # Users' own labels may be anything, even all alike.
+            continue
         classes = task.scorer.classes(values)
         strangers = list(_not_labels(task, values))
         if len(strangers) > len(classes or values) / 2:

@@ -9,6 +9,7 @@ from xflax import files
 from xflax.benchmarks.registry import find_task
 from xflax.benchmarks.scoring import score_folder
 from xflax.benchmarks.xtreme.leaderboard import package
+from xflax.benchmarks.xtreme.tasks import GROUPS
 from xflax.config import Experiment
 from xflax.errors import StorageError, UserError, suggest
 from xflax.experiment.run_folder import FORMAT, RunFolder
@@ -65,23 +66,31 @@ def _with_languages_to_run(experiments: Sequence[Experiment]) -> list[Experiment
     if asked == ():
         raise UserError("Run.languages is empty. Name some, or leave it out to evaluate all that are present.")
     for code in asked or ():
-        if code not in every:
+        if code not in every and all(known.values()):
             raise UserError(f"{code!r} is not a language of {', '.join(known)}. {suggest(code, every)}")
     runnable = []
     for experiment in experiments:
-        transfer, languages = experiment.transfer, known[experiment.task]
-        if transfer.languages is not None and transfer.setting in ("zero-shot", "translate-test"):
-            raise UserError(f"Transfer.languages is set, but {transfer.setting} trains on English alone.")
-        if transfer.setting != "zero-shot" and find_task(experiment.task).family in ("retrieve", "cloze", "masked"):
-            raise UserError(f"{experiment.task} has no labelled training data, and so no {transfer.setting} setting.")
-        for code in transfer.languages or ():
-            if code not in languages:
-                raise UserError(f"Transfer.languages: {experiment.task} has no {code!r}. {suggest(code, languages)}")
-        if asked is None or set(asked) & set(languages):
+        _check_transfer(experiment)
+        # A task that lists no languages has those of its files, which are not read yet.
+        languages = known[experiment.task]
+        if asked is None or not languages or set(asked) & set(languages):
             runnable.append(experiment)
         else:
             log.warning(f"{experiment.task} has none of the languages {' '.join(asked)}, so it is not run.")
     return runnable
+
+
+def _check_transfer(experiment: Experiment) -> None:
+    task, transfer = find_task(experiment.task), experiment.transfer
+    if task.family == "generate":  # Its reader knows which settings it has.
+        return
+    if transfer.languages is not None and transfer.setting in ("zero-shot", "translate-test"):
+        raise UserError(f"Transfer.languages is set, but {transfer.setting} trains on English alone.")
+    if transfer.setting != "zero-shot" and task.family in ("retrieve", "cloze", "masked"):
+        raise UserError(f"{task.name} has no labelled training data, and so no {transfer.setting} setting.")
+    for code in transfer.languages or ():
+        if task.languages and code not in task.languages:
+            raise UserError(f"Transfer.languages: {task.name} has no {code!r}. {suggest(code, task.languages)}")
 
 
 def _report(experiments: Sequence[Experiment], folder: RunFolder, failed: dict[str, str]) -> dict[str, Any]:
@@ -109,7 +118,7 @@ def _report(experiments: Sequence[Experiment], folder: RunFolder, failed: dict[s
             for task, record in records.items()
         },
     }
-    if len(tasks) > 1:
+    if sum(task in GROUPS["all_task"] for task in tasks) > 1:
         results["leaderboard"] = package(folder.root, finished, folder.predictions, folder.labels, records)
     for record in records.values():
         if studies := drop_studies(record):

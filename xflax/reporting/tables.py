@@ -56,7 +56,7 @@ def _task_table(name: str, scores: Mapping[str, Any]) -> Table:
     languages = sorted(scores[metrics[0]], key=lambda code: (code != "en", code))
     rows = [[code, *(_number(scores[metric][code]) for metric in metrics)] for code in languages]
     scorer = TASKS[name].scorer
-    if len(TASKS[name].languages) > 1:
+    if len(TASKS[name].languages or languages) > 1:
         label = _marked("all items" if scorer.pools_examples else "average", scores)
         rows.append([label, *(_number(scores[f"avg_{metric}"]) for metric in metrics)])
     notes = [*scorer.official_lines(scores), *(f"Partial: {reason}." for reason in scores.get("partial_reasons", ()))]
