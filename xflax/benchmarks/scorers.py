@@ -1,7 +1,9 @@
 """Prediction files in the leaderboard's formats: how each is written, read and scored."""
 
 import json
+import operator
 from abc import ABC, abstractmethod
+from collections import Counter
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from functools import partial
@@ -14,13 +16,20 @@ from xflax.errors import UserError, error_at, excerpt
 from xflax.formats.squad import format_squad, read_squad
 from xflax.formats.tagged import read_blocks
 from xflax.formats.text import join_lines, read_json, read_lines
-from xflax.metrics import answers, classification, spans
+from xflax.metrics import answers, spans
 from xflax.progress import log
 
 Scores = dict[str, float]
+# Each metric for many test sets at once, such as the resamples of a bootstrap.
+ScoreArrays = dict[str, np.ndarray]
 
 
 class Scorer(ABC):
+    """A subclass gives `tally` and `from_totals`, from which follow its scores, their intervals and paired tests.
+
+    One whose scores are no function of sums over items gives `score` instead, and has no intervals.
+    """
+
     suffix: ClassVar[str] = "tsv"
     # A task's score is the mean of these metrics. The first gives the transfer gap.
     headline: ClassVar[tuple[str, ...]]
@@ -48,9 +57,30 @@ class Scorer(ABC):
     def read(self, path: Path) -> Any:
         """The predictions in a file."""
 
-    @abstractmethod
+    def tally(self, predictions: Any, gold: Any, language: str) -> np.ndarray | None:
+        """A row of counts for each test item, in the labels' order. Rows are what the bootstrap resamples.
+
+        The columns must depend on the labels alone, so that two systems' tallies line up.
+        """
+        return None
+
+    def from_totals(self, totals: np.ndarray) -> ScoreArrays:
+        """Scores from sums of rows. `totals[column]` has one sum per test set, and may be 0: see `percent`."""
+        raise NotImplementedError(f"{type(self).__name__} has a tally, so it needs from_totals.")
+
+    def item_ids(self, predictions: Any, gold: Any) -> list[str] | None:
+        """A name for each row of the tally, where rows are matched by name and not by position."""
+        return None
+
     def score(self, predictions: Any, gold: Any, language: str) -> Scores:
         """Scores from 0 to 100."""
+        if (tally := self.tally(predictions, gold, language)) is None:
+            raise NotImplementedError(f"{type(self).__name__} needs tally and from_totals, or score.")
+        return self.score_tally(tally)
+
+    def score_tally(self, tally: np.ndarray) -> Scores:
+        totals = tally.sum(axis=0, dtype=np.float64)[:, None]
+        return {metric: float(values[0]) for metric, values in self.from_totals(totals).items()}
 
     def gold(self, examples: Any) -> Any:
         """The examples' labels, in the form that `score` takes."""
@@ -70,9 +100,17 @@ class Scorer(ABC):
         """Raises if the predictions from `path` do not line up with the labels."""
 
 
-def _percent_prf(correct: int, predicted: int, gold: int) -> Scores:
-    precision, recall, f1 = spans.precision_recall_f1(correct, predicted, gold)
-    return {"f1": 100 * f1, "precision": 100 * precision, "recall": 100 * recall}
+def percent(part: np.ndarray, whole: np.ndarray) -> np.ndarray:
+    """0 where the whole is 0."""
+    return 100 * part / np.where(whole == 0, 1, whole)
+
+
+def _percent_prf(correct: np.ndarray, predicted: np.ndarray, gold: np.ndarray) -> ScoreArrays:
+    return {
+        "f1": percent(2 * correct, predicted + gold),
+        "precision": percent(correct, predicted),
+        "recall": percent(correct, gold),
+    }
 
 
 @dataclass(frozen=True)
@@ -94,9 +132,12 @@ class Accuracy(Scorer):
         if len(predictions) != len(gold):
             raise UserError(f"{path}: has {len(predictions)} lines, but there are {len(gold)} labels.")
 
-    def score(self, predictions: Sequence[str], gold: Sequence[str], language: str) -> Scores:
-        sides = (np.array(side, dtype=object) for side in (predictions, gold))
-        return {"accuracy": 100 * classification.accuracy(*sides)["accuracy"]}
+    def tally(self, predictions: Sequence[str], gold: Sequence[str], language: str) -> np.ndarray:
+        right = [predicted == expected for predicted, expected in zip(predictions, gold, strict=True)]
+        return np.column_stack([right, np.ones(len(right))])
+
+    def from_totals(self, totals: np.ndarray) -> ScoreArrays:
+        return {"accuracy": percent(totals[0], totals[1])}
 
 
 @dataclass(frozen=True)
@@ -140,13 +181,31 @@ class SpanF1(Scorer):
         if len(predictions) != len(gold):
             raise UserError(f"{path}: has {len(predictions)} sentences, but the labels have {len(gold)}.")
 
-    def score(self, predictions: spans.Sentences, gold: spans.Sentences, language: str) -> Scores:
-        counts = spans.count_spans(predictions, gold, self.parse)
-        scores = _percent_prf(counts.correct.sum(), counts.predicted.sum(), counts.gold.sum())
-        if self.token_accuracy:
-            by_token = Accuracy().score(self.classes(predictions), self.classes(gold), language)
-            scores["token_accuracy"] = by_token["accuracy"]
-        return scores
+    def tally(self, predictions: spans.Sentences, gold: spans.Sentences, language: str) -> np.ndarray:
+        """By sentence: correct, predicted and gold spans, and then correct tags and all tags."""
+        counts = _spans_by_sentence(predictions, gold, self.parse)
+        if not self.token_accuracy:
+            return counts
+        right = [sum(map(operator.eq, *pair)) for pair in zip(predictions, gold, strict=True)]
+        return np.column_stack([counts, right, list(map(len, gold))])
+
+    def from_totals(self, totals: np.ndarray) -> ScoreArrays:
+        scores = _percent_prf(*totals[:3])
+        return scores | ({"token_accuracy": percent(totals[3], totals[4])} if self.token_accuracy else {})
+
+
+def _spans_by_sentence(predictions: spans.Sentences, gold: spans.Sentences, parse: spans.TagParser) -> np.ndarray:
+    sides = []
+
+    def find(marker: np.ndarray, kind: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        sides.append(spans._spans_by_end(marker, kind))
+        return sides[-1]
+
+    spans.count_spans(predictions, gold, parse, find)
+    (gold_type, gold_start), (predicted_type, predicted_start) = sides
+    correct = (gold_type >= 0) & (gold_type == predicted_type) & (gold_start == predicted_start)
+    starts = np.cumsum([0, *(len(tags) + 1 for tags in gold)])[:-1]
+    return np.add.reduceat(np.column_stack([correct, predicted_type >= 0, gold_type >= 0]), starts, dtype=np.int64)
 
 
 @dataclass(frozen=True)
@@ -165,9 +224,21 @@ class MinedPairs(Scorer):
     def gold(self, examples: Any) -> list[str]:
         return ["\t".join(pair) for pair in examples.label]
 
-    def score(self, predictions: Sequence[str], gold: Sequence[str], language: str) -> Scores:
+    def item_ids(self, predictions: Sequence[str], gold: Sequence[str]) -> list[str]:
+        """The foreign sentences that are in some pair. The others add nothing to any count."""
+        return sorted({_foreign_id(pair) for pair in (*predictions, *gold)})
+
+    def tally(self, predictions: Sequence[str], gold: Sequence[str], language: str) -> np.ndarray:
         predicted, expected = set(predictions), set(gold)
-        return _percent_prf(len(predicted & expected), len(predicted), len(expected))
+        columns = [Counter(map(_foreign_id, pairs)) for pairs in (predicted & expected, predicted, expected)]
+        return np.array([[column[key] for key in self.item_ids(predictions, gold)] for column in columns]).T
+
+    def from_totals(self, totals: np.ndarray) -> ScoreArrays:
+        return _percent_prf(*totals)
+
+
+def _foreign_id(pair: str) -> str:
+    return pair.partition("\t")[0]
 
 
 @dataclass(frozen=True)
@@ -204,11 +275,17 @@ class AnswerOverlap(Scorer):
         if missing := len(gold.keys() - predictions.keys()):
             log.warning(f"{path}: {missing} of {len(gold)} questions have no answer; each scores 0.")
 
-    def score(self, predictions: dict[str, str], gold: dict[str, list[str]], language: str) -> Scores:
+    def item_ids(self, predictions: dict[str, str], gold: dict[str, list[str]]) -> list[str]:
+        return list(gold)
+
+    def tally(self, predictions: dict[str, str], gold: dict[str, list[str]], language: str) -> np.ndarray:
         tokenize = partial(answers.mlqa_tokens, language=language) if self.mlqa_rules else answers.squad_tokens
-        answered = [key for key in gold if key in predictions]
-        results = [answers.score_answer(predictions[key], gold[key], tokenize) for key in answered]
-        return {
-            "exact_match": 100 * sum(exact for exact, _ in results) / len(gold),
-            "f1": 100 * sum(f1 for _, f1 in results) / len(gold),
-        }
+        rows = [
+            answers.score_answer(predictions[key], expected, tokenize) if key in predictions else (0.0, 0.0)
+            for key, expected in gold.items()
+        ]
+        return np.column_stack([rows, np.ones(len(rows))])
+
+    def from_totals(self, totals: np.ndarray) -> ScoreArrays:
+        exact, f1, questions = totals
+        return {"exact_match": percent(exact, questions), "f1": percent(f1, questions)}

@@ -6,7 +6,9 @@ from functools import partial
 from pathlib import Path
 from typing import Any
 
-from xflax.benchmarks.scorers import Accuracy, Scorer, Scores
+import numpy as np
+
+from xflax.benchmarks.scorers import Accuracy, ScoreArrays, Scorer
 from xflax.benchmarks.task import Task
 from xflax.data.folder import DataFolder
 from xflax.errors import UserError, excerpt
@@ -50,8 +52,11 @@ class ClozeAccuracy(Scorer):
         if set(gold.values()).isdisjoint(predictions.values()):
             log.warning(f"{path}: no predicted word is among the answers. Are those placeholders?")
 
-    def score(self, predictions: Mapping[str, str], gold: Mapping[str, str], language: str) -> Scores:
-        return Accuracy().score([predictions[idx] for idx in gold], list(gold.values()), language)
+    def tally(self, predictions: Mapping[str, str], gold: Mapping[str, str], language: str) -> np.ndarray:
+        return Accuracy().tally([predictions[idx] for idx in gold], list(gold.values()), language)
+
+    def from_totals(self, totals: np.ndarray) -> ScoreArrays:
+        return Accuracy().from_totals(totals)
 
 
 def tasks_in(predictions: Path) -> list[str]:
