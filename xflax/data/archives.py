@@ -1,5 +1,6 @@
 """Unpacking archives without trusting them."""
 
+import io
 import lzma
 import shutil
 import tarfile
@@ -11,6 +12,7 @@ from typing import IO
 
 from xflax import files
 from xflax.errors import UserError
+from xflax.formats.text import unpacked_limit
 
 # Universal Dependencies, the largest archive that a task reads, is far below both.
 MAX_UNPACKED_BYTES = 64 << 30
@@ -18,7 +20,7 @@ MAX_MEMBERS = 1_000_000
 
 
 def is_archive(path: Path) -> bool:
-    return path.name.endswith((".zip", ".tar", ".tgz", ".tar.gz", ".tar.bz2", ".tar.xz"))
+    return path.name.lower().endswith((".zip", ".tar", ".tgz", ".tar.gz", ".tar.bz2", ".tar.xz"))
 
 
 def unpacked(archive: Path) -> Path:
@@ -39,15 +41,17 @@ def _unpack(archive: Path, folder: Path) -> None:
     total = 0
     try:
         with archive.open("rb") as file:
+            limit = unpacked_limit(file.seek(0, io.SEEK_END), MAX_UNPACKED_BYTES)
+            file.seek(0)
             for count, (name, size, content) in enumerate(_regular_files(file), 1):
                 parts = PurePosixPath(name.replace("\\", "/")).parts
                 if not parts or parts[0] == "/" or ".." in parts:
                     raise UserError(f"{archive}: the member {name!r} would land outside the folder; refused.")
                 total += size
-                if total > MAX_UNPACKED_BYTES or count > MAX_MEMBERS:
+                if total > limit or count > MAX_MEMBERS:
                     raise UserError(
-                        f"{archive}: unpacks to over {MAX_UNPACKED_BYTES >> 30} GiB or {MAX_MEMBERS:,} files; "
-                        "refused. Unpack it yourself if you trust it."
+                        f"{archive}: unpacks to over {limit >> 20:,} MiB or {MAX_MEMBERS:,} files, the limits for "
+                        "an archive of its size; refused. Unpack it yourself if you trust it."
                     )
                 target = folder.joinpath(*parts)
                 target.parent.mkdir(parents=True, exist_ok=True)

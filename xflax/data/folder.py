@@ -71,7 +71,8 @@ class DataFolder:
         return {str(name): files.sha256(path) for name, path in sorted(self._used.items())}
 
     def _existing(self, folder: Path, name: str) -> Path | None:
-        for path in (folder / name, folder / f"{name}.gz"):
+        stem, _, suffix = name.rpartition(".")
+        for path in (folder / name, folder / f"{name}.gz", folder / f"{stem}.{suffix.upper()}"):
             if path.exists() and not path.is_dir():
                 self._used[PurePosixPath(name)] = path
                 return path
@@ -110,4 +111,12 @@ class DataFolder:
 
 
 def _matching(index: _Index, pattern: str) -> _Index:
-    return {name: path for name, path in index.items() if name.match(pattern)}
+    """A file that was gzipped, or has its extension in capitals, answers to its plain name."""
+    exact = {name: path for name, path in index.items() if name.match(pattern)}
+    plain = ((_plain(name), name, path) for name, path in index.items())
+    return exact | {new: path for new, name, path in plain if new != name and new not in exact and new.match(pattern)}
+
+
+def _plain(name: PurePosixPath) -> PurePosixPath:
+    name = name.with_suffix("") if name.suffix.lower() == ".gz" and not is_archive(Path(name)) else name
+    return name if name.suffix == name.suffix.lower() else name.with_suffix(name.suffix.lower())

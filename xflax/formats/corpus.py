@@ -5,31 +5,18 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
-from xflax.errors import UserError, error_at
-from xflax.formats.text import read_json, read_lines
+from xflax.errors import UserError
+from xflax.formats.text import read_lines, read_records, suffix_of
 
 SUFFIXES = (".json", ".jsonl", ".txt")
 
 
 def read_corpus(path: Path) -> list[str]:
-    suffix = Path(path.name.lower().removesuffix(".gz")).suffix
-    if suffix not in SUFFIXES:
+    if suffix_of(path) not in SUFFIXES:
         raise UserError(f"{path}: expected a file ending in {', '.join(SUFFIXES)}.")
-    if suffix == ".json":
-        entries = read_json(path)
-        if not isinstance(entries, list):
-            raise UserError(f"{path}: expected a JSON list of objects with 'code' or 'text'.")
-        return [_text_of(entry, f"{path}: entry {number}") for number, entry in enumerate(entries, 1)]
-    lines = [(number, line) for number, line in enumerate(read_lines(path), 1) if line.strip()]
-    if suffix == ".txt":
-        return [line for _, line in lines]
-    texts = []
-    for number, line in lines:
-        try:
-            texts.append(_text_of(json.loads(line), f"{path}, line {number}"))
-        except (json.JSONDecodeError, RecursionError) as error:
-            raise error_at(path, number, f"invalid JSON: {getattr(error, 'msg', 'nested too deeply')}.") from None
-    return texts
+    if suffix_of(path) == ".txt":
+        return [line for line in read_lines(path) if line.strip()]
+    return [_text_of(entry, f"{path}, {place}") for place, entry in read_records(path)]
 
 
 def format_corpus(texts: Sequence[str]) -> str:

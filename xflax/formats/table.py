@@ -1,0 +1,129 @@
+"""A file of records with named fields: CSV, TSV, JSON Lines or a JSON list."""
+
+import re
+from collections.abc import Collection, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from xflax.errors import UserError, error_at, excerpt
+from xflax.formats import delimited
+from xflax.formats.delimited import MAX_TITLE_ROWS, SEPARATORS, Row, name_key
+from xflax.formats.text import read_lines, read_records, suffix_of
+
+JSON_SUFFIXES = (".json", ".jsonl", ".ndjson")
+# Splits nothing, since text never holds it: a table of one column.
+_NO_SEPARATOR = "\0"
+
+
+@dataclass(frozen=True)
+class Table:
+    path: Path
+    # As written. Empty if the file has no header.
+    names: list[str]
+    # Each row's place, such as "line 3", and its values. All rows are equally wide.
+    rows: list[tuple[str, list[Any]]]
+
+    @property
+    def width(self) -> int:
+        return len(self.names) or (len(self.rows[0][1]) if self.rows else 0)
+
+    def find(self, name: str | int) -> int | None:
+        """The index of the column with this name, or this number from 1."""
+        if isinstance(name, int):
+            return name - 1 if 1 <= name <= self.width else None
+        found = [index for index, own in enumerate(self.names) if own.strip() == name]
+        found = found or [index for index, own in enumerate(self.names) if name_key(own) == name_key(name) != ""]
+        if len(found) > 1:
+            raise UserError(f"{self.path}: {len(found)} columns are called {name!r}. Rename or remove one.")
+        return found[0] if found else None
+
+    def title(self, column: int) -> str:
+        return repr(self.names[column].strip()) if self.names else f"column {column + 1}"
+
+    def describe(self) -> str:
+        if self.names:
+            return f"Its columns are {', '.join(excerpt(name.strip(), 30) for name in self.names[:12])}."
+        return f"Its first row is {excerpt(' | '.join(map(str, self.rows[0][1])))}." if self.rows else "It is empty."
+
+    def error(self, place: str, cause: str) -> UserError:
+        return UserError(f"{self.path}, {place}: {cause}")
+
+    def texts(self, column: int) -> list[str]:
+        """Each row's value as written. A JSON number or truth value becomes text, and null an empty one."""
+        return [self.as_text(place, column, values[column]) for place, values in self.rows]
+
+    def as_text(self, place: str, column: int, value: Any) -> str:
+        if isinstance(value, list | dict):
+            raise self.error(place, f"{self.title(column)} should be one value, but is {excerpt(str(value))}.")
+        return "" if value is None else str(value).lower() if isinstance(value, bool) else str(value)
+
+
+def read_table(
+    path: Path, known: Collection[str], *, separator: str | None = None, header: bool | None = None
+) -> Table:
+    """Unless `header` says otherwise, the header is the row near the top that holds the most `known` names."""
+    if suffix_of(path) in JSON_SUFFIXES:
+        return table_of_records(path, read_records(path))
+    lines = read_lines(path)
+    if lines and re.fullmatch(r'\s*\{\s*".*\}\s*', lines[0]):
+        return table_of_records(path, read_records(path))
+    declared = delimited.declared_separator(lines)
+    separator, keys = separator or declared, set(map(name_key, known)) - {""}
+    found = None if header is False else _find_names(lines, keys, [separator] if separator else SEPARATORS)
+    width = None
+    if found:
+        header_line, best, width = found
+        separator = separator or (best if width > 1 else _NO_SEPARATOR)
+        if any(line.strip() for line in lines[: header_line - 1]):
+            delimited.note_title(path, header_line)
+        lines[: header_line - 1] = [""] * (header_line - 1)
+    rows = delimited.split_rows(path, lines, separator or delimited.guess_separator(lines) or _NO_SEPARATOR, width)
+    rows = [row for row in rows if any(cell.strip() for cell in row[1])]
+    return _table_of_rows(path, rows, has_header=bool(found or header))
+
+
+def table_of_records(path: Path, records: Sequence[tuple[str, Any]]) -> Table:
+    for place, record in records:
+        if not isinstance(record, dict):
+            raise UserError(f"{path}, {place}: expected a JSON object with named fields, found {excerpt(str(record))}.")
+    names = list(dict.fromkeys(name for _, record in records for name in record))
+    if len(names) > 10_000:
+        raise UserError(f"{path}: its objects have {len(names):,} different keys. Expected one object per example.")
+    return Table(path, names, [(place, [record.get(name) for name in names]) for place, record in records])
+
+
+def _find_names(lines: Sequence[str], keys: set[str], separators: Sequence[str]) -> tuple[int, str, int] | None:
+    """The header's line number, separator and width."""
+    filled = ((number, line) for number, line in enumerate(lines, 1) if line.strip())
+    top = [entry for entry, _ in zip(filled, range(MAX_TITLE_ROWS + 1), strict=False)]
+    best, most = None, 0
+    for separator in separators:
+        widest = 0
+        for number, line in top:
+            cells = delimited.split_line(line, separator)
+            # Split by another separator, `text,a` must not pass for the name text_a.
+            matches = len(keys.intersection(name_key(cell) for cell in cells if not set(SEPARATORS) & set(cell)))
+            width = sum(bool(cell.strip()) for cell in cells)
+            # One name below a row as wide as its own is more likely a value, such as the label "question".
+            if matches > most and (matches > 1 or width > widest):
+                best, most = (number, separator, len(cells)), matches
+            widest = max(widest, width)
+    return best
+
+
+def _table_of_rows(path: Path, rows: list[Row], *, has_header: bool) -> Table:
+    if not rows:
+        return Table(path, [], [])
+    first = rows[0][1]
+    width = len(first) if has_header else delimited.usual_width(rows)
+    while width > 1 and not any(cells[width - 1].strip() for _, cells in rows if len(cells) >= width):
+        width -= 1  # A separator closes every line.
+    for number, cells in rows:
+        if len(cells) < width or any(cell.strip() for cell in cells[width:]):
+            model = f"the header on line {rows[0][0]} has" if has_header else "most rows have"
+            remedy = " Put a cell that holds the separator in double quotes." if len(cells) > width else ""
+            raise error_at(path, number, f"has {len(cells)} columns, but {model} {width}.{remedy}")
+    # Files that were joined keep the header of each.
+    body = [row for row in rows if not has_header or row[1] != first]
+    return Table(path, first[:width] if has_header else [], [(f"line {n}", cells[:width]) for n, cells in body])
