@@ -42,5 +42,6 @@ def test_equals_evaluate(case, monkeypatch):
 def test_every_metric_with_a_public_oracle_has_cases():
     load.cache_clear()
     assert len(CASES) == 247
-    assert len(metrics.names()) == 42
-    assert set(metrics.names()) - {case["metric"] for case in CASES} == {"bleurt", "comet", "frugalscore"}
+    assert len(metrics.names()) == 43
+    uncovered = set(metrics.names()) - {case["metric"] for case in CASES}
+    assert uncovered == {"bleurt", "comet", "frugalscore", "conala_bleu"}

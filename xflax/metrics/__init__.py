@@ -1,4 +1,4 @@
-"""The 42 metrics of Hugging Face `evaluate`, with the same names, options and results.
+"""The 42 metrics of Hugging Face `evaluate`, with the same names, options and results, and `conala_bleu`.
 
 Each is imported when it is loaded, so that this package needs neither JAX nor the network.
 """

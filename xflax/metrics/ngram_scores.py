@@ -45,7 +45,7 @@ def _tokenized(predictions: Any, references: Any, tokenizer: Any) -> Iterator[tu
     return ((tokenize(prediction), [tokenize(gold) for gold in golds]) for prediction, golds in pairs)
 
 
-def _clipped_matches(predicted: Tokens, golds: Sequence[Tokens], order: int) -> int:
+def clipped_matches(predicted: Tokens, golds: Sequence[Tokens], order: int) -> int:
     """An n-gram matches as often as the reference with most of it has it."""
     found, wanted = ngrams(predicted, order), [ngrams(gold, order) for gold in golds]
     if len(golds) == 1:
@@ -55,11 +55,11 @@ def _clipped_matches(predicted: Tokens, golds: Sequence[Tokens], order: int) -> 
     return (Counter(found) & functools.reduce(operator.or_, map(Counter, wanted))).total()
 
 
-def _brevity_penalty(predicted_length: int, gold_length: int) -> float:
+def brevity_penalty(predicted_length: float, gold_length: float) -> float:
     return math.exp(min(0, 1 - gold_length / predicted_length)) if predicted_length else 0.0
 
 
-def _geometric_mean(values: Sequence[float]) -> float:
+def geometric_mean(values: Sequence[float]) -> float:
     return math.exp(sum(map(math.log, values)) / len(values)) if all(values) else 0.0
 
 
@@ -70,12 +70,12 @@ def bleu(predictions: Any, references: Any, *, tokenizer: Any, max_order: int, s
         gold_length += min(map(len, golds))
         has_gold = has_gold or any(golds)
         for index in range(min(max_order, len(predicted))):
-            matches[index] += _clipped_matches(predicted, golds, index + 1)
+            matches[index] += clipped_matches(predicted, golds, index + 1)
             totals[index] += len(predicted) - index
     precisions = [(matched + smooth) / max(total + smooth, 1) for matched, total in zip(matches, totals, strict=True)]
-    penalty = _brevity_penalty(totals[0], gold_length)
+    penalty = brevity_penalty(totals[0], gold_length)
     return {
-        "bleu": penalty * _geometric_mean(precisions) if has_gold else 0.0,
+        "bleu": penalty * geometric_mean(precisions) if has_gold else 0.0,
         "precisions": precisions,
         "brevity_penalty": penalty,
         "length_ratio": totals[0] / gold_length if gold_length else 0.0,
@@ -119,7 +119,7 @@ def gleu(
         chosen = (np.array([draw() for _ in references]) * counts).astype(np.int64)
         gold_length, *matches = rows[np.cumsum(counts) - counts + chosen].sum(axis=0).tolist()
         precisions = [matched / max(total, 1) for matched, total in zip(matches, totals, strict=True)]
-        scores.append(_brevity_penalty(totals[0], gold_length) * _geometric_mean(precisions))
+        scores.append(brevity_penalty(totals[0], gold_length) * geometric_mean(precisions))
     return {"gleu": float(np.mean(scores))}
 
 

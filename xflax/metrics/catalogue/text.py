@@ -55,6 +55,29 @@ SPECS = (
         differences=f"{_GAPS} Padding with empty strings inflates the score, and gets a warning.",
     ),
     Spec(
+        "conala_bleu",
+        "CoNaLa's and MCoNaLa's BLEU over code tokens, from 0 to 100; not CodeBLEU.",
+        (
+            Variant(
+                "code_bleu:conala_bleu",
+                WITH_REFERENCES,
+                "score; and from 0 to 1 exact_match, parse_rate, precisions, brevity_penalty; hyp_len, ref_len",
+            ),
+            Variant(
+                "code_bleu:originals",
+                both(TEXT),
+                "tranx_bleu, tranx_items, tae_bleu, tae_items, mbart_sacrebleu_13a, code_tokens_sacrebleu, "
+                "avg_sentence_bleu, code_bleu_add_one",
+                configs=("originals",),
+            ),
+        ),
+        notes="Every item is scored, with no smoothing. exact_match compares code tokens. parse_rate is the share of "
+        "predictions that the running Python parses; an empty one does not count. The config originals gives the "
+        "baselines' own figures, which cannot be compared with score or with each other: tranx_bleu and tae_bleu "
+        "leave out the items whose reference does not parse, and are None if that is all of them.",
+        differences="evaluate has no such metric. This follows the scorer of CoNaLa and TranX.",
+    ),
+    Spec(
         "chrf",
         "Character n-gram F-score by sacreBLEU, from 0 to 100.",
         (Variant("sacre:chrf", _WITH_GAPS, "score, char_order, word_order, beta"),),

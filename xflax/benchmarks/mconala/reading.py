@@ -1,0 +1,45 @@
+"""A part of the benchmark as examples."""
+
+from collections.abc import Sequence
+from pathlib import Path
+
+from xflax.benchmarks.mconala.layout import CORPORA, TRANSLATORS, Part
+from xflax.data.folder import DataFolder
+from xflax.errors import UserError
+from xflax.formats.code_lines import read_snippets
+from xflax.formats.code_pairs import CodePair, read_pairs
+from xflax.formats.examples import TextExample
+
+
+def read_part(folder: DataFolder, part: Part) -> list[CodePair] | None:
+    """None if its file is absent. What is amiss goes to the folder's notes."""
+    if not (path := part.find(folder)):
+        return None
+    pairs = read_pairs(path)
+    if part.is_stand_in(path):
+        folder.note(f"{path.name} stands in for {Path(part.path).name}, so this is not the published training data")
+    if fault := part.count_fault(len(pairs)):
+        # Less training data is a choice; a score on other test items is not the benchmark's.
+        folder.note(fault, partial=part.kind not in CORPORA)
+    if blank := sum(not (pair.intent.strip() and pair.snippet.strip()) for pair in pairs):
+        folder.note(f"{blank} records of {path.name} have an empty intent or snippet, and are kept")
+    if part.kind in TRANSLATORS and (original := Part("test", part.language).find(folder)):
+        _check_same_code(path, [pair.snippet for pair in pairs], original)
+    return pairs
+
+
+def as_examples(part: Part, pairs: Sequence[CodePair]) -> list[TextExample]:
+    """An id holds the record's place in its file, from 0, since question ids repeat."""
+    name = part.kind if part.kind in CORPORA else "test"
+    language = "en" if part.kind in TRANSLATORS else part.language
+    return [
+        TextExample(f"{name}-{part.language}-{index}", language, pair.intent, label=pair.snippet)
+        for index, pair in enumerate(pairs)
+    ]
+
+
+def _check_same_code(path: Path, snippets: list[str], original: Path) -> None:
+    if snippets != (expected := read_snippets(original)):
+        same = next((index for index, pair in enumerate(zip(snippets, expected)) if pair[0] != pair[1]), None)  # noqa: B905
+        fault = f"it has {len(snippets)} records, not {len(expected)}" if same is None else f"record {same + 1} differs"
+        raise UserError(f"{path}: a translation must keep the snippets of {original} in their order, but {fault}.")
