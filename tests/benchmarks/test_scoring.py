@@ -152,7 +152,7 @@ def test_scoring_imports_no_heavy_library():
         "assert not {'jax', 'tensorflow', 'torch', 'transformers'} & set(sys.modules)"
     )
     table = subprocess.run([sys.executable, "-c", program], check=True, capture_output=True, text=True).stdout
-    assert table.splitlines()[-1].split() == ["all_task", "54.50"]
+    assert table.splitlines()[-1].split()[:2] == ["all_task", "54.50"]
 
 
 def test_a_task_without_languages_takes_them_from_its_files_and_any_labels(tmp_path):

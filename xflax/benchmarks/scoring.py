@@ -1,14 +1,16 @@
 """Scores a folder of predictions against a folder of labels. Imports neither JAX nor TensorFlow."""
 
-from collections.abc import Collection, Iterable, Sequence
+import math
+from collections.abc import Collection, Iterable, Mapping, Sequence
 from dataclasses import replace
 from pathlib import Path
-from statistics import fmean
 from typing import Any
 
+from xflax.benchmarks.averages import ScoredTask, map_leaves, with_overall
 from xflax.benchmarks.codexglue import cloze
 from xflax.benchmarks.registry import TASKS
-from xflax.benchmarks.scorers import Alignment, MinedPairs, Scores, SpanF1
+from xflax.benchmarks.resampling import LEVEL, RESAMPLES, SEED, Tally, bootstrap, interval
+from xflax.benchmarks.scorers import Alignment, MinedPairs, Scorer, Scores, SpanF1
 from xflax.benchmarks.task import Task
 from xflax.benchmarks.xtreme.tasks import GROUPS
 from xflax.errors import UserError, excerpt
@@ -53,7 +55,7 @@ def score_folder(
     leave_out: Collection[str] = (),
     paper_era_udpos: bool = False,
 ) -> dict[str, Any]:
-    """Scores by task and group. `tasks` are those expected: by default all of XTREME's."""
+    """Scores by task and group, and their `intervals`. `tasks` are those expected: by default all of XTREME's."""
     if tasks is None:
         for folder in (predictions, labels):
             if not folder.is_dir():
@@ -63,33 +65,73 @@ def score_folder(
             raise UserError(f"{predictions}: holds no task's folder. Expected files such as xnli/test-en.tsv.")
         is_xtreme = any(name in GROUPS["all_task"] for name in present)
         tasks = list(dict.fromkeys([*(GROUPS["all_task"] if is_xtreme else ()), *present]))
-    by_task: dict[str, dict[str, Any]] = {}
-    reasons = []
+    scored, reasons = {}, []
     for name in tasks:
         task = with_paper_era_udpos(TASKS[name]) if paper_era_udpos else TASKS[name]
         if name in leave_out:
             reasons.append(f"{name}: failed")
-        elif scores := score_task(task, predictions, labels):
-            by_task[name] = scores | ({"scoring": "paper-era"} if task is not TASKS[name] else {})
-            reasons += [f"{name}: {reason}" for reason in scores.get("partial_reasons", ())]
+        elif found := read_and_score(task, predictions, labels):
+            scored[name] = found
+            reasons += [f"{name}: {reason}" for reason in found.partial_reasons]
         else:
             codes = languages_in(predictions, task)
             has_predictions = any(language_file(predictions, task, code).exists() for code in codes)
             reasons.append(f"{name}: {'no labels' if has_predictions else 'no predictions'}")
-    complete = {name: scores["avg_metric"] for name, scores in by_task.items() if "partial" not in scores}
-    result: dict[str, Any] = {
-        group: fmean(complete[name] for name in members)
-        for group, members in GROUPS.items()
-        if all(name in complete for name in members)
+    by_task = {
+        name: found.summary()
+        | _partial(found.partial_reasons)
+        | ({"scoring": "paper-era"} if found.task is not TASKS[name] else {})
+        for name, found in scored.items()
     }
-    if reasons:
-        result |= {"partial": True, "partial_reasons": reasons}
-        if len(by_task) > 1:
-            result["partial_mean"] = fmean(scores["avg_metric"] for scores in by_task.values())
-    return result | by_task
+    scores = _partial(reasons) | with_overall(by_task, scored, partial=bool(reasons))
+    bounds = intervals(scored, partial=bool(reasons))
+    return scores | ({"intervals": bounds} if bounds else {})
+
+
+def intervals(
+    scored: Mapping[str, ScoredTask], *, partial: bool = False, draws: int = RESAMPLES, seed: int = SEED
+) -> dict[str, Any]:
+    """[low, high] at each place where the scores have a number."""
+    by_task = {
+        name: found.summary_of(bootstrap(found.tallies, name, draws=draws, seed=seed))
+        for name, found in scored.items()
+        if found.tallies
+    }
+    if not by_task:
+        return {}
+    method = {"name": "percentile bootstrap", "level": LEVEL, "resamples": draws, "seed": seed}
+    return {"method": method} | map_leaves(interval, with_overall(by_task, scored, partial=partial))
 
 
 def score_task(task: Task, predictions: Path, labels: Path) -> dict[str, Any] | None:
+    found = read_and_score(task, predictions, labels)
+    return found.summary() | _partial(found.partial_reasons) if found else None
+
+
+def score_values(task: Task, predictions: Mapping[str, Any], gold: dict[str, Any]) -> ScoredTask:
+    """Of predictions and labels by language, as the scorer reads them."""
+    scorer, by_language, tallies = task.scorer, {}, {}
+    has_own_score = type(scorer).score is not Scorer.score
+    for code, values in predictions.items():
+        rows = scorer.tally(values, gold[code], code)
+        tallied = None if rows is None else scorer.score_tally(rows)
+        by_language[code] = scorer.score(values, gold[code], code) if has_own_score or not tallied else tallied
+        # A subclass with a score of its own may have inherited a tally that counts something else.
+        if rows is not None and tallied and _agree(tallied, by_language[code]):
+            tallies[code] = Tally(rows, scorer.item_ids(values, gold[code]))
+    return ScoredTask(task, by_language, tallies if len(tallies) == len(by_language) else {}, gold)
+
+
+def _agree(first: Scores, second: Scores) -> bool:
+    return first.keys() == second.keys() and all(math.isclose(first[key], second[key]) for key in first)
+
+
+def _partial(reasons: list[str]) -> dict[str, Any]:
+    return {"partial": True, "partial_reasons": reasons} if reasons else {}
+
+
+def read_and_score(task: Task, predictions: Path, labels: Path) -> ScoredTask | None:
+    """None if no language has both predictions and labels."""
     languages = tuple(dict.fromkeys([*languages_in(predictions, task), *languages_in(labels, task, gold=True)]))
     predicted = [code for code in languages if language_file(predictions, task, code).exists()]
     labelled = [code for code in predicted if language_file(labels, task, code, gold=True).exists()]
@@ -113,29 +155,14 @@ def score_task(task: Task, predictions: Path, labels: Path) -> dict[str, Any] | 
         task.scorer.check(values, gold[language], path)
         if task.scorer.pools_examples and len(values) > len(gold[language]):
             reasons.append(f"answers for only {len(gold[language])} of the {len(values)} {language} predictions")
-        by_language[language] = task.scorer.score(values, gold[language], language)
+        by_language[language] = values
     for what, codes in (
         ("no predictions", [code for code in languages if code not in predicted]),
         ("no labels", [code for code in predicted if code not in labelled]),
     ):
         if codes:
             reasons.append(f"{what} for {' '.join(codes)}")
-    weights = [len(gold[code]) for code in labelled] if task.scorer.pools_examples else None
-    return summarise(task, by_language, weights) | ({"partial": True, "partial_reasons": reasons} if reasons else {})
-
-
-def summarise(task: Task, by_language: dict[str, Scores], weights: Sequence[int] | None = None) -> dict[str, Any]:
-    """The official scorer's shape, and the transfer gap: English less the mean of the others."""
-    metrics = next(iter(by_language.values()))
-    summary: dict[str, Any] = {
-        metric: {language: scores[metric] for language, scores in by_language.items()} for metric in metrics
-    }
-    summary |= {f"avg_{metric}": fmean(summary[metric].values(), weights) for metric in metrics}
-    summary["avg_metric"] = fmean(summary[f"avg_{metric}"] for metric in task.scorer.headline)
-    others = dict(summary[task.scorer.headline[0]])
-    if (english := others.pop("en", None)) is not None and others:
-        summary["transfer_gap"] = english - fmean(others.values())
-    return summary
+    return replace(score_values(task, by_language, gold), partial_reasons=reasons)
 
 
 def find_placeholders(task: Task, gold: dict[str, Any], *, may_be_equal: bool = False) -> tuple[str, str] | None:

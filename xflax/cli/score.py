@@ -7,7 +7,8 @@ from xflax import files
 from xflax.benchmarks.registry import TASKS
 from xflax.benchmarks.scoring import score_folder
 from xflax.errors import UserError
-from xflax.reporting.tables import as_text, score_tables
+from xflax.reporting.export import FORMATS, export
+from xflax.reporting.tables import score_tables
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -20,7 +21,9 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         help="holds <task>/test-<language>.*",
     )
     add("--labels", "--label_folder", required=True, metavar="DIR", help="gold labels, in the same layout")
-    add("--json", action="store_true", help="print the scores as JSON, in the official scorer's shape")
+    shape = parser.add_mutually_exclusive_group().add_argument
+    shape("--json", action="store_true", help="print the scores as JSON, in the official scorer's shape")
+    shape("--format", choices=FORMATS, default="text", help="how to print the tables")
     add(
         "--paper-era-udpos",
         action="store_true",
@@ -36,5 +39,5 @@ def run(arguments: argparse.Namespace) -> int:
             f"No file in {predictions} has labels in {labels}. Both must hold files such as xnli/test-en.tsv; "
             "a run's labels are in <out>/labels."
         )
-    print(json.dumps(scores, indent=2) if arguments.json else as_text(score_tables(scores)))
+    print(json.dumps(scores, indent=2) if arguments.json else export(score_tables(scores), arguments.format))
     return 0

@@ -1,7 +1,7 @@
 """Scores as tables."""
 
-from collections.abc import Mapping
-from dataclasses import dataclass
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass, field
 from typing import Any
 
 from xflax.benchmarks.registry import TASKS
@@ -9,59 +9,130 @@ from xflax.benchmarks.xtreme.tasks import GROUPS
 
 
 @dataclass(frozen=True)
+class Number:
+    value: float
+    interval: Sequence[float] | None = None
+    # The standard deviation over seeds.
+    spread: float | None = None
+    # Points to a note under the table.
+    mark: str = ""
+    style: str = ".2f"
+
+    def parts(self) -> tuple[str, str]:
+        """The value, and what is known of its uncertainty."""
+        text = f"{self.value:{self.style}}{self.mark}"
+        if self.interval is not None:
+            return text, f"[{self.interval[0]:{self.style}}, {self.interval[1]:{self.style}}]"
+        return text, "" if self.spread is None else f"± {self.spread:.2f}"
+
+    def __str__(self) -> str:
+        return " ".join(self.parts()).rstrip()
+
+
+Cell = str | Number
+
+
+@dataclass(frozen=True)
 class Table:
     title: str
     header: list[str]
-    rows: list[list[str]]
-    notes: list[str]
+    rows: Sequence[Sequence[Cell]]
+    notes: list[str] = field(default_factory=list)
+    # How many of the first columns say what a row is about.
+    labels: int = 1
 
     def as_text(self) -> str:
-        rows = [self.header, *self.rows]
-        widths = [max(len(row[column]) for row in rows) for column in range(len(self.header))]
-        lines = ["  ".join([row[0].ljust(widths[0]), *map(str.rjust, row[1:], widths[1:])]).rstrip() for row in rows]
+        columns = [self._text_column(index) for index in range(len(self.header))]
+        lines = ["  ".join(cells).rstrip() for cells in zip(*columns, strict=True)]
         return "\n".join([self.title, *(lines if self.rows else []), *self.notes])
+
+    def _text_column(self, index: int) -> list[str]:
+        """Values line up, and so does what follows them."""
+        parts = [cell.parts() if isinstance(cell := row[index], Number) else (cell, "") for row in self.rows]
+        align = str.ljust if index < self.labels else str.rjust
+        first, second = (max((len(pair[side]) for pair in parts), default=0) for side in (0, 1))
+        cells = [align(value, first) + (f" {rest.rjust(second)}" if second else "") for value, rest in parts]
+        width = max(map(len, [self.header[index], *cells]))
+        return [align(cell, width) for cell in (self.header[index], *cells)]
+
+
+def as_text(tables: Sequence[Table]) -> str:
+    return "\n\n".join(table.as_text() for table in tables)
+
+
+def tasks_in(scores: Mapping[str, Any]) -> list[str]:
+    return [name for name, value in scores.items() if isinstance(value, dict) and "avg_metric" in value]
+
+
+def metrics_in(task_scores: Mapping[str, Any]) -> list[str]:
+    return [key for key, value in task_scores.items() if isinstance(value, dict)]
+
+
+def english_first(codes: Iterable[str]) -> list[str]:
+    return sorted(set(codes), key=lambda code: (code != "en", code))
+
+
+def number_at(scores: Mapping[str, Any], *path: str, mark: str = "") -> Number:
+    """The score at a path such as ("xnli", "accuracy", "de"), with its interval."""
+    value: Any = scores
+    bounds = scores.get("intervals", {})
+    for key in path:
+        value, bounds = value[key], bounds.get(key, {})
+    return Number(value, bounds or None, mark=mark)
+
+
+def interval_note(scores: Mapping[str, Any]) -> list[str]:
+    if not (method := scores.get("intervals", {}).get("method")):
+        return []
+    return [f"In brackets: {method['level']:.0%} intervals from {method['resamples']} resamples of the test items."]
 
 
 def score_tables(scores: Mapping[str, Any]) -> list[Table]:
     """A table by language for each task, then one of the averages if there is more to say."""
-    tasks = [name for name in scores if name in TASKS]
-    tables = [_task_table(name, scores[name]) for name in tasks]
+    tasks = tasks_in(scores)
+    tables = [_task_table(name, scores) for name in tasks]
     unscored = [reason for reason in scores.get("partial_reasons", ()) if reason.partition(":")[0] not in tasks]
-    rows = []
+    rows: list[list[Cell]] = []
     if len(tasks) > 1:
-        rows = [[_marked(name, scores[name]), _number(scores[name]["avg_metric"])] for name in tasks]
-        rows += [[group, _number(scores[group])] for group in GROUPS if group in scores]
+        rows = [[_marked(name, scores[name]), number_at(scores, name, "avg_metric")] for name in tasks]
+        rows += [[group, number_at(scores, group)] for group in GROUPS if group in scores]
         if "partial_mean" in scores:
-            rows.append([f"mean of these {len(tasks)} (partial)", _number(scores["partial_mean"])])
+            rows.append([f"mean of these {len(tasks)} (partial)", number_at(scores, "partial_mean")])
     if rows or unscored:
         tables.append(Table("overall", ["task", "score"], rows, [f"Not scored: {reason}." for reason in unscored]))
     return tables
 
 
 def result_tables(results: Mapping[str, Any]) -> list[Table]:
+    return [*study_tables(results), *score_tables(results["scores"])]
+
+
+def study_tables(results: Mapping[str, Any]) -> list[Table]:
     studies = (make(*item) for item in results["tasks"].items() for make in (_layer_table, _drop_table))
-    return [*(table for table in studies if table), *score_tables(results["scores"])]
+    return [table for table in studies if table]
 
 
 def drop_studies(record: Mapping[str, Any]) -> dict[str, Any]:
     return {code: study for code, study in record.get("languages", {}).items() if "accuracy_without_adapter" in study}
 
 
-def as_text(tables: list[Table]) -> str:
-    return "\n\n".join(table.as_text() for table in tables)
-
-
 def _task_table(name: str, scores: Mapping[str, Any]) -> Table:
-    metrics = [key for key, value in scores.items() if isinstance(value, dict)]
-    languages = sorted(scores[metrics[0]], key=lambda code: (code != "en", code))
-    rows = [[code, *(_number(scores[metric][code]) for metric in metrics)] for code in languages]
-    scorer = TASKS[name].scorer
-    if len(TASKS[name].languages or languages) > 1:
-        label = _marked("all items" if scorer.pools_examples else "average", scores)
-        rows.append([label, *(_number(scores[f"avg_{metric}"]) for metric in metrics)])
-    notes = [*scorer.official_lines(scores), *(f"Partial: {reason}." for reason in scores.get("partial_reasons", ()))]
-    if "transfer_gap" in scores:
-        rows.append(["transfer gap", _number(scores["transfer_gap"]), *[""] * (len(metrics) - 1)])
+    own, task = scores[name], TASKS.get(name)  # Another program may have added the task.
+    metrics = metrics_in(own)
+    languages = english_first(own[metrics[0]])
+    numbers = {code: [number_at(scores, name, metric, code) for metric in metrics] for code in languages}
+    rows: list[list[Cell]] = [[code, *numbers[code]] for code in languages]
+    if len((task and task.languages) or languages) > 1:
+        label = _marked("all items" if task and task.scorer.pools_examples else "average", own)
+        rows.append([label, *(number_at(scores, name, f"avg_{metric}") for metric in metrics)])
+    if "transfer_gap" in own:
+        gap, compared = number_at(scores, name, "transfer_gap"), task.scorer.headline[0] if task else metrics[0]
+        rows.append(["transfer gap", *(gap if metric == compared else "" for metric in metrics)])
+    notes = task.scorer.official_lines(own) if task else []
+    notes += [f"Partial: {reason}." for reason in own.get("partial_reasons", ())]
+    notes += interval_note(scores) if name in scores.get("intervals", ()) else []
+    if flat := [code for code in languages if (bounds := numbers[code][0].interval) and bounds[0] == bounds[1]]:
+        notes.append(f"Every resample of {' '.join(flat)} scores alike, so the interval understates the uncertainty.")
     return Table(name, ["language", *metrics], rows, notes)
 
 
@@ -73,7 +144,7 @@ def _layer_table(name: str, record: Mapping[str, Any]) -> Table | None:
     rows = []
     for layer in next(iter(columns.values())):
         values = [column[layer] for column in columns.values()]
-        rows.append([layer, *map(_number, values), _number(sum(values) / len(values))])
+        rows.append([layer, *map(Number, values), Number(sum(values) / len(values))])
     return Table(f"{name} by layer", ["layer", *columns, "average"], rows, [])
 
 
@@ -84,13 +155,9 @@ def _drop_table(name: str, record: Mapping[str, Any]) -> Table | None:
         [*study["accuracy_by_first_dropped_layer"], study["accuracy_without_adapter"]] for study in studies.values()
     ]
     labels = [*map(str, range(len(columns[0]) - 2)), "none", "no adapter"]
-    rows = [[label, *map(_number, values)] for label, *values in zip(labels, *columns, strict=True)]
+    rows = [[label, *map(Number, values)] for label, *values in zip(labels, *columns, strict=True)]
     return Table(f"{name}: accuracy with adapters dropped", ["first dropped layer", *studies], rows, [])
 
 
 def _marked(label: str, scores: Mapping[str, Any]) -> str:
     return f"{label} (partial)" if scores.get("partial") else label
-
-
-def _number(value: float) -> str:
-    return f"{value:.2f}"

@@ -1,0 +1,142 @@
+"""Resamples test items, for bootstrap intervals and permutation tests.
+
+Translations of one item tend to be right or wrong together, so they are drawn together. Languages that share ids
+are joined by id. The others are joined by position if they are equally long, which is needed where they are
+parallel and does no harm where they are not.
+"""
+
+import zlib
+from collections import Counter, defaultdict
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+LEVEL, RESAMPLES, PERMUTATIONS, SEED = 0.95, 2000, 10_000, 0
+# Few enough to stay in the processor's cache.
+_WEIGHTS_AT_ONCE = 1 << 17
+# Scores that differ by less are equal, and their sums were only rounded differently.
+_ROUNDING = 1e-9
+
+# By language, (columns, draws): the sums of a tally's rows in each draw.
+Totals = dict[str, np.ndarray]
+# (generator, draws, units) to how often each draw holds each unit.
+_Draw = Callable[[np.random.Generator, int, int], np.ndarray]
+
+
+@dataclass(frozen=True)
+class Tally:
+    """What `Scorer.tally` and `Scorer.item_ids` give for one language."""
+
+    rows: np.ndarray
+    ids: Sequence[str] | None = None
+
+    @property
+    def totals(self) -> np.ndarray:
+        """As one draw."""
+        return self.rows.sum(axis=0, dtype=np.float64)[:, None]
+
+    def on(self, ids: Sequence[str]) -> np.ndarray:
+        """A row for each of `ids`, which include its own. The other rows are 0."""
+        place = {key: index for index, key in enumerate(ids)}
+        rows = np.zeros((len(ids), self.rows.shape[1]))
+        np.add.at(rows, [place[key] for key in self.ids or ()], self.rows)
+        return rows
+
+
+def bootstrap(tallies: Mapping[str, Tally], name: str, *, draws: int = RESAMPLES, seed: int = SEED) -> Totals:
+    """Totals of items drawn with replacement. Each `name` has its own random numbers."""
+    counted = {
+        code: Tally(np.column_stack([tally.rows, np.ones(len(tally.rows))]), tally.ids)
+        for code, tally in tallies.items()
+    }
+    totals = _weighted_totals(counted, _with_replacement, name, draws, seed)
+    # A draw of shared ids can miss a language that has only a handful of them. It then keeps its own score.
+    return {code: np.where(sums[-1] > 0, sums[:-1], tallies[code].totals) for code, sums in totals.items()}
+
+
+def paired_bootstrap(
+    first: Mapping[str, Tally], second: Mapping[str, Tally], name: str, *, draws: int = RESAMPLES, seed: int = SEED
+) -> tuple[Totals, Totals]:
+    """Two systems' totals on the same draws."""
+    both = {code: Tally(np.hstack(rows), ids) for code, ids, rows in _aligned(first, second)}
+    halves = {code: np.split(sums, 2) for code, sums in bootstrap(both, name, draws=draws, seed=seed).items()}
+    return {code: half[0] for code, half in halves.items()}, {code: half[1] for code, half in halves.items()}
+
+
+def permute(
+    first: Mapping[str, Tally], second: Mapping[str, Tally], name: str, *, draws: int = PERMUTATIONS, seed: int = SEED
+) -> tuple[Totals, Totals]:
+    """Two systems' totals, when a coin decides for each item whether they swap their outputs."""
+    changes = {code: Tally(rows[1] - rows[0], ids) for code, ids, rows in _aligned(first, second)}
+    moved = _weighted_totals(changes, _coins, name, draws, seed)
+    return (
+        {code: first[code].totals + sums for code, sums in moved.items()},
+        {code: second[code].totals - sums for code, sums in moved.items()},
+    )
+
+
+def interval(draws: np.ndarray) -> list[float]:
+    """The percentile interval."""
+    return np.quantile(draws, [(1 - LEVEL) / 2, (1 + LEVEL) / 2]).tolist()
+
+
+def p_value(difference: float, permuted: np.ndarray) -> float:
+    """Two-sided. The observed assignment counts as one permutation, so that the test keeps its level."""
+    return float(1 + np.count_nonzero(np.abs(permuted) >= abs(difference) - _ROUNDING)) / (1 + len(permuted))
+
+
+def holm(p_values: Sequence[float]) -> list[float]:
+    """Adjusted so that the chance of any false finding among them is at most the threshold, however they depend."""
+    order = np.argsort(p_values)
+    adjusted = np.empty(len(order))
+    adjusted[order] = np.maximum.accumulate(np.asarray(p_values)[order] * np.arange(len(order), 0, -1))
+    return np.minimum(adjusted, 1).tolist()
+
+
+def _aligned(
+    first: Mapping[str, Tally], second: Mapping[str, Tally]
+) -> Iterator[tuple[str, list[str] | None, list[np.ndarray]]]:
+    for code, one in first.items():
+        other = second[code]
+        ids = None if one.ids is None or other.ids is None else list(dict.fromkeys([*one.ids, *other.ids]))
+        if ids is not None and one.ids != other.ids:
+            ids.sort()  # Whichever system comes first.
+        yield code, ids, [tally.rows.astype(np.float64) if ids is None else tally.on(ids) for tally in (one, other)]
+
+
+def _blocks(tallies: Mapping[str, Tally]) -> list[dict[str, np.ndarray]]:
+    """Groups of languages, each with a row for every unit of its group."""
+    uses = Counter(key for tally in tallies.values() for key in set(tally.ids or ()))
+    sharing = [code for code, tally in tallies.items() if any(uses[key] > 1 for key in tally.ids or ())]
+    by_length: dict[int, dict[str, np.ndarray]] = defaultdict(dict)
+    if sharing:
+        ids = sorted({key for code in sharing for key in tallies[code].ids or ()})
+        by_length[len(ids)] = {code: tallies[code].on(ids) for code in sharing}
+    for code, tally in tallies.items():
+        if code not in sharing:
+            by_length[len(tally.rows)][code] = tally.rows
+    return list(by_length.values())
+
+
+def _weighted_totals(tallies: Mapping[str, Tally], draw: _Draw, name: str, draws: int, seed: int) -> Totals:
+    totals: Totals = {}
+    for block in _blocks(tallies):
+        rows = np.hstack(list(block.values()), dtype=np.float64)
+        generator = np.random.default_rng([seed, zlib.crc32(name.encode()), len(rows)])
+        step = max(_WEIGHTS_AT_ONCE // len(rows), 8)
+        parts = [draw(generator, min(step, draws - done), len(rows)) @ rows for done in range(0, draws, step)]
+        ends = np.cumsum([columns.shape[1] for columns in block.values()])
+        totals |= zip(block, np.split(np.vstack(parts).T, ends[:-1]), strict=True)
+    return {code: totals[code] for code in tallies}
+
+
+def _with_replacement(generator: np.random.Generator, draws: int, units: int) -> np.ndarray:
+    chosen = generator.integers(units, size=(draws, units))
+    chosen += units * np.arange(draws)[:, None]
+    return np.bincount(chosen.ravel(), minlength=draws * units).reshape(draws, units).astype(np.float64)
+
+
+def _coins(generator: np.random.Generator, draws: int, units: int) -> np.ndarray:
+    octets = generator.integers(256, size=(draws, -(-units // 8)), dtype=np.uint8)
+    return np.unpackbits(octets, axis=1, count=units).astype(np.float64)

@@ -1,0 +1,104 @@
+"""Tables as Markdown, CSV and LaTeX. Whatever a cell holds stays text there."""
+
+import csv
+import io
+import re
+from collections.abc import Callable, Sequence
+
+from xflax.reporting.tables import Cell, Number, Table
+
+# A spreadsheet takes a cell that begins so for a formula, in full-width forms too.
+_FORMULA = re.compile(r"\s*[=+\-@＝＋－＠]|[\t\r]")
+_MARKDOWN_SYNTAX = re.compile(r"[\\`*\[\]<>|&~$#]|(?<![^\W_])_|_(?![^\W_])")
+_LATEX_SYMBOLS = str.maketrans(
+    {character: f"\\{character}" for character in "&%$#_{}"}
+    | {character: f"{{{character}}}" for character in "[]*"}  # After \\ or a rule, these would be its arguments.
+    | {"\\": r"\textbackslash{}", "~": r"\textasciitilde{}", "^": r"\textasciicircum{}", "|": r"\textbar{}"}
+    | {"<": r"\textless{}", ">": r"\textgreater{}", "±": r"$\pm$", "†": r"\dag{}"}
+)
+
+
+def export(tables: Sequence[Table], kind: str) -> str:
+    """Several tables follow one another, with a blank line between them."""
+    if kind == "csv" and len(tables) > 1:
+        return "\n\n".join(f"{_csv_lines([[_inert(table.title)]])}\n{_csv(table)}" for table in tables)
+    return "\n\n".join(map(FORMATS[kind], tables))
+
+
+def _markdown(table: Table) -> str:
+    def text(cell: Cell) -> str:
+        if isinstance(cell, Number):
+            return str(cell).replace("*", r"\*")
+        return _MARKDOWN_SYNTAX.sub(r"\\\g<0>", _one_line(cell))
+
+    rule = [":--" if index < table.labels else "--:" for index in range(len(table.header))]
+    header, *rows = ([*map(text, row)] for row in (table.header, *table.rows))
+    grid = "\n".join(f"| {' | '.join(cells)} |" for cells in (header, rule, *rows))
+    return "\n\n".join([f"### {text(table.title)}", *([grid] if rows else []), *map(text, table.notes)])
+
+
+def _csv(table: Table) -> str:
+    """A number is unrounded, and its interval, spread and mark have columns of their own."""
+    columns: list[list[object]] = []
+    for index, name in enumerate(table.header):
+        cells = [row[index] for row in table.rows]
+        numbers = [cell if isinstance(cell, Number) else Number(0) for cell in cells]
+        columns.append([_inert(name), *(cell.value if isinstance(cell, Number) else _inert(cell) for cell in cells)])
+        details = {
+            "low": [number.interval[0] if number.interval else None for number in numbers],
+            "high": [number.interval[1] if number.interval else None for number in numbers],
+            "sd": [number.spread for number in numbers],
+            "mark": [number.mark or None for number in numbers],
+        }
+        given = {detail: values for detail, values in details.items() if any(value is not None for value in values)}
+        columns += [[_inert(f"{name} {detail}"), *values] for detail, values in given.items()]
+    rows = [list(row) for row in zip(*columns, strict=True)]
+    if table.notes:
+        rows += [] if table.rows else [[None] * len(columns)]
+        notes = ["notes", _inert(" ".join(table.notes)), *[None] * (len(rows) - 2)]
+        rows = [[*row, note] for row, note in zip(rows, notes, strict=True)]
+    return _csv_lines(rows)
+
+
+def _csv_lines(rows: Sequence[Sequence[object]]) -> str:
+    text = io.StringIO()
+    # Text is always quoted, so that a spreadsheet that splits at semicolons cannot start a cell inside it.
+    writer = csv.writer(text, lineterminator="\n", quoting=csv.QUOTE_NONNUMERIC)
+    writer.writerows(rows)
+    return text.getvalue().removesuffix("\n")
+
+
+def _inert(text: str) -> str:
+    return f"'{text}" if _FORMULA.match(text) else text
+
+
+def _latex(table: Table) -> str:
+    """Needs the booktabs package."""
+
+    def text(cell: Cell) -> str:
+        if not isinstance(cell, Number):
+            return _one_line(cell).translate(_LATEX_SYMBOLS)
+        value, uncertainty = (part.replace("±", r"$\pm$").replace("-", "$-$") for part in cell.parts())
+        value = value.replace("†", r"\dag{}")
+        return f"{value} {{\\scriptsize {uncertainty}}}" if uncertainty else value
+
+    header, *rows = (" & ".join(map(text, row)) + r" \\" for row in (table.header, *table.rows))
+    caption = text(" ".join([f"{table.title}.", *table.notes]))
+    columns = "l" * table.labels + "r" * (len(table.header) - table.labels)
+    tabular = [rf"\begin{{tabular}}{{{columns}}}", r"\toprule", header, r"\midrule", *rows, r"\bottomrule"]
+    return "\n".join(
+        [r"\begin{table}", r"\centering", rf"\caption{{{caption}}}", *tabular, r"\end{tabular}", r"\end{table}"]
+    )
+
+
+def _one_line(text: str) -> str:
+    return " ".join(text.split())
+
+
+FORMATS: dict[str, Callable[[Table], str]] = {
+    "text": Table.as_text,
+    "markdown": _markdown,
+    "csv": _csv,
+    "latex": _latex,
+}
+SUFFIXES = {"text": ".txt", "markdown": ".md", "csv": ".csv", "latex": ".tex"}
