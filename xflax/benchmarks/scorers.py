@@ -41,6 +41,14 @@ class Scorer(ABC):
         """Where a language's predictions, or its labels, lie in their folder."""
         return f"{task}/test-{language}.{self.suffix}"
 
+    def locate(self, root: Path, task: str, language: str, *, gold: bool) -> Path:
+        """The file to read, where it may have another name or place than `file` gives. It need not exist."""
+        return root / self.file(task, language, gold=gold)
+
+    def caveats(self, gold: Any, path: Path, language: str) -> list[str]:
+        """Why the labels from `path` are not the whole test set."""
+        return []
+
     def official_lines(self, scores: Mapping[str, Any]) -> list[str]:
         """What the benchmark's own evaluator prints, where scripts may look for it."""
         return []

@@ -75,7 +75,7 @@ def score_folder(
             reasons += [f"{name}: {reason}" for reason in found.partial_reasons]
         else:
             codes = languages_in(predictions, task)
-            has_predictions = any(language_file(predictions, task, code).exists() for code in codes)
+            has_predictions = any(task.scorer.locate(predictions, name, code, gold=False).exists() for code in codes)
             reasons.append(f"{name}: {'no labels' if has_predictions else 'no predictions'}")
     by_task = {
         name: found.summary()
@@ -133,24 +133,27 @@ def _partial(reasons: list[str]) -> dict[str, Any]:
 def read_and_score(task: Task, predictions: Path, labels: Path) -> ScoredTask | None:
     """None if no language has both predictions and labels."""
     languages = tuple(dict.fromkeys([*languages_in(predictions, task), *languages_in(labels, task, gold=True)]))
-    predicted = [code for code in languages if language_file(predictions, task, code).exists()]
-    labelled = [code for code in predicted if language_file(labels, task, code, gold=True).exists()]
+    outputs = {code: task.scorer.locate(predictions, task.name, code, gold=False) for code in languages}
+    predicted = [code for code in languages if outputs[code].exists()]
+    answers = {code: task.scorer.locate(labels, task.name, code, gold=True) for code in predicted}
+    labelled = [code for code in predicted if answers[code].exists()]
     if not labelled:
         return None
-    gold = {code: task.scorer.read_gold(language_file(labels, task, code, gold=True)) for code in labelled}
+    gold = {code: task.scorer.read_gold(answers[code]) for code in labelled}
     note = labels / task.name / PARTIAL_NOTE
     reasons = read_text(note).splitlines() if note.exists() else []
     # A run checks whole test sets before it cuts them; a few first labels may well be equal.
     if fault := find_placeholders(task, gold, may_be_equal=any(reason.startswith(LIMITED) for reason in reasons)):
         language, cause = fault
         raise UserError(
-            f"{language_file(labels, task, language, gold=True)}: {cause}, so these are placeholders and a score "
+            f"{answers[language]}: {cause}, so these are placeholders and a score "
             "would mean nothing. Use gold labels: `xflax data get` writes XTREME's to <data folder>/labels, and "
             "`xflax cloze build` makes a cloze set that has some."
         )
     by_language = {}
     for language in labelled:
-        path = language_file(predictions, task, language)
+        path = outputs[language]
+        reasons += task.scorer.caveats(gold[language], answers[language], language)
         values = task.scorer.read(path)
         task.scorer.check(values, gold[language], path)
         if task.scorer.pools_examples and len(values) > len(gold[language]):

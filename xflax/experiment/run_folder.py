@@ -68,7 +68,8 @@ class RunFolder:
     def has_work(self, task: str) -> bool:
         """Whether there is anything that a change of settings or data would make stale."""
         known = find_task(task)
-        folders = {self.steps(task), *(language_file(self.predictions, known, code).parent for code in known.languages)}
+        codes = known.languages or ("*",)  # Users' own languages share one folder.
+        folders = {self.steps(task), *(language_file(self.predictions, known, code).parent for code in codes)}
         return self.has_model(task) or hosts.on_first(lambda: any(map(_holds_work, folders)))
 
     def read_record(self, task: str) -> dict[str, Any]:
@@ -105,7 +106,7 @@ class RunFolder:
             watchdog.cleanups.remove(self.lock.release)
 
     def _prepare(self, experiments: Sequence[Experiment]) -> None:
-        self._check_settings(experiments)
+        self.check_settings(experiments)
         parents = (self.predictions, self.labels, self.root / "checkpoints")
         by_task = (parent / experiment.task for parent in parents for experiment in experiments)
         for folder in (self.root, self.root / "records", *by_task):
@@ -129,7 +130,8 @@ class RunFolder:
                 "give --out a gs:// path or a folder on a file system that they share."
             )
 
-    def _check_settings(self, experiments: Sequence[Experiment]) -> None:
+    def check_settings(self, experiments: Sequence[Experiment]) -> None:
+        """Refuses settings other than those of the work that the folder holds."""
         if not self.config.exists():
             if any(self.has_work(experiment.task) for experiment in experiments):
                 raise UserError(f"{self.root} holds predictions or checkpoints, but no config.gin. {_START_AFRESH}")
