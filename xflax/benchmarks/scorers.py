@@ -206,7 +206,7 @@ def _spans_by_sentence(predictions: spans.Sentences, gold: spans.Sentences, pars
     sides = []
 
     def find(marker: np.ndarray, kind: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-        sides.append(spans._spans_by_end(marker, kind))
+        sides.append(spans.spans_by_end(marker, kind))
         return sides[-1]
 
     spans.count_spans(predictions, gold, parse, find)

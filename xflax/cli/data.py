@@ -1,4 +1,4 @@
-"""xflax data: download, convert and list XTREME's data."""
+"""xflax data: download, convert and list the data of XTREME and MCoNaLa."""
 
 import argparse
 import json
@@ -6,6 +6,8 @@ from pathlib import Path
 from typing import Any
 
 from xflax import files
+from xflax.benchmarks.mconala import prepare as code_data
+from xflax.benchmarks.mconala import tasks as mconala
 from xflax.benchmarks.registry import open_folder
 from xflax.benchmarks.task import Task
 from xflax.benchmarks.xtreme import translations
@@ -21,7 +23,9 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     get = actions.add_parser("get", help="download or convert tasks' data, with gold test labels in DIR/labels")
     listing = actions.add_parser("list", help="count what a data folder holds")
     for action, function in ((get, _get), (listing, _list)):
-        action.add_argument("tasks", nargs="*", metavar="TASK", help="default: all nine of XTREME's")
+        action.add_argument(
+            "tasks", nargs="*", metavar="TASK", help="default: all nine of XTREME's; or mconala, conala"
+        )
         action.add_argument("--data", metavar="DIR", help="the data folder (default: data in the cache)")
         action.set_defaults(action=function)
     source = get.add_mutually_exclusive_group()
@@ -33,13 +37,14 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(arguments: argparse.Namespace) -> int:
-    known = {task.name: task for task in TASKS}
+    known = {task.name: task for task in (*TASKS, *mconala.TASKS)}
     for name in arguments.tasks:
         if name not in (*known, "all"):
-            raise UserError(f"XTREME has no task {name!r}. {suggest(name, known)}")
-    names = () if "all" in arguments.tasks else dict.fromkeys(arguments.tasks)
+            raise UserError(f"There is no data for a task {name!r}. {suggest(name, known)}")
+    xtreme = [task.name for task in TASKS] if "all" in arguments.tasks or not arguments.tasks else []
+    names = dict.fromkeys([*xtreme, *(name for name in arguments.tasks if name != "all")])
     root = files.cache_folder("data") if arguments.data is None else files.as_path(arguments.data)
-    arguments.action([known[name] for name in names or known], root, arguments)
+    arguments.action([known[name] for name in names], root, arguments)
     return 0
 
 
@@ -51,17 +56,10 @@ def _get(tasks: list[Task], root: Path, arguments: argparse.Namespace) -> None:
     source = None if arguments.source is None else files.as_path(arguments.source)
     if source is not None and not source.exists():
         raise UserError(f"{source}: no such folder or archive.")
-    splits = (*SPLITS, *(translations.SPLITS if arguments.translations or source else ()))
     faults, done = [], []
     for task in tasks:
-        parts = [
-            (split, code)
-            for split in splits
-            for code in task.languages
-            if code in asked or (code == "en" and split != "test")
-        ]
-        log.info(f"{task.name}: preparing {root / task.name}.")
-        folder = PreparedFolder(task, root)
+        folder, parts = _folder_and_parts(task, root, asked, translated=arguments.translations or source is not None)
+        log.info(f"{task.name}: preparing {root}.")
         try:
             if source is None:
                 folder.download(parts, arguments.mirror)
@@ -79,6 +77,18 @@ def _get(tasks: list[Task], root: Path, arguments: argparse.Namespace) -> None:
     log.info(f"Run with --data {root}, and score with --labels {root / 'labels'}.")
 
 
+def _folder_and_parts(task: Task, root: Path, asked: set[str], *, translated: bool) -> tuple[Any, list[Any]]:
+    if task in mconala.TASKS:
+        return code_data.CodeFolder(root), code_data.wanted_parts(asked & set(task.languages), translated=translated)
+    parts = [
+        (split, code)
+        for split in (*SPLITS, *(translations.SPLITS if translated else ()))
+        for code in task.languages
+        if code in asked or (code == "en" and split != "test")
+    ]
+    return PreparedFolder(task, root), parts
+
+
 def _list(tasks: list[Task], root: Path, arguments: argparse.Namespace) -> None:
     if arguments.data is not None and not root.exists():
         raise UserError(f"{root}: no such folder.")
@@ -89,6 +99,8 @@ def _list(tasks: list[Task], root: Path, arguments: argparse.Namespace) -> None:
 
 def _contents(task: Task, root: Path) -> dict[str, Any]:
     """By split: each language's count, and what is amiss."""
+    if task in mconala.TASKS:
+        return code_data.contents(task, root)
     folder, prepared, contents = open_folder(task, root), PreparedFolder(task, root), {}
     for split in (*SPLITS, *translations.SPLITS):
         counts, problems, unlabelled = {}, [], []

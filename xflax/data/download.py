@@ -1,8 +1,11 @@
 """Downloads that resume, retry, and are checked before they get their name."""
 
+import contextlib
+import fcntl
 import os
 import shutil
 import time
+from collections.abc import Iterator
 from dataclasses import dataclass
 from pathlib import Path, PurePosixPath
 from urllib.parse import unquote, urlsplit
@@ -45,6 +48,20 @@ class _Dead(Exception):
 
 class _Interrupted(Exception):
     """Trying again may help."""
+
+
+@contextlib.contextmanager
+def taking_turns() -> Iterator[None]:
+    """Runs that start together prepare data one after another, and the later ones find the work done."""
+    path = files.cache_folder("downloads") / ".lock"
+    path.parent.mkdir(parents=True, exist_ok=True)
+    with path.open("a") as lock:
+        try:
+            fcntl.flock(lock, fcntl.LOCK_EX | fcntl.LOCK_NB)
+        except BlockingIOError:
+            log.info("Waiting for another xflax process that is preparing data.")
+            fcntl.flock(lock, fcntl.LOCK_EX)
+        yield
 
 
 def fetch(remote: Remote, folder: Path, mirror: str | None = None) -> str:

@@ -12,7 +12,6 @@ from xflax.config import Adapter, Experiment, Generate, Tae, Transfer, Tranx
 from xflax.errors import UserError, suggest
 from xflax.experiment.splits import Splits
 from xflax.formats.examples import TextExample
-from xflax.metrics.code_bleu import code_tokens
 
 # TAE auto-encodes only snippets that are longer than this.
 _SHORTEST_SNIPPET = 4
@@ -109,9 +108,9 @@ def _training_language(task: Task, experiment: Experiment) -> str:
     return codes.pop()
 
 
-def _code(example: TextExample) -> tuple[str, ...]:
-    """Equal for snippets that the metric cannot tell apart."""
-    return tuple(code_tokens(example.label or ""))
+def _code(example: TextExample) -> str:
+    """Equal for snippets that differ only in spacing and the kind of quote, which the metric ignores too."""
+    return "".join((example.label or "").split()).replace('"', "'")
 
 
 def _dev_places(count: int, settings: Generate) -> set[int]:
@@ -201,11 +200,12 @@ class _Reader:
             for index, pair in enumerate(pairs)
             if len(pair.snippet) > _SHORTEST_SNIPPET and (pair.probability is None or pair.probability >= least)
         ]
-        rule = f"a prob of at least {least} and over {_SHORTEST_SNIPPET} characters"
         if not snippets:
+            rule = f"a prob of at least {least} and over {_SHORTEST_SNIPPET} characters"
             raise UserError(f"{self.task.name}: no mined snippet has {rule}. Lower Tae.min_probability.")
         if len(snippets) < len(pairs):
-            self.supply.note(f"{len(snippets)} of {len(pairs)} mined snippets have {rule}, as auto-encoding requires")
+            left_out = f"{len(pairs) - len(snippets)} of {len(pairs)} mined snippets"
+            self.supply.note(f"{left_out} are too short or have too low a prob to be auto-encoded")
         return self._without_dev(snippets, dev, "snippets to auto-encode")
 
     def _without_dev(self, examples: list[TextExample], dev: Sequence[TextExample], what: str) -> list[TextExample]:

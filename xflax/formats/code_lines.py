@@ -4,12 +4,15 @@ import json
 import re
 from collections.abc import Iterable
 from pathlib import Path
+from typing import Any
 
 from xflax.errors import UserError
-from xflax.formats.code_pairs import read_records, text_field
+from xflax.formats.code_pairs import text_field
+from xflax.formats.text import read_records
 
 FORMAT = 1
 _LINE_END = re.compile(r"\r\n?|\n")
+_NOT_TEXT = re.compile("[\0\ud800-\udfff]")
 # What is looked at to tell a written line feed from the same two characters in a string. A comment's quotes open none.
 _PIECE = re.compile(
     r"""
@@ -22,8 +25,8 @@ _PIECE = re.compile(
 
 
 def to_line(code: str) -> str:
-    """Line ends become a backslash and `n`. What no text file can hold is written as Python would escape it."""
-    return _LINE_END.sub(r"\\n", code).replace("\0", "\\x00").encode(errors="backslashreplace").decode()
+    """Line ends become a backslash and `n`. What no text file can hold becomes U+FFFD."""
+    return _NOT_TEXT.sub("\ufffd", _LINE_END.sub(r"\\n", code))
 
 
 def from_line(line: str) -> str:
@@ -36,10 +39,11 @@ def format_snippets(snippets: Iterable[str]) -> str:
 
 
 def read_snippets(path: Path) -> list[str]:
-    """Reads the benchmark's own files too."""
-    snippets = []
-    for where, record in read_records(path):
-        if record.get("format", FORMAT) != FORMAT:
-            raise UserError(f"{where}: is in format {record['format']!r}, and this xflax reads {FORMAT}. Upgrade it.")
-        snippets.append(text_field(where, record, "snippet"))
-    return snippets
+    """Reads the benchmark's own files too, and bare JSON strings."""
+    return [_snippet(f"{path}, {place}", record) for place, record in read_records(path)]
+
+
+def _snippet(where: str, record: Any) -> str:
+    if isinstance(record, dict) and record.get("format", FORMAT) != FORMAT:
+        raise UserError(f"{where}: is in format {record['format']!r}, and this xflax reads {FORMAT}. Upgrade it.")
+    return record if isinstance(record, str) else text_field(where, record, "snippet")

@@ -51,7 +51,7 @@ def count_spans(
     sides = []
     for side in flat:
         ids = np.fromiter(map(index.__getitem__, side), np.int32, len(side))
-        sides.append((find or _spans_by_end)(marker_of[ids], type_of[ids]))
+        sides.append((find or spans_by_end)(marker_of[ids], type_of[ids]))
     (gold_type, gold_start), (predicted_type, predicted_start) = sides
     same = (gold_type == predicted_type) & (gold_start == predicted_start)
 
@@ -74,7 +74,7 @@ def _join(sentences: Sentences) -> list[str]:
     return [*itertools.chain.from_iterable(closed), "O"]
 
 
-def _spans_by_end(marker: np.ndarray, kind: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+def spans_by_end(marker: np.ndarray, kind: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     """Per position: the type (or -1) and the start of the span that ends just before it."""
     previous_marker = np.concatenate(([ord("O")], marker[:-1]))
     previous_kind = np.concatenate(([-1], kind[:-1]))

@@ -1,5 +1,6 @@
 """Which file holds what, in MCoNaLa's and CoNaLa's distributions."""
 
+from collections.abc import Collection
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -60,10 +61,20 @@ class Part:
         names = [f"{stem}.{suffix}" for stem in stems for suffix in ("json", "jsonl")]
         if self.language == "en" and self.kind in STAND_INS:
             names.append(STAND_INS[self.kind])
-        return next(filter(None, (folder.find(name + ending) for name in names for ending in ("", ".gz"))), None)
+        return next(filter(None, map(folder.find, names)), None)
 
     def is_stand_in(self, path: Path) -> bool:
-        return path.name.removesuffix(".gz") == STAND_INS.get(self.kind)
+        return path.name.lower().removesuffix(".gz") == STAND_INS.get(self.kind)
+
+    def stand_in_note(self, path: Path) -> str | None:
+        if not self.is_stand_in(path):
+            return None
+        return f"{path.name} stands in for {Path(self.path).name}, so this may not be the published training data"
+
+
+def parts_of(languages: Collection[str]) -> list[Part]:
+    """What testing in these languages may read, in any setting."""
+    return [part for part in PARTS if part.language in languages or (part.kind in CORPORA and part.language == "en")]
 
 
 PARTS = (

@@ -16,8 +16,8 @@ def read_part(folder: DataFolder, part: Part) -> list[CodePair] | None:
     if not (path := part.find(folder)):
         return None
     pairs = read_pairs(path)
-    if part.is_stand_in(path):
-        folder.note(f"{path.name} stands in for {Path(part.path).name}, so this is not the published training data")
+    if note := part.stand_in_note(path):
+        folder.note(note)
     if fault := part.count_fault(len(pairs)):
         # Less training data is a choice; a score on other test items is not the benchmark's.
         folder.note(fault, partial=part.kind not in CORPORA)

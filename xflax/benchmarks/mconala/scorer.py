@@ -4,14 +4,16 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
+import numpy as np
+
 from xflax.benchmarks.mconala.layout import ARCHIVES, HOMES, Part
-from xflax.benchmarks.scorers import Scorer, Scores
+from xflax.benchmarks.scorers import ScoreArrays, Scorer, percent
 from xflax.data.folder import DataFolder
 from xflax.errors import UserError, error_at
 from xflax.formats.code_lines import format_snippets, from_line, read_snippets, to_line
 from xflax.formats.examples import TextExample
 from xflax.formats.text import join_lines, read_lines
-from xflax.metrics import code_bleu
+from xflax.metrics.code_bleu import bleu_of, is_exact, item_counts, parses
 from xflax.progress import log
 
 LOSSLESS = "jsonl"
@@ -86,9 +88,15 @@ class CodeBleu(Scorer):
                 "are in its own labels folder."
             )
 
-    def score(self, predictions: Sequence[str], gold: Sequence[str], language: str) -> Scores:
-        result = code_bleu.conala_bleu(_aligned(predictions, gold), [[snippet] for snippet in gold])
-        return {"bleu": result["score"], **{name: 100 * result[name] for name in ("exact_match", "parse_rate")}}
+    def tally(self, predictions: Sequence[str], gold: Sequence[str], language: str) -> np.ndarray:
+        """By item: BLEU's counts, whether it is exact, whether it parses, and 1."""
+        pairs = zip(_aligned(predictions, gold), gold, strict=True)
+        return np.array([[*item_counts(code, [gold]), is_exact(code, [gold]), parses(code), 1] for code, gold in pairs])
+
+    def from_totals(self, totals: np.ndarray) -> ScoreArrays:
+        exact, parsed, items = totals[-3:]
+        bleu = np.array([bleu_of(counts) for counts in totals[:-3].T.tolist()])
+        return {"bleu": bleu, "exact_match": percent(exact, items), "parse_rate": percent(parsed, items)}
 
 
 def _without_spare_blanks(lines: Sequence[str], count: int) -> list[str]:

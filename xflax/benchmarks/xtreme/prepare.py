@@ -1,7 +1,6 @@
 """Writes a task's data in the prepared layout, from local files or downloads, and records what was written."""
 
 import contextlib
-import fcntl
 from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import Any
@@ -13,7 +12,7 @@ from xflax.benchmarks.task import Task
 from xflax.benchmarks.xtreme import translations
 from xflax.benchmarks.xtreme.layout import count, is_labelled, prepared_texts, without_labels
 from xflax.benchmarks.xtreme.sources import official_count, remotes
-from xflax.data.download import DownloadError, Remote, fetch
+from xflax.data.download import DownloadError, Remote, fetch, taking_turns
 from xflax.data.folder import DataFolder
 from xflax.errors import UserError
 from xflax.formats.text import join_lines, read_json
@@ -185,14 +184,6 @@ class PreparedFolder:
 
     @contextlib.contextmanager
     def _locked(self) -> Iterator[None]:
-        """Runs that start together take turns, and the later ones find the work done."""
-        path = files.cache_folder("downloads") / ".lock"
-        path.parent.mkdir(parents=True, exist_ok=True)
-        with path.open("a") as lock:
-            try:
-                fcntl.flock(lock, fcntl.LOCK_EX | fcntl.LOCK_NB)
-            except BlockingIOError:
-                log.info("Waiting for another xflax process that is preparing data.")
-                fcntl.flock(lock, fcntl.LOCK_EX)
+        with taking_turns():
             self._parts = self._read_manifest()
             yield
