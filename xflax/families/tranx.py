@@ -1,11 +1,9 @@
 """TranX as a system that writes code: pairs to actions, the loss, and search results to code."""
 
 import dataclasses
-import functools
 from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
-from typing import Any
 
 import jax
 import jax.numpy as jnp
@@ -15,7 +13,6 @@ from flax import nnx
 from xflax.config import NO_MODEL, Experiment
 from xflax.data.packing import Sequences, assemble
 from xflax.data.pairs import Pairs
-from xflax.data.plan import round_up
 from xflax.errors import UserError
 from xflax.families.code_system import CodeSystem
 from xflax.families.slots import Slotted, fill_slots, find_slots, hide_slots

@@ -90,10 +90,10 @@ class Encoder(nnx.Module):
 
     def __call__(self, ids: jax.Array, is_word: jax.Array, dtype: str) -> tuple[jax.Array, jax.Array]:
         """Each word's two states, and the two last cells."""
-        embedded, states, cells = self.words[...][ids.T], [], []
+        embedded, states, cells = self.words[...][ids], [], []
         for lstm, order in ((self.forward, 1), (self.backward, -1)):
             zeros = jnp.zeros((len(ids), lstm.recurrent.shape[0]))
-            inputs = lstm.gates(embedded[::order], dtype), is_word.T[::order, :, None]
+            inputs = lstm.gates(embedded[:, ::order], dtype).swapaxes(0, 1), is_word.T[::order, :, None]
             hidden, cell = scan(_read_word, {"recurrent": lstm.recurrent[...].astype(dtype)}, (zeros, zeros), inputs)
             states.append(hidden[::order])
             cells.append(cell[-1])
@@ -191,7 +191,7 @@ class Network(nnx.Module):
         (rows, steps), width = actions.shape, source.start.hidden.shape[-1]
         previous = jnp.pad(actions[:, :-1], ((0, 0), (1, 0)), constant_values=-1)
         inputs = (
-            self.gates(previous.T, fields.T, batch["target_parent_rules"].T),
+            self.gates(previous, fields, batch["target_parent_rules"]).swapaxes(0, 1),
             batch["target_parents"].T,
             jnp.broadcast_to(source.bias, (steps, *source.bias.shape)),
             dropout(jnp.ones((rows, steps, width)), self.dropout_rate, key).swapaxes(0, 1),

@@ -22,7 +22,37 @@ Cell = Callable[[Multiply, Any, Any], tuple[Any, Any]]
 
 def product(x: jax.Array, kernel: jax.Array) -> jax.Array:
     """In the kernel's precision, summed in float32. A kernel with three axes holds a matrix for each row."""
-    return _einsum("r...i,rio->r...o" if kernel.ndim == 3 else "...i,io->...o", x, kernel, kernel.dtype)
+    return _product(x, kernel, _transposed(kernel))
+
+
+def _transposed(matrices: jax.Array) -> jax.Array:
+    """XLA would fold the transpose into the product that reads it, which on a CPU is then twice as slow."""
+    return jax.lax.optimization_barrier(jax.lax.stop_gradient(matrices).mT)
+
+
+def _multiply(x: jax.Array, kernel: jax.Array) -> jax.Array:
+    formula = "r...i,rio->r...o" if kernel.ndim == 3 else "...i,io->...o"
+    x = x.astype(kernel.dtype)
+    return jnp.einsum(formula, x, kernel, precision=precision_of(x), preferred_element_type=jnp.float32)
+
+
+def _kernel_gradient(x: jax.Array, of_product: jax.Array, kernel: jax.Array) -> jax.Array:
+    """`x` and `of_product` are (rows, ...)."""
+    x, of_product = (part.reshape(*kernel.shape[:-2], -1, part.shape[-1]) for part in (x, of_product))
+    return _multiply(_transposed(x), of_product.astype(kernel.dtype)).astype(kernel.dtype)
+
+
+@jax.custom_vjp
+def _product(x: jax.Array, kernel: jax.Array, transposed: jax.Array) -> jax.Array:
+    return _multiply(x, kernel)
+
+
+def _product_backward(saved: Any, of_product: jax.Array) -> tuple[jax.Array, jax.Array, None]:
+    x, kernel, transposed = saved
+    return _multiply(of_product, transposed), _kernel_gradient(x, of_product, kernel), None
+
+
+_product.defvjp(lambda *given: (_multiply(*given[:2]), given), _product_backward)
 
 
 @functools.partial(jax.custom_vjp, nondiff_argnums=(0,))
@@ -38,12 +68,14 @@ def _taps(kernels: Kernels, inputs: Any) -> Kernels:
 
 
 def _tapped_scan(cell: Cell, kernels: Kernels, state: Any, inputs: Any, taps: Kernels) -> tuple[Any, Kernels]:
+    transposed = jax.tree.map(_transposed, kernels)
+
     def step(state: Any, given: tuple[Any, Kernels]) -> tuple[Any, tuple[Any, Kernels]]:
         operands = {}
 
         def multiply(name: str, x: jax.Array) -> jax.Array:
             operands[name] = x
-            return product(x, kernels[name]) + given[1][name]
+            return _product(x, kernels[name], transposed[name]) + given[1][name]
 
         state, output = cell(multiply, state, given[0])
         return state, (output, operands)
@@ -60,16 +92,11 @@ def _forward(cell: Cell, kernels: Kernels, state: Any, inputs: Any) -> tuple[Any
 def _backward(cell: Cell, saved: Any, of_outputs: Any) -> tuple[Kernels, Any, Any]:
     kernels, pull_back, operands = saved
     of_state, of_inputs, of_products = pull_back(of_outputs)
-    of_kernels = {}
-    for name, kernel in kernels.items():
-        formula = "tri,tro->rio" if kernel.ndim == 3 else "tri,tro->io"
-        of_kernels[name] = _einsum(formula, operands[name], of_products[name], kernel.dtype).astype(kernel.dtype)
+    of_kernels = {
+        name: _kernel_gradient(operands[name].swapaxes(0, 1), of_products[name].swapaxes(0, 1), kernel)
+        for name, kernel in kernels.items()
+    }
     return of_kernels, of_state, of_inputs
-
-
-def _einsum(formula: str, left: jax.Array, right: jax.Array, dtype: Any) -> jax.Array:
-    left, right = left.astype(dtype), right.astype(dtype)
-    return jnp.einsum(formula, left, right, precision=precision_of(left), preferred_element_type=jnp.float32)
 
 
 scan.defvjp(_forward, _backward)

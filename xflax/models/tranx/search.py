@@ -62,22 +62,23 @@ class Search:
         # By field.
         self._needs = np.array([fewest[field] for field in grammar.fields])
         self._repeats = np.array([field.repeats for field in grammar.fields])
-        self._types = np.array([grammar.types.index(field.type) for field in grammar.fields])
-        self._closing = np.array([vocabulary.closing(field) if field.may_close else -1 for field in grammar.fields])
         self._kind_bits = np.array([_kind_bit(field.type) for field in grammar.fields])
 
         # By action.
         count = len(vocabulary.actions)
-        self._fits = np.zeros((len(grammar.types), count), bool)
         self._adds, self._arity = np.zeros(count, np.int32), np.zeros(count, np.int32)
         self._children = np.zeros((count, max(len(rule.fields) for rule in grammar.productions)), np.int32)
         for number, rule in enumerate(grammar.productions, 1):
             self._adds[number], self._arity[number] = sum(fewest[field] for field in rule.fields), len(rule.fields)
             self._children[number, : len(rule.fields)] = [vocabulary.field_ids[field] for field in rule.fields[::-1]]
+
+        # By field and action.
         token_kinds = np.array([_kinds_of(token) for token in vocabulary.tokens], np.int32)
-        for number, name in enumerate(grammar.types):
-            self._fits[number, vocabulary.unknown + 1 :] = token_kinds & _kind_bit(name)
-            for rule in grammar.choices.get(name, ()):
+        self._fits = np.zeros((len(grammar.fields), count), bool)
+        self._fits[:, vocabulary.unknown + 1 :] = self._kind_bits[:, None] & token_kinds
+        for number, field in enumerate(grammar.fields):
+            self._fits[number, vocabulary.closing(field)] = field.may_close
+            for rule in grammar.choices.get(field.type, ()):
                 self._fits[number, vocabulary.action_id(rule)] = rule.node is not None
 
     def columns(self, words: Sequence[str]) -> dict[str, list[int]]:
@@ -170,20 +171,20 @@ class Search:
 
     def _grammatical(self, choices: Choices, batch: Batch, fields: jax.Array) -> jax.Array:
         """Log-probabilities of the actions, then of the intent's unknown words; -inf where the field forbids one."""
-        actions, places = jnp.arange(choices.written.shape[-1]), batch["places"]
-        is_unknown = batch["actions"] == self._vocabulary.unknown
-        is_first = places == jnp.arange(1, places.shape[1] + 1)
-        # Each word's copies go to its token, or if it has none to where the word first stands.
-        owners = jnp.where(is_unknown, len(actions) + places - 1, batch["actions"])
-        goes_to = owners[..., None] == jnp.arange(len(actions) + places.shape[1])
-        copied = product(jnp.exp(choices.copied), goes_to.astype(jnp.float32))
-        written = jnp.pad(choices.written, ((0, 0), (0, 0), (0, places.shape[1])), constant_values=-jnp.inf)
-        # The floor keeps a legal action possible when its probability underflows.
-        total = jnp.log(jnp.maximum(jnp.exp(written) + copied, jnp.finfo(jnp.float32).tiny))
+        places, actions, copied = batch["places"], batch["actions"], jnp.exp(choices.copied)
 
-        fits = jnp.asarray(self._fits)[_at(self._types, fields)] | (actions == _at(self._closing, fields)[..., None])
-        word_fits = (batch["kinds"] * (is_unknown & is_first))[:, None] & _at(self._kind_bits, fields)[..., None]
-        return jnp.where(jnp.concatenate([fits, word_fits > 0], -1), total, -jnp.inf)
+        def gathered(owners: jax.Array, count: int) -> jax.Array:
+            return product(copied, jax.nn.one_hot(owners, count))
+
+        def where(is_allowed: jax.Array, probabilities: jax.Array) -> jax.Array:
+            # The floor keeps an action possible when its probability underflows.
+            return jnp.where(is_allowed, jnp.log(jnp.maximum(probabilities, jnp.finfo(jnp.float32).tiny)), -jnp.inf)
+
+        # A word's copies count for its token, or if it has none for the place where it first stands.
+        is_own_choice = (actions == self._vocabulary.unknown) & (places == jnp.arange(1, places.shape[1] + 1))
+        word_fits = (batch["kinds"] * is_own_choice)[:, None] & _at(self._kind_bits, fields)[..., None]
+        known = where(_at(self._fits, fields), jnp.exp(choices.written) + gathered(actions, self._fits.shape[1]))
+        return jnp.concatenate([known, where(word_fits > 0, gathered(places - 1, places.shape[1]))], -1)
 
     def _effect(self, fields: jax.Array, actions: jax.Array) -> tuple[jax.Array, jax.Array]:
         """Whether an action finishes its field, and how it changes the number of actions owed."""
