@@ -56,7 +56,7 @@ def test_downloads_give_the_same_examples_and_are_not_repeated(data, published, 
     assert len(files_in(tmp_path / "got/labels")) == 4
 
 
-def test_a_dead_link_loses_nothing_else(published, tmp_path, capsys):
+def test_a_dead_link_does_not_keep_another_hosts_files_away(published, tmp_path, capsys):
     (published / "mconala/dataset/test/es_test.json").unlink()
     assert xflax("data", "get", "mconala", "--data", tmp_path / "got", "--mirror", published) == 2
     assert "Get es_test.json another way" in capsys.readouterr().err
