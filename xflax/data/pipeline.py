@@ -3,15 +3,23 @@
 import importlib.util
 import os
 from collections.abc import Iterator
-from typing import Any
+from typing import Any, Protocol
 
 import numpy as np
 
 from xflax import files
 from xflax.data.packing import NumpyBatch
-from xflax.data.plan import BatchPlan
 
 _PREFETCHED_STEPS = 8
+
+
+class Plan(Protocol):
+    steps: int
+
+    @property
+    def padding_share(self) -> float: ...
+
+    def batch(self, step: int, share: tuple[float, float] = ...) -> NumpyBatch: ...
 
 
 def import_tensorflow() -> Any:
@@ -28,7 +36,7 @@ def import_tensorflow() -> Any:
     return tf
 
 
-def batches(plan: BatchPlan, first_step: int = 0, share: tuple[float, float] = (0, 1)) -> Iterator[NumpyBatch]:
+def batches(plan: Plan, first_step: int = 0, share: tuple[float, float] = (0, 1)) -> Iterator[NumpyBatch]:
     """This host's share of each batch, from `first_step` to the end of the plan."""
     steps = range(first_step, plan.steps)
     if not steps or importlib.util.find_spec("tensorflow") is None:
@@ -37,10 +45,10 @@ def batches(plan: BatchPlan, first_step: int = 0, share: tuple[float, float] = (
     tf = import_tensorflow()
     names = list(plan.batch(first_step, share))
 
-    def stacked(step: np.int64) -> np.ndarray:
-        return np.stack(list(plan.batch(int(step), share).values()))
+    def assembled(step: np.int64) -> list[np.ndarray]:
+        return list(plan.batch(int(step), share).values())
 
     dataset = tf.data.Dataset.range(steps.start, steps.stop)
-    dataset = dataset.map(lambda step: tf.numpy_function(stacked, [step], tf.int32, stateful=False))
+    dataset = dataset.map(lambda step: tf.numpy_function(assembled, [step], [tf.int32] * len(names), stateful=False))
     for columns in dataset.prefetch(_PREFETCHED_STEPS).as_numpy_iterator():
         yield dict(zip(names, columns, strict=True))

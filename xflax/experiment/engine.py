@@ -11,6 +11,7 @@ from xflax.benchmarks.task import Task
 from xflax.config import Experiment
 from xflax.errors import UserError
 from xflax.experiment.adapting import LANGUAGE, Adapting
+from xflax.experiment.code_engine import CodeEngine
 from xflax.families.base import Encoded
 from xflax.families.masked import CHOSEN_SHARE
 from xflax.families.registry import FAMILIES
@@ -40,13 +41,12 @@ class Engine:
         self.tokenizer = load_tokenizer(self.pretrained, lowercase=experiment.model.lowercase)
         self.family = FAMILIES[task.family](self.tokenizer, task.labels, experiment)
         model = experiment.model
-        self.precision: str = model.precision
-        if model.precision == "auto":
-            self.precision = "float32" if layout.platform == "cpu" else "bfloat16"
+        self.precision = layout.precision(model)
         self._options: dict[str, Any] = {
             "dtype": self.precision,
             "remat": model.remat,
             "dropout": model.dropout,
+            "attention_dropout": model.attention_dropout,
             "pin": layout.pin_rows,
             "attend": choose_attention(model, self.pretrained.config, self.precision, layout),
         }
@@ -104,6 +104,17 @@ class Engine:
     def predict(self, weights: params.Params, examples: Any, encoded: Encoded, description: str) -> Any:
         outputs: dict[str, np.ndarray] = self.predictor(weights, encoded.sequences, description)
         return self.family.decode(examples, encoded, outputs)
+
+    def answer(self, weights: params.Params, examples: Any, description: str) -> tuple[Any, Counter[str]]:
+        """The predictions, and counts of what was cut or changed."""
+        encoded = self.encode(examples)
+        return self.predict(weights, examples, encoded, description), encoded.changes
+
+
+def open_engine(task: Task, experiment: Experiment, layout: Layout, language: str = "en") -> Engine | CodeEngine:
+    if task.family == "generate":
+        return CodeEngine(task, experiment, layout)
+    return Engine(task, experiment, layout, language)
 
 
 def announce(where: str, changes: Counter[str]) -> dict[str, int]:

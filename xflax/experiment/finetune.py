@@ -1,25 +1,21 @@
 """Fine-tunes a task's model and saves the chosen weights."""
 
-import contextlib
-import time
 from collections import Counter
 from statistics import fmean
 from typing import Any
 
 from xflax import files
-from xflax.data import pipeline
 from xflax.data.packing import Sequences
 from xflax.data.plan import BatchPlan
 from xflax.experiment.engine import Engine, announce
 from xflax.experiment.run_folder import RunFolder
 from xflax.experiment.splits import Splits
+from xflax.experiment.stage import Stage
 from xflax.models.params import Params
 from xflax.models.pretrained import WORDS
 from xflax.models.tokenizer import LOWERCASE
 from xflax.progress import log
-from xflax.training.loop import fit
-from xflax.training.monitor import Monitor
-from xflax.training.optimizer import decay_factor
+from xflax.training.optimizer import decay_factor, has_closed_form_decay
 from xflax.training.step import TrainStep
 from xflax.training.vocabulary import SeenWords
 
@@ -33,7 +29,8 @@ class Finetuning:
         encoded = [engine.encode(examples, training=True) for examples in splits.train.values()]
         self.changes = announce(f"{engine.task.name} train", sum((part.changes for part in encoded), Counter()))
         sequences = Sequences.concatenate([part.sequences for part in encoded])
-        self.seen = None if engine.adapting.trained_slot else SeenWords(sequences, engine.layout)
+        is_compact = not engine.adapting.trained_slot and has_closed_form_decay(train)
+        self.seen = SeenWords(sequences, engine.layout) if is_compact else None
         self.plan = BatchPlan(
             self.seen.sequences if self.seen else sequences,
             batch_size=train.batch_size,
@@ -51,13 +48,11 @@ class Finetuning:
 
     def run(self, folder: RunFolder) -> tuple[Params, dict[str, Any]]:
         """The chosen weights, and what to record about them."""
-        engine, plan, started = self.engine, self.plan, time.perf_counter()
+        engine, plan = self.engine, self.plan
         name, train, layout = engine.task.name, engine.experiment.train, engine.layout
         examples = {language: len(part) for language, part in self.splits.train.items()}
-        log.info(
-            f"{name}: {plan.steps} steps over {sum(examples.values())} examples, in {engine.precision} on "
-            f"{layout.mesh.size} {layout.platform} device(s); {plan.padding_share:.0%} of the rows is padding."
-        )
+        stage = Stage(name, plan, train, layout, engine.flop_count(), engine.experiment.run.profile)
+        log.info(stage.describe(sum(examples.values()), engine.precision))
         weights, frozen = engine.adapting.partition(engine.load_weights())
         if self.seen:
             pretrained_table = weights[WORDS]
@@ -82,61 +77,23 @@ class Finetuning:
                 scores.append(scorer.score(predictions, scorer.gold(part), language)[scorer.headline[0]])
             return -fmean(scores) if scorer.lower_is_better else fmean(scores)
 
-        monitor = Monitor(
-            name,
-            plan.steps,
-            folder.tensorboard(name),
-            engine.flop_count(),
-            layout,
-            profile=engine.experiment.run.profile,
-        )
-        with self._checkpoints(folder) as checkpoints:
-            chosen = fit(
-                self.train_step(weights),
-                weights,
-                frozen,
-                lambda step: pipeline.batches(plan, step, layout.host_share()),
-                train=train,
-                steps=plan.steps,
-                layout=layout,
-                monitor=monitor,
-                evaluate=evaluate if dev else None,
-                checkpoints=checkpoints,
-            )
-        record = {
-            "examples": examples,
-            "changes": self.changes,
-            "steps": plan.steps,
-            "chosen_step": chosen.step,
-            "dev_score": chosen.score,
-            "padding_share": plan.padding_share,
-            "seconds": time.perf_counter() - started,
-            **monitor.speed(),
-        }
-        return whole(chosen.weights, chosen.step), record
+        chosen, record = stage.run(folder, self.train_step(weights), weights, frozen, evaluate if dev else None)
+        return whole(chosen.weights, chosen.step), {"examples": examples, "changes": self.changes, **record}
 
-    def _checkpoints(self, folder: RunFolder) -> contextlib.AbstractContextManager[Any]:
-        name, train = self.engine.task.name, self.engine.experiment.train
-        if not train.checkpoint_every and not folder.exists(folder.steps(name)):
-            return contextlib.nullcontext()
-        from xflax.training.checkpoints import Checkpoints  # Orbax takes a second or two to import.
+    def save(self, weights: Params, folder: RunFolder) -> None:
+        engine = self.engine
+        trained, _ = engine.adapting.partition(weights)
+        on_host = {name: engine.layout.fetch(weight) for name, weight in trained.items()}
+        path = folder.model(engine.task.name)
 
-        return Checkpoints(folder.steps(name), train.keep_checkpoints, folder.lock.check)
+        extra = {LOWERCASE: True} if engine.tokenizer.lowercase else {}
 
+        def write() -> None:
+            with files.writing(path), files.atomic_folder(path) as partial:
+                if engine.adapting.trained_slot:
+                    engine.adapting.save(partial, on_host, engine.head)
+                else:
+                    engine.pretrained.save(partial, on_host, engine.family.head, engine.family.labels, **extra)
+                    engine.tokenizer.save(partial)
 
-def save_model(engine: Engine, weights: Params, folder: RunFolder) -> None:
-    trained, _ = engine.adapting.partition(weights)
-    on_host = {name: engine.layout.fetch(weight) for name, weight in trained.items()}
-    path = folder.model(engine.task.name)
-
-    extra = {LOWERCASE: True} if engine.tokenizer.lowercase else {}
-
-    def write() -> None:
-        with files.writing(path), files.atomic_folder(path) as partial:
-            if engine.adapting.trained_slot:
-                engine.adapting.save(partial, on_host, engine.head)
-            else:
-                engine.pretrained.save(partial, on_host, engine.family.head, engine.family.labels, **extra)
-                engine.tokenizer.save(partial)
-
-    folder.write(write)
+        folder.write(write)

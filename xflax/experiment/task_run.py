@@ -10,18 +10,22 @@ from xflax import files
 from xflax.benchmarks.registry import find_task
 from xflax.benchmarks.scoring import PARTIAL_NOTE, language_file
 from xflax.benchmarks.xtreme.layout import without_labels
-from xflax.config import Adapter, Experiment
+from xflax.config import NO_MODEL, Adapter, Experiment
 from xflax.errors import UserError
 from xflax.experiment import environment
 from xflax.experiment.adapting import Adapting
+from xflax.experiment.code_engine import CodeEngine
+from xflax.experiment.code_splits import CodeSplits, read_code_splits
+from xflax.experiment.code_training import CodeTraining
 from xflax.experiment.dropping import drop_study, without_adapters
 from xflax.experiment.engine import Engine, announce
-from xflax.experiment.finetune import Finetuning, save_model
+from xflax.experiment.finetune import Finetuning
 from xflax.experiment.retrieval import Retrieval
 from xflax.experiment.run_folder import RunFolder
 from xflax.experiment.splits import is_labelled, read_splits
 from xflax.formats.text import join_lines
 from xflax.models.adapters import switched_off
+from xflax.models.hub import ModelFiles
 from xflax.models.params import Params
 from xflax.models.pretrained import Pretrained
 from xflax.progress import log
@@ -35,14 +39,17 @@ _COLLAPSE_MINIMUM = 10
 class TaskRun:
     def __init__(self, experiment: Experiment, folder: RunFolder, layout: Layout) -> None:
         self.experiment, self.folder, self.layout = experiment, folder, layout
-        self.splits = read_splits(find_task(experiment.task), experiment)
-        self.task = replace(find_task(experiment.task), labels=self.splits.labels)
+        task = find_task(experiment.task)
+        self.splits = (read_code_splits if task.family == "generate" else read_splits)(task, experiment)
+        self.task = replace(task, labels=self.splits.labels)
         hosts.check_same(f"{self.task.name} data", self.splits.hashes)
         self.record = folder.read_record(self.task.name) if folder.has_work(self.task.name) else {}
         folder.check_unchanged(self.task.name, "data", self.record.get("data", {}), self.splits.hashes)
         # An added file changes no hash, yet it may add training examples or reorder test ones.
         examples = {f"the {code} test set": _digest(without_labels(part)) for code, part in self.splits.test.items()}
         examples["the training set"] = _digest(*self.splits.train.values())
+        if isinstance(self.splits, CodeSplits):
+            examples["the training set"] = _digest(self.splits.train, self.splits.pretrain, self.splits.monolingual)
         if self.splits.train:
             examples["the dev set"] = _digest(*self.splits.dev.values())
         folder.check_unchanged(self.task.name, "examples", self.record.get("examples", {}), examples)
@@ -61,8 +68,17 @@ class TaskRun:
             log.info(f"{task.name}: already finished.")
             folder.write_record(task.name, self.record)
             return
+        if isinstance(self.splits, CodeSplits):
+            corpus = [*self.splits.pretrain, *(pair for part in self.splits.train.values() for pair in part)]
+            writer = CodeEngine(task, self.experiment, self.layout, corpus)
+            self._record_machine(writer.precision)
+            weights = self._weights(writer)
+            for language in pending:
+                self._predict(writer, weights, language)
+            return
         engine = Engine(task, self.experiment, self.layout, self._languages_read()[0])
         self._check(engine, pending)
+        self._record_machine(engine.precision)
         weights, dropped = self._weights(engine), cast(tuple[int, ...], self.experiment.cloze.drop_layers)
         for language in pending:
             reader, swapped = engine.in_language(self._read_as(language), weights)
@@ -83,7 +99,7 @@ class TaskRun:
             files.write_text(note, join_lines(self.splits.partial_reasons))
         else:
             note.unlink(missing_ok=True)
-        for language in task.languages:
+        for language in task.languages or self.splits.test:
             examples, path = self.splits.test.get(language), language_file(labels, task, language, gold=True)
             if examples is not None and is_labelled(examples):
                 files.write_text(path, task.scorer.format_gold(examples))
@@ -104,20 +120,24 @@ class TaskRun:
                 f"cannot predict {self.task.name} untrained. Set Train.epochs above 0, or give another --model. "
                 "A head beside an adapter loads with Adapter.load_head = True."
             )
-        self.record["model"]["precision"] = engine.precision
+
+    def _record_machine(self, precision: str) -> None:
+        self.record["model"]["precision"] = precision
         self.record |= environment.describe(self.layout)
         self.folder.write_record(self.task.name, self.record)
 
     def _check_weights(self) -> None:
-        pretrained = Pretrained(self.experiment.model.name)
-        hashes = Adapting(self.task, self.experiment, pretrained).hashes(self._languages_read())
-        hashes["weights_sha256"] = pretrained.files.weights_hash()
+        name, hashes = self.experiment.model.name, {}
+        if self.task.family != "generate":
+            hashes = Adapting(self.task, self.experiment, Pretrained(name)).hashes(self._languages_read())
+        if name != NO_MODEL:
+            hashes["weights_sha256"] = ModelFiles(name).weights_hash()
         hosts.check_same("model weights", hashes)
         earlier = {key: value for key, value in self.record.get("model", {}).items() if key in hashes}
         self.folder.check_unchanged(self.task.name, "model weights", earlier, hashes)
-        self.record["model"] = self.record.get("model", {}) | {"name": self.experiment.model.name, **hashes}
+        self.record["model"] = self.record.get("model", {}) | {"name": name, **hashes}
 
-    def _weights(self, engine: Engine) -> Params:
+    def _weights(self, engine: Engine | CodeEngine) -> Params:
         name, folder = self.task.name, self.folder
         if not self.splits.train:
             return engine.load_weights()
@@ -129,26 +149,32 @@ class TaskRun:
                 log.info(f"{name}: using the model already trained for {owner}.")
                 self.record["training"] = training
                 return engine.load_weights(folder.model(owner))
-        finetuning = Finetuning(engine, self.splits)
+        finetuning = (
+            Finetuning(engine, self.splits)
+            if isinstance(engine, Engine)
+            else CodeTraining(engine, cast(CodeSplits, self.splits))
+        )
         with preemption.deferred():
             weights, training = finetuning.run(folder)
             self.record["training"] = {"task": name, "fingerprint": fingerprint, **training}
             folder.write_record(name, self.record)
-            save_model(engine, weights, folder)
+            finetuning.save(weights, folder)
         return weights
 
     def _training_fingerprint(self) -> str:
         """Equal for tasks whose training would give the same weights."""
-        sections = ("Model.", "Train.", "Span.", "Adapter.")
+        sections = ("Model.", "Train.", "Span.", "Adapter.", "Generate.", "Pretrain.", "Tae.", "Tranx.")
         settings = [item for item in self.experiment.settings(free=False).items() if item[0].startswith(sections)]
         examples = [self.record["examples"][f"the {split} set"] for split in ("training", "dev")]
         return _digest([self.task.family, self.task.labels, settings, examples])
 
-    def _predict(self, engine: Engine, weights: Params, language: str) -> None:
+    def _predict(self, engine: Engine | CodeEngine, weights: Params, language: str) -> None:
         task, examples, started = self.task, self.splits.test[language], time.perf_counter()
         where = f"{task.name} {language}"
         details: dict[str, Any] = {}
-        if task.family == "retrieve":
+        if isinstance(engine, CodeEngine):
+            (predictions, changes), count = engine.answer(weights, examples, where), len(examples)
+        elif task.family == "retrieve":
             retrieval = Retrieval(engine, weights)
             predictions, details = retrieval.predict(examples, self.splits.dev.get(language))
             changes, count = retrieval.changes, len(examples.english)
@@ -178,7 +204,13 @@ class TaskRun:
         # The record goes first, so that a prediction file never stands without its counts.
         self.folder.write_record(task.name, self.record)
         path = language_file(self.folder.predictions, task, language)
-        self.folder.write(lambda: files.write_text(path, task.scorer.format(predictions)))
+
+        def write() -> None:
+            for suffix, text in task.scorer.companions(predictions):
+                files.write_text(path.with_suffix(f".{suffix}"), text)
+            files.write_text(path, task.scorer.format(predictions))
+
+        self.folder.write(write)
         log.info(f"{where}: predicted {count} examples in {details['seconds']:.0f} s.")
 
 

@@ -47,6 +47,14 @@ class CodeSystem(ABC):
     def encode(self, examples: Sequence[TextExample], changes: Counter[str]) -> Pairs:
         """Training pairs."""
 
+    def encode_unpaired(self, examples: Sequence[TextExample], changes: Counter[str]) -> Pairs | None:
+        """What the system makes of code with no intent, if it trains on that."""
+        return None
+
+    def split_batch(self, size: int) -> tuple[int, int]:
+        """How many pairs a step holds, and how many of `encode_unpaired`'s."""
+        return size, 0
+
     @abstractmethod
     def loss(self, model: Any, batch: Batch, key: jax.Array | None) -> tuple[jax.Array, jax.Array]:
         """(sum, weight) of a batch that `Pairs.assemble` made. Rows may be all padding."""

@@ -70,6 +70,7 @@ class Pretrained:
         labels: Sequence[str] = (),
         *,
         dropout: float | None = None,
+        attention_dropout: float | None = None,
         **options: Any,
     ) -> TaskModel:
         """The model with shapes in place of weights. `options` replace EncoderConfig's fields."""
@@ -77,6 +78,8 @@ class Pretrained:
         head = self.architecture.head_config(self.settings, kind, tuple(labels)) if kind else None
         if dropout is not None:
             encoder, head = _with_dropout(encoder, dropout), head and _with_dropout(head, dropout)
+        if attention_dropout is not None:
+            encoder = replace(encoder, attention_dropout=attention_dropout)
         return nnx.eval_shape(lambda: TaskModel(encoder, head, rngs=nnx.Rngs(0)))
 
     def load(

@@ -32,6 +32,11 @@ class Layout:
         self.rows = NamedSharding(self.mesh, PartitionSpec(_BATCH_AXES))
         self._highest = jax.jit(jnp.max, out_shardings=self.replicated)
 
+    def precision(self, model: config.Model) -> str:
+        if model.precision == "auto":
+            return "float32" if self.platform == "cpu" else "bfloat16"
+        return model.precision
+
     def of_weight(self, shape: Sequence[int]) -> NamedSharding:
         return self._split(shape, "tensor", "fsdp")
 

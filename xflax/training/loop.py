@@ -3,7 +3,7 @@
 import contextlib
 import time
 from collections.abc import Callable, Iterable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import TYPE_CHECKING, Any
 
 import jax
@@ -31,6 +31,11 @@ class Selection:
     weights: Params
     step: int = 0
     score: float | None = None
+    # Evaluations in a row with no gain, and how often Train.patience has run out.
+    waited: int = 0
+    trials: int = 0
+    last_step: int = 0
+    evaluated_step: int = 0
 
 
 def fit(
@@ -62,20 +67,31 @@ def fit(
     last_save, compiled = time.monotonic(), set()
 
     def evaluate_if_due() -> None:
-        nonlocal best
-        if evaluate and step != best.step and (step % train.eval_every == 0 or step == steps):
-            monitor.catch_up()
-            score = evaluate(state.weights, step)
-            monitor.scalar("dev/score", score, step)
-            if best.score is None or score > best.score:
-                best = Selection(copy(state.weights), step, score)
-            log.info(f"step {step}: dev {score:.2f} (best {best.score:.2f}, at step {best.step})")
+        nonlocal state
+        if not evaluate or step == best.evaluated_step or (step % train.eval_every and step != steps):
+            return
+        monitor.catch_up()
+        score = evaluate(state.evaluated, step)
+        monitor.scalar("dev/score", score, step)
+        best.evaluated_step = step
+        if best.score is None or score > best.score:
+            best.weights, best.step, best.score, best.waited = copy(state.evaluated), step, score, 0
+        elif train.patience and step > train.grace * train.eval_every:
+            best.waited += 1
+        log.info(f"step {step}: dev {score:.2f} (best {best.score:.2f}, at step {best.step})")
+        if train.patience and best.waited == train.patience:
+            best.waited, best.trials = 0, best.trials + 1
+            state = trainer.retreat(state, best.weights)
+            outcome = "training ends" if best.trials == train.trials else "going on from there at half the rate"
+            log.info(f"No gain since step {best.step}: {outcome}.")
 
     monitor.start(step)
     with preemption.deferred(), contextlib.closing(monitor):
         try:
             evaluate_if_due()  # SIGTERM may have cut this step's evaluation short.
             for batch in batches_from(step):
+                if best.trials == train.trials:
+                    break
                 if (shapes := tuple(part.shape for part in batch.values())) not in compiled:
                     compiled.add(shapes)
                     monitor.catch_up()  # Compiling is not training time.
@@ -102,14 +118,15 @@ def fit(
             hosts.gather(None)  # A host that left now would take the others with it, before they commit.
             raise Preempted(f"Step {step} is saved; the same command resumes from it.") from None
     if not evaluate:
-        return Selection(state.weights, step)
-    return Selection(jax.device_put(best.weights, trainer.shardings.weights), best.step, best.score)
+        return Selection(state.evaluated, step, last_step=step)
+    return replace(best, weights=jax.device_put(best.weights, trainer.shardings.weights), last_step=step)
 
 
 def _as_tree(state: TrainState, best: Selection, layout: Layout) -> dict[str, Any]:
     # The score goes as its float64 bits: rounded, it could settle a tie differently after resuming.
     score_bits = np.array([np.nan if best.score is None else best.score]).view(np.int32)
-    selection = layout.place(np.array([best.step, *score_bits], np.int32), layout.replicated)
+    counts = best.step, best.evaluated_step, best.waited, best.trials
+    selection = layout.place(np.array([*counts, *score_bits], np.int32), layout.replicated)
     return {"state": state._asdict(), "best_weights": best.weights, "best": selection}
 
 
@@ -124,8 +141,9 @@ def _resume(
         array.delete()  # Otherwise resuming would need twice the state's memory.
     tree = checkpoints.restore(abstract)
     selection = np.asarray(tree["best"])
-    score = float(selection[1:].view(np.float64)[0])
+    step, evaluated_step, waited, trials = selection[:-2].tolist()
+    score = float(selection[-2:].view(np.float64)[0])
     log.info(f"Resuming from step {int(tree['state']['step'])}.")
     return TrainState(**tree["state"]), Selection(
-        tree["best_weights"], int(selection[0]), None if np.isnan(score) else score
+        tree["best_weights"], step, None if np.isnan(score) else score, waited, trials, evaluated_step=evaluated_step
     )

@@ -73,7 +73,7 @@ class Monitor:
             self._writer.flush()
 
     def _read(self, step: int, report: StepReport) -> None:
-        loss, tokens, token_pairs = map(float, jax.device_get(report))
+        loss, tokens, token_pairs, target_tokens = map(float, jax.device_get(report))
         if not math.isfinite(loss):
             raise UserError(
                 f"{self._name}: the loss or its gradient became NaN at step {step}, so training stopped. "
@@ -82,8 +82,8 @@ class Monitor:
         now = time.perf_counter()
         figures = {"loss": loss}
         if self._last_time is not None:
-            work: Any = {"seconds": now - self._last_time, "tokens": tokens}
-            work["flops"] = self._flops.total(tokens, token_pairs)
+            work: Any = {"seconds": now - self._last_time, "tokens": tokens + target_tokens}
+            work["flops"] = self._flops.total(tokens, token_pairs, target_tokens)
             self._totals.update(work)
             figures |= self._speed(work)
         self._last_time = now

@@ -1,4 +1,4 @@
-"""AdamW with linear warm-up and decay, as PyTorch and Transformers define them."""
+"""AdamW and its rate schedules, as PyTorch and Transformers define them."""
 
 from typing import Any
 
@@ -8,28 +8,44 @@ import numpy as np
 import optax
 
 from xflax.config import Train
+from xflax.models.params import Params
+
+_ENCODER = "encoder/"
 
 
-def learning_rate(train: Train, total_steps: int, step: Any, numerics: Any = jnp) -> Any:
+def learning_rate(train: Train, total_steps: int, step: Any, numerics: Any = jnp, *, encoder: bool = False) -> Any:
     """The rate of the update that follows `step` finished ones."""
+    own = train.encoder_learning_rate if encoder else None
+    end = train.decay_steps or total_steps
     rising = step / max(train.warmup_steps, 1)
-    falling = (total_steps - step) / max(total_steps - train.warmup_steps, 1)
-    return train.learning_rate * numerics.where(step < train.warmup_steps, rising, falling)
+    falling = numerics.maximum(end - step, 0) / max(end - train.warmup_steps, 1)
+    share = numerics.where(step < train.warmup_steps, rising, falling if train.schedule == "linear" else 1.0)
+    return (train.learning_rate if own is None else own) * share
+
+
+def has_closed_form_decay(train: Train) -> bool:
+    """Whether `decay_factor` tells where a weight with no gradient ends up."""
+    return not (train.weight_decay and (train.polyak or train.patience))
 
 
 def decay_factor(train: Train, total_steps: int, step: int) -> float:
-    """What weight decay alone has multiplied a weight by after `step` updates."""
-    return float(np.prod(1 - train.weight_decay * learning_rate(train, total_steps, np.arange(step), np)))
+    """What weight decay alone has multiplied a weight of the encoder by after `step` updates."""
+    rates = learning_rate(train, total_steps, np.arange(step), np, encoder=True)
+    return float(np.prod(1 - train.weight_decay * rates))
 
 
-def adamw(train: Train, total_steps: int) -> optax.GradientTransformation:
+def adamw(train: Train) -> optax.GradientTransformation:
+    """Gives the direction of an update; `descend` applies the rate."""
     return optax.chain(
         optax.clip_by_global_norm(train.clip_norm) if train.clip_norm else optax.identity(),
-        optax.adamw(
-            lambda step: learning_rate(train, total_steps, step),
-            eps=train.adam_epsilon,
-            weight_decay=train.weight_decay,
-            # Biases and LayerNorm's weights, which are the vectors, do not decay.
-            mask=lambda weights: jax.tree.map(lambda weight: weight.ndim > 1, weights),
+        optax.scale_by_adam(b2=train.adam_beta2, eps=train.adam_epsilon),
+        # Biases and LayerNorm's weights, which are the vectors, do not decay.
+        optax.add_decayed_weights(
+            train.weight_decay, mask=lambda weights: jax.tree.map(lambda weight: weight.ndim > 1, weights)
         ),
     )
+
+
+def descend(weights: Params, directions: Any, train: Train, total_steps: int, step: jax.Array, scale: Any) -> Params:
+    rates = [scale * learning_rate(train, total_steps, step, encoder=encoder) for encoder in (False, True)]
+    return {name: weight - rates[name.startswith(_ENCODER)] * directions[name] for name, weight in weights.items()}

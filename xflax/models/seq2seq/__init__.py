@@ -1,0 +1,1 @@
+"""Transformers that read a source and write a target."""

@@ -1,0 +1,146 @@
+"""The layers of an encoder-decoder. The same ones serve packed training and cached decoding."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from typing import NamedTuple
+
+import jax
+import jax.numpy as jnp
+from flax import nnx
+
+from xflax.models.layers import ACTIVATIONS, Dense, LayerNorm, dropout, precision_of, split_key
+
+# Keys and values, each (rows, heads, length, head width).
+KeyValues = tuple[jax.Array, jax.Array]
+
+
+@dataclass(frozen=True, kw_only=True)
+class StackConfig:
+    width: int
+    layers: int
+    heads: int
+    mlp_width: int
+    reads_source: bool = False
+    pre_norm: bool = False
+    final_norm: bool = False
+    activation: str = "gelu"
+    norm_epsilon: float = 1e-5
+    dropout: float = 0.1
+    attention_dropout: float = 0.1
+    activation_dropout: float = 0.0
+    remat: bool = False
+    # As in EncoderConfig.
+    pin: Callable[[jax.Array], jax.Array] = jnp.asarray
+
+    @property
+    def weights_per_token(self) -> int:
+        """Without those that project the source."""
+        return self.layers * self.width * ((6 if self.reads_source else 4) * self.width + 2 * self.mlp_width)
+
+
+class Cache(NamedTuple):
+    """Earlier keys and values, a pair for each layer. This step's are written from `column` on."""
+
+    layers: Sequence[KeyValues]
+    column: jax.Array
+
+
+class Attention(nnx.Module):
+    """Activations are (rows * length, width)."""
+
+    def __init__(self, config: StackConfig, *, rngs: nnx.Rngs) -> None:
+        self.config = config
+        self.query = Dense(config.width, config.width, rngs=rngs)
+        self.key = Dense(config.width, config.width, rngs=rngs)
+        self.value = Dense(config.width, config.width, rngs=rngs)
+        self.output = Dense(config.width, config.width, rngs=rngs)
+        self.norm = LayerNorm(config.width, config.norm_epsilon)
+
+    def project(self, x: jax.Array, rows: int) -> KeyValues:
+        return self._by_head(self.key(x), rows), self._by_head(self.value(x), rows)
+
+    def __call__(self, x: jax.Array, seen: KeyValues, mask: jax.Array, key: jax.Array | None) -> jax.Array:
+        """`mask` is (rows, queries, keys)."""
+        query, (keys, values), precision = self._by_head(self.query(x), len(mask)), seen, precision_of(x)
+        scores = jnp.einsum("rhqd,rhkd->rhqk", query, keys, precision=precision, preferred_element_type=jnp.float32)
+        scores = jnp.where(mask[:, None], scores * query.shape[-1] ** -0.5, -1e30)
+        weights = dropout(jax.nn.softmax(scores).astype(x.dtype), self.config.attention_dropout, key)
+        mixed = jnp.einsum("rhqk,rhkd->rhqd", weights, values, precision=precision)
+        return self.output(self.config.pin(mixed.swapaxes(1, 2).reshape(x.shape)))
+
+    def _by_head(self, x: jax.Array, rows: int) -> jax.Array:
+        heads = self.config.heads
+        return self.config.pin(x).reshape(rows, -1, heads, x.shape[-1] // heads).swapaxes(1, 2)
+
+
+class Block(nnx.Module):
+    def __init__(self, config: StackConfig, *, rngs: nnx.Rngs) -> None:
+        self.config = config
+        self.attention = Attention(config, rngs=rngs)
+        if config.reads_source:
+            self.source_attention = Attention(config, rngs=rngs)
+        self.expand = Dense(config.width, config.mlp_width, rngs=rngs)
+        self.contract = Dense(config.mlp_width, config.width, rngs=rngs)
+        self.norm = LayerNorm(config.width, config.norm_epsilon)
+
+    def __call__(
+        self,
+        x: jax.Array,
+        mask: jax.Array,
+        source: tuple[KeyValues, jax.Array] | None,
+        cached: tuple[KeyValues, jax.Array] | None,
+        key: jax.Array | None,
+    ) -> tuple[jax.Array, KeyValues]:
+        """Also gives the keys and values that it attended to. `source` comes with its mask, `cached` its column."""
+        config, keys = self.config, split_key(key, 6)
+
+        def before(x: jax.Array, norm: LayerNorm) -> jax.Array:
+            return norm(x) if config.pre_norm else x
+
+        def after(x: jax.Array, update: jax.Array, norm: LayerNorm, key: jax.Array | None) -> jax.Array:
+            x += dropout(config.pin(update), config.dropout, key)
+            return config.pin(x if config.pre_norm else norm(x))
+
+        inputs = before(x, self.attention.norm)
+        seen = self.attention.project(inputs, len(mask))
+        if cached:
+            earlier, column = cached
+            seen = jax.tree.map(
+                lambda old, new: jax.lax.dynamic_update_slice_in_dim(old, new, column, 2), earlier, seen
+            )
+        x = after(x, self.attention(inputs, seen, mask, keys[0]), self.attention.norm, keys[1])
+        if source:
+            norm = self.source_attention.norm
+            x = after(x, self.source_attention(before(x, norm), *source, keys[2]), norm, keys[3])
+        hidden = ACTIVATIONS[config.activation](config.pin(self.expand(before(x, self.norm))))
+        return after(x, self.contract(dropout(hidden, config.activation_dropout, keys[4])), self.norm, keys[5]), seen
+
+
+class Stack(nnx.Module):
+    def __init__(self, config: StackConfig, *, rngs: nnx.Rngs) -> None:
+        self.config = config
+        self.layers = nnx.List([Block(config, rngs=rngs) for _ in range(config.layers)])
+        if config.final_norm:
+            self.final_norm = LayerNorm(config.width, config.norm_epsilon)
+
+    def project(self, source: jax.Array) -> list[KeyValues]:
+        """What each layer reads of the encoder's states, which are (rows, length, width)."""
+        flat = source.reshape(-1, source.shape[-1])
+        return [layer.source_attention.project(flat, len(source)) for layer in self.layers]
+
+    def __call__(
+        self,
+        x: jax.Array,
+        mask: jax.Array,
+        key: jax.Array | None,
+        source: tuple[Sequence[KeyValues], jax.Array] | None = None,
+        cache: Cache | None = None,
+    ) -> tuple[jax.Array, list[KeyValues]]:
+        """`x` is (rows, length, width). Also gives the cache's new layers."""
+        shape, x, layers = x.shape, x.reshape(-1, x.shape[-1]), []
+        apply = nnx.remat(Block.__call__) if self.config.remat and not cache else Block.__call__
+        for number, (layer, layer_key) in enumerate(zip(self.layers, split_key(key, len(self.layers)), strict=True)):
+            read, cached = source and (source[0][number], source[1]), cache and (cache.layers[number], cache.column)
+            x, seen = apply(layer, x, mask, read, cached, layer_key)
+            layers.append(seen)
+        return (self.final_norm(x) if self.config.final_norm else x).reshape(shape), layers
