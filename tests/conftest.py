@@ -1,3 +1,4 @@
+import functools
 import ipaddress
 import os
 import sys
@@ -8,6 +9,8 @@ os.environ["XFLAX_OFFLINE"] = "1"
 os.environ.setdefault("JAX_NUM_CPU_DEVICES", "8")
 # Tiny models spend their time compiling, not running.
 os.environ.setdefault("JAX_DISABLE_MOST_OPTIMIZATIONS", "1")
+# PyTorch's threads spin while they wait, which starves whatever else is running.
+os.environ.setdefault("OMP_NUM_THREADS", "1")
 os.environ.setdefault("TF_CPP_MIN_LOG_LEVEL", "3")
 
 import logging
@@ -79,6 +82,14 @@ def tiny_model(tmp_path_factory):
         return made[key]
 
     return folder
+
+
+@pytest.fixture(scope="session")
+def tiny_code_model(tmp_path_factory):
+    """tiny_code_model(architecture) is the folder of a random bart, mbart or bert that can spell Python."""
+    from tests.tiny_models import save_tiny_code_model
+
+    return functools.cache(lambda architecture: save_tiny_code_model(tmp_path_factory.mktemp("code"), architecture))
 
 
 @pytest.fixture(scope="session")

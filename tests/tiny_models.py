@@ -18,6 +18,7 @@ _CHARACTERS = list(string.ascii_letters + string.digits + ".,?!'\"-:" + "北京�
 _CHARACTERS = list(dict.fromkeys(_CHARACTERS))
 # Whole words in every vocabulary but RoBERTa's; any other word falls into single characters.
 WORDS = ("the", "cat", "dog", "sees", "eats", "fish", "red", "big", "yes", "no", "maybe", "Anna", "Paris", "in", "who")
+CODE_WORDS = ("append", "sort", "sorted", "split", "print", "key", "with", "for", "in", "var", "str")
 
 
 def save_tiny_model(folder, architecture, head=None, labels=()):
@@ -37,6 +38,36 @@ def save_tiny_model(folder, architecture, head=None, labels=()):
     model = AUTO_CLASSES[head].from_config(transformers.AutoConfig.for_model(architecture, **options))
     with torch.no_grad():
         # Zero biases and unit scales would hide tensors that were swapped.
+        for parameter in model.parameters():
+            parameter.add_(0.1 * torch.randn_like(parameter))
+    model.save_pretrained(folder)
+    return folder
+
+
+def save_tiny_code_model(folder, architecture):
+    """A bart, an mbart, or a bert that lower-cases, with every character of Python in its vocabulary."""
+    special, characters = ["<s>", "<pad>", "</s>", "<unk>"], list(string.printable.strip())
+    options = {"max_position_embeddings": 260}
+    if architecture == "bert":
+        pieces = ["[PAD]", "[UNK]", "[CLS]", "[SEP]", "[MASK]", *CODE_WORDS, *characters]
+        tokenizer = transformers.BertTokenizer(vocab=_numbered([*pieces, *(f"##{c}" for c in characters)]))
+        options |= {"hidden_size": 32, "num_hidden_layers": 1, "num_attention_heads": 4, "intermediate_size": 64}
+    else:
+        pieces = [*special, "▁", *CODE_WORDS, *characters, "en_XX", "<mask>"]
+        is_mbart = architecture == "mbart"
+        tokenizer = (
+            transformers.MBartTokenizer(vocab=[(piece, -1.0) for piece in pieces])
+            if is_mbart
+            else _tokenizer(folder, "roberta")
+        )
+        options |= {"d_model": 32, "encoder_layers": 1, "decoder_layers": 2, "scale_embedding": is_mbart}
+        options |= {f"{side}_attention_heads": 4 for side in ("encoder", "decoder")}
+        options |= {"encoder_ffn_dim": 48, "decoder_ffn_dim": 64}
+    tokenizer.save_pretrained(folder)
+    torch.manual_seed(0)
+    kind = transformers.AutoModelForMaskedLM if architecture == "bert" else transformers.AutoModelForSeq2SeqLM
+    model = kind.from_config(transformers.AutoConfig.for_model(architecture, vocab_size=len(tokenizer), **options))
+    with torch.no_grad():
         for parameter in model.parameters():
             parameter.add_(0.1 * torch.randn_like(parameter))
     model.save_pretrained(folder)
