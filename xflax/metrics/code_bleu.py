@@ -97,14 +97,8 @@ def _tree(code: str) -> ast.Module | None:
 
 
 def _as_tae(code: str) -> str | None:
-    """Lower-cased and reprinted. TAE's printer, astor, gives a generator that is a call's one argument no brackets."""
     try:
-        tree = parse_code(code.lower().strip())
-        for node in reversed(list(ast.walk(tree))):
-            match node:
-                case ast.Call(args=[ast.GeneratorExp() as generator], keywords=[]):
-                    node.args = [ast.Name(print_code(generator)[1:-1])]
-        return print_code(tree)
+        return print_code(parse_code(code.lower().strip()))
     except SyntaxError:
         return None
 
