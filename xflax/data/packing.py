@@ -43,6 +43,13 @@ class Sequences:
         """Each token's index within its sequence."""
         return np.arange(self.lengths.sum()) - np.repeat(self.starts, self.lengths)
 
+    def originals(self) -> np.ndarray:
+        """For each sequence, the number of the first that equals it in every column."""
+        tokens = np.stack(list(self.columns.values()), 1)
+        firsts: dict[bytes, int] = {}
+        parts = enumerate(zip(self.starts.tolist(), self.lengths.tolist(), strict=True))
+        return np.array([firsts.setdefault(tokens[at : at + size].tobytes(), n) for n, (at, size) in parts], np.int64)
+
     def split(self, values: np.ndarray) -> list[np.ndarray]:
         """A value per token, as an array per sequence."""
         return np.split(values, self.starts[1:])

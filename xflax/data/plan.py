@@ -7,7 +7,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from xflax.data.packing import NumpyBatch, Sequences, assemble, pack
+from xflax.data.packing import NumpyBatch, Sequences, assemble, max_segments, pack
 
 # Each row count is a compilation, so a run has only a few.
 _MAX_ROW_COUNTS = 4
@@ -55,7 +55,7 @@ class BatchPlan:
         return int(self.sequences.lengths[self.members(step)].sum())
 
     def rows(self, step: int) -> list[list[int]]:
-        return pack(self.sequences.lengths, self.members(step), self.row_length)
+        return pack(self.sequences.lengths, self.members(step), self.row_length, max_segments(self.row_length))
 
     def batch(self, step: int, share: tuple[float, float] = (0, 1)) -> NumpyBatch:
         """`share` is the stretch of the rows that this host feeds."""

@@ -53,8 +53,7 @@ class Family(ABC):
 
     def loss(self, model: TaskModel, batch: Batch, key: jax.Array | None) -> tuple[jax.Array, jax.Array]:
         """(sum, weight). By default, cross-entropy at each token whose `targets` is a label's number + 1."""
-        chosen = jax.nn.one_hot(batch["targets"] - 1, len(self.labels))
-        return -(jax.nn.log_softmax(model(batch, key)) * chosen).sum(), chosen.sum()
+        return cross_entropy(model(batch, key), batch["targets"])
 
     def _with_language(self, sequences: Sequences, language: str) -> Sequences:
         language_id = self.tokenizer.language_id(language)
@@ -66,8 +65,13 @@ class Family(ABC):
         return {label: number for number, label in enumerate(self.labels, 1)}
 
 
-def best_label(model: TaskModel, batch: Batch) -> dict[str, jax.Array]:
-    logits = model(batch)
+def cross_entropy(logits: jax.Array, targets: jax.Array) -> tuple[jax.Array, jax.Array]:
+    """(sum, count) over the `targets` that are a label's number + 1."""
+    chosen = jax.nn.one_hot(targets - 1, logits.shape[-1])
+    return -(jax.nn.log_softmax(logits) * chosen).sum(), chosen.sum()
+
+
+def best_label(logits: jax.Array) -> dict[str, jax.Array]:
     # The sum lets the caller see a NaN, which argmax would turn into a label.
     return {"label": jnp.argmax(logits, -1), "logit_sum": logits.sum(-1)}
 
@@ -76,3 +80,8 @@ def membership(batch: Batch) -> jax.Array:
     """(rows, length, segments): 1 where a token belongs to a segment."""
     segment_ids = batch["segment_ids"]
     return jax.nn.one_hot(segment_ids - 1, max_segments(segment_ids.shape[1]))
+
+
+def picks_at(batch: Batch, is_read: jax.Array) -> jax.Array:
+    """The model's `picks` where `is_read` marks one token of each segment."""
+    return (membership(batch) > 0) & is_read[..., None]

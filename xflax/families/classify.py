@@ -4,10 +4,11 @@ from collections import Counter
 from collections.abc import Sequence
 
 import jax
+import jax.numpy as jnp
 import numpy as np
 
 from xflax.data.packing import Sequences
-from xflax.families.base import Encoded, Family, best_label
+from xflax.families.base import Encoded, Family, best_label, cross_entropy, picks_at
 from xflax.formats.examples import TextExample
 from xflax.models.heads import TaskModel
 from xflax.models.layers import Batch
@@ -18,6 +19,7 @@ _EXAMPLES_PER_PART = 20_000
 
 class Classify(Family):
     head = "sequence"
+    pooled = True
 
     def encode(self, examples: Sequence[TextExample], language: str, *, training: bool) -> Encoded:
         changes: Counter[str] = Counter()
@@ -33,11 +35,17 @@ class Classify(Family):
             sequences = sequences.with_columns(targets=targets)
         return Encoded(sequences, changes=changes)
 
+    def loss(self, model: TaskModel, batch: Batch, key: jax.Array | None) -> tuple[jax.Array, jax.Array]:
+        picks = picks_at(batch, batch["positions"] == 0)
+        total, count = cross_entropy(model(batch, key, picks), (picks * batch["targets"][..., None]).sum(1))
+        # A row of more than max_segments would otherwise lose examples silently.
+        return jnp.where(batch["segment_ids"].max() > picks.shape[-1], jnp.nan, total), count
+
     def reduce(self, model: TaskModel, batch: Batch) -> dict[str, jax.Array]:
-        return best_label(model, batch)
+        return best_label(model(batch, picks=picks_at(batch, batch["positions"] == 0)))
 
     def decode(self, examples: Sequence[TextExample], encoded: Encoded, outputs: dict[str, np.ndarray]) -> list[str]:
-        return [self.labels[number] for number in outputs["label"][encoded.sequences.starts]]
+        return [self.labels[number] for number in outputs["label"]]
 
     def _encode_part(self, examples: Sequence[TextExample], language: str, changes: Counter[str]) -> Sequences:
         tokenizer = self.tokenizer

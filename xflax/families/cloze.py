@@ -10,7 +10,7 @@ import numpy as np
 from xflax.config import Experiment
 from xflax.data.packing import Sequences
 from xflax.errors import UserError, excerpt
-from xflax.families.base import Encoded, Family, membership
+from xflax.families.base import Encoded, Family, picks_at
 from xflax.formats.cloze import MASK, ClozeItem
 from xflax.models.heads import TaskModel
 from xflax.models.layers import Batch
@@ -61,9 +61,7 @@ class Cloze(Family):
         return Encoded(sequences.with_columns(is_mask=is_mask), changes=changes)
 
     def reduce(self, model: TaskModel, batch: Batch) -> dict[str, jax.Array]:
-        hidden = model.encoder(batch)
-        at_mask = (membership(batch) * batch["is_mask"][..., None]).astype(hidden.dtype)
-        states = jnp.einsum("rts,rtd->rsd", at_mask, hidden, precision="highest")
+        states = model.encoder(batch, picks=picks_at(batch, batch["is_mask"] > 0))
         return {"logits": model.word_logits(states, jnp.asarray(self._candidate_ids))}
 
     def decode(self, examples: Sequence[ClozeItem], encoded: Encoded, outputs: dict[str, np.ndarray]) -> dict[str, str]:

@@ -58,7 +58,7 @@ class Tag(Family):
         return Encoded(sequences, first_pieces, changes)
 
     def reduce(self, model: TaskModel, batch: Batch) -> dict[str, jax.Array]:
-        return best_label(model, batch)
+        return best_label(model(batch))
 
     def decode(
         self, examples: Sequence[TaggedSentence], encoded: Encoded, outputs: dict[str, np.ndarray]

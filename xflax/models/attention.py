@@ -1,5 +1,7 @@
 """Attention within the segments of packed rows."""
 
+from typing import Any
+
 import jax
 import jax.numpy as jnp
 
@@ -21,8 +23,25 @@ def attend(
     dropout_key: jax.Array | None = None,
 ) -> jax.Array:
     """Inputs and output are (rows, length, heads, head width)."""
-    precision = precision_of(query)
-    scores = jnp.einsum("rqhd,rkhd->rhqk", query, keys, precision=precision, preferred_element_type=jnp.float32)
-    scores = jnp.where(same_segment(segment_ids)[:, None], scores * query.shape[-1] ** -0.5, -1e30)
-    weights = dropout(jax.nn.softmax(scores).astype(values.dtype), dropout_rate, dropout_key)
-    return jnp.einsum("rhqk,rkhd->rqhd", weights, values, precision=precision)
+    allowed = same_segment(segment_ids)
+    return attend_where(query, keys, values, allowed, dropout_rate=dropout_rate, dropout_key=dropout_key)
+
+
+def attend_where(
+    query: jax.Array,
+    keys: jax.Array,
+    values: jax.Array,
+    allowed: jax.Array,
+    *,
+    dropout_rate: float = 0.0,
+    dropout_key: jax.Array | None = None,
+) -> jax.Array:
+    """`allowed` is (rows, queries, keys). A query that is allowed no key gets the mean of its row's values."""
+    options: dict[str, Any] = {"precision": precision_of(query), "preferred_element_type": jnp.float32}
+    query, keys, values = (x.swapaxes(1, 2) for x in (query * query.shape[-1] ** -0.5, keys, values))
+    scores = jnp.where(allowed[:, None], jnp.einsum("rhqd,rhkd->rhqk", query, keys, **options), -1e30)
+    # Scaling the queries, and dividing the output by softmax's sum, each spare a pass over all the scores.
+    weights = jnp.exp(scores - jax.lax.stop_gradient(scores.max(-1, keepdims=True)))
+    kept = dropout(weights, dropout_rate, dropout_key).astype(values.dtype)
+    mixed = jnp.einsum("rhqk,rhkd->rhqd", kept, values, **options) / weights.sum(-1, keepdims=True)
+    return mixed.astype(values.dtype).swapaxes(1, 2)

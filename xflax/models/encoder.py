@@ -4,11 +4,12 @@ from collections.abc import Callable
 from dataclasses import dataclass
 
 import jax
+import jax.numpy as jnp
 from flax import nnx
 
 from xflax.models.adapters import Invertible, Stack, StackedAdapters
-from xflax.models.attention import attend
-from xflax.models.layers import ACTIVATIONS, Batch, Dense, LayerNorm, Table, dropout, split_key
+from xflax.models.attention import attend, attend_where
+from xflax.models.layers import ACTIVATIONS, Batch, Dense, LayerNorm, Table, dropout, precision_of, split_key
 
 
 def _unchanged(x: jax.Array) -> jax.Array:
@@ -85,15 +86,20 @@ class Layer(nnx.Module):
         self.attention_adapters = StackedAdapters(config.adapters, number, "attention", width, rngs=rngs)
         self.output_adapters = StackedAdapters(config.adapters, number, "output", width, rngs=rngs)
 
-    def __call__(self, x: jax.Array, segment_ids: jax.Array, key: jax.Array | None) -> jax.Array:
+    def __call__(
+        self, x: jax.Array, segment_ids: jax.Array, key: jax.Array | None, picks: jax.Array | None = None
+    ) -> jax.Array:
         """`x` is (rows * length, width): plain matrices spare XLA transposes in the backward pass."""
         config, pin = self.config, self.config.pin
         weights_key, attention_key, output_key = split_key(key, 3)
-        by_head = (*segment_ids.shape, config.heads, -1)
-        query, keys, values = (pin(project(x)).reshape(by_head) for project in (self.query, self.key, self.value))
-        mixed = config.attend(
-            query, keys, values, segment_ids, dropout_rate=config.attention_dropout, dropout_key=weights_key
-        )
+        by_head = (len(segment_ids), -1, config.heads, config.width // config.heads)
+        keys, values = (pin(project(x)).reshape(by_head) for project in (self.key, self.value))
+        mix, mask = config.attend, segment_ids
+        if picks is not None:
+            x = pin(_picked(x.reshape(*segment_ids.shape, -1), picks).reshape(-1, config.width))
+            mix, mask = attend_where, (picks * segment_ids[..., None]).sum(1)[..., None] == segment_ids[:, None]
+        query = pin(self.query(x)).reshape(by_head)
+        mixed = mix(query, keys, values, mask, dropout_rate=config.attention_dropout, dropout_key=weights_key)
         update = pin(self.attention_output(pin(mixed.reshape(x.shape))))
         update = dropout(update, config.attention_output_dropout, attention_key)
         x = pin(self.attention_adapters(x, update, self.attention_norm))
@@ -105,6 +111,8 @@ class Encoder(nnx.Module):
     """Reads packed rows: `input_ids`, `segment_ids` and `positions`, each (rows, length).
 
     `type_ids` is optional, and `language_ids` is needed only with language embeddings.
+    `picks` is (rows, length, slots), true at no more than one token for each slot. With it, the last layer is
+    computed only at those tokens, and its output is (rows, slots, width).
     """
 
     def __init__(self, config: EncoderConfig, *, rngs: nnx.Rngs) -> None:
@@ -113,16 +121,25 @@ class Encoder(nnx.Module):
         self.layers = nnx.List([Layer(config, number, rngs=rngs) for number in range(config.layers)])
         self.invertible_adapters = Invertible(config.adapters, config.width, rngs=rngs)
 
-    def __call__(self, batch: Batch, key: jax.Array | None = None) -> jax.Array:
-        return self.hidden_states(batch, key)[-1]
+    def __call__(self, batch: Batch, key: jax.Array | None = None, picks: jax.Array | None = None) -> jax.Array:
+        return self.hidden_states(batch, key, picks=picks)[-1]
 
-    def hidden_states(self, batch: Batch, key: jax.Array | None = None, depth: int | None = None) -> list[jax.Array]:
+    def hidden_states(
+        self, batch: Batch, key: jax.Array | None = None, depth: int | None = None, picks: jax.Array | None = None
+    ) -> list[jax.Array]:
         """The embeddings, then the output of each of the first `depth` layers."""
         embeddings_key, *layer_keys = split_key(key, 1 + len(self.layers))
         states = [self.invertible_adapters(self.embeddings(batch, embeddings_key))]
-        x = states[0].reshape(-1, self.config.width)
+        rows, _, width = states[0].shape
+        x = states[0].reshape(-1, width)
         apply = nnx.remat(Layer.__call__) if self.config.remat else Layer.__call__
-        for layer, layer_key in list(zip(self.layers, layer_keys, strict=True))[:depth]:
-            x = apply(layer, x, batch["segment_ids"], layer_key)
-            states.append(x.reshape(states[0].shape))
-        return states
+        layers = list(zip(self.layers, layer_keys, strict=True))[:depth]
+        for number, (layer, layer_key) in enumerate(layers, 1):
+            x = apply(layer, x, batch["segment_ids"], layer_key, picks if number == len(layers) else None)
+            states.append(x.reshape(rows, -1, width))
+        return states if layers or picks is None else [_picked(states[0], picks)]
+
+
+def _picked(states: jax.Array, picks: jax.Array) -> jax.Array:
+    # A product, unlike a gather, needs no scatter in the backward pass.
+    return jnp.einsum("rts,rtd->rsd", picks.astype(states.dtype), states, precision=precision_of(states))

@@ -55,7 +55,7 @@ class MaskedHead(nnx.Module):
 
 
 class TaskModel(nnx.Module):
-    """Gives logits at every position; a sequence's are those at its first. With no head, hidden states.
+    """Gives logits at every position, or at `picks`; a sequence's are those at its first. With no head, hidden states.
 
     With a masked-LM head, give `word_logits` the encoder's states at just the positions that matter.
     """
@@ -64,9 +64,9 @@ class TaskModel(nnx.Module):
         self.encoder = Encoder(encoder, rngs=rngs)
         self.head: Any = head and (MaskedHead if head.kind == "masked" else Head)(head, encoder, rngs=rngs)
 
-    def __call__(self, batch: Batch, key: jax.Array | None = None) -> jax.Array:
+    def __call__(self, batch: Batch, key: jax.Array | None = None, picks: jax.Array | None = None) -> jax.Array:
         encoder_key, head_key = split_key(key, 2)
-        hidden = self.encoder(batch, encoder_key)
+        hidden = self.encoder(batch, encoder_key, picks)
         return hidden if self.head is None else self.head(hidden, head_key)
 
     def word_logits(self, hidden: jax.Array, word_ids: jax.Array | None = None) -> jax.Array:

@@ -51,12 +51,17 @@ class Predictor:
         return round_up(max(self._batch_tokens // row_length, 1), self._layout.row_shards), row_length
 
     def __call__(self, weights: params.Params, sequences: Sequences, description: str = "") -> dict[str, np.ndarray]:
-        """A value per token, or if pooled per sequence, in the order of `sequences`, on every host."""
+        """A value per token, or if pooled per sequence, in the order of `sequences`, on every host.
+
+        Equal sequences run once.
+        """
+        originals = sequences.originals()
+        is_copy = originals != np.arange(len(sequences))
         share, votes = self._layout.host_share(), Votes(self._layout)
         outputs: dict[str, np.ndarray] = {}
         waiting: collections.deque[tuple[Placement, dict[str, jax.Array]]] = collections.deque()
-        with progress_bar(description, len(sequences), "seq", leave=False) as bar:
-            for rows, shape in self.batches(sequences):
+        with progress_bar(description, int((~is_copy).sum()), "seq", leave=False) as bar:
+            for rows, shape in self.batches(sequences, np.flatnonzero(~is_copy)):
                 votes.stop_if_asked()
                 batch = self._layout.place_batch(assemble_share(sequences, rows, shape, share), share)
                 waiting.append((Placement.of(sequences, rows, shape[1]), self.apply(weights, batch)))
@@ -64,14 +69,26 @@ class Predictor:
                     bar.update(self._collect(*waiting.popleft(), sequences, outputs))
             for placement, results in waiting:
                 bar.update(self._collect(placement, results, sequences, outputs))
+        sources = originals
+        if not self._pooled:
+            sources = np.repeat(sequences.starts[originals], sequences.lengths) + sequences.positions()
+            is_copy = np.repeat(is_copy, sequences.lengths)
+        for values in outputs.values():
+            values[is_copy] = values[sources[is_copy]]
         return outputs
 
-    def batches(self, sequences: Sequences) -> Iterator[tuple[list[list[int]], tuple[int, int]]]:
-        is_short = sequences.lengths <= _SHORT_ROW
-        groups = ((is_short, min(_SHORT_ROW, self._max_length)), (~is_short, self._max_length))
-        for is_member, row_length in groups:
+    def batches(
+        self, sequences: Sequences, members: np.ndarray | None = None
+    ) -> Iterator[tuple[list[list[int]], tuple[int, int]]]:
+        """Long sequences go first, and short ones fill the gaps in their rows."""
+        lengths = sequences.lengths
+        left = np.arange(len(sequences)) if members is None else members
+        for row_length, longer_than in ((self._max_length, _SHORT_ROW), (min(_SHORT_ROW, self._max_length), -1)):
+            if not (lengths[left] > longer_than).any():
+                continue
             limit = max_segments(row_length) if self._pooled else None
-            rows = pack(sequences.lengths, np.flatnonzero(is_member), row_length, limit)
+            rows = [row for row in pack(lengths, left, row_length, limit) if lengths[row[0]] > longer_than]
+            left = np.setdiff1d(left, np.concatenate(rows))
             shape = self.shape(row_length)
             for start in range(0, len(rows), shape[0]):
                 yield rows[start : start + shape[0]], shape
