@@ -2,7 +2,7 @@
 
 from pathlib import Path
 
-from xflax.benchmarks import quickstart
+from xflax.benchmarks import custom, quickstart
 from xflax.benchmarks.codexglue import cloze, language_adapter
 from xflax.benchmarks.mconala import tasks as mconala
 from xflax.benchmarks.task import Task
@@ -11,7 +11,8 @@ from xflax.data.folder import DataFolder
 from xflax.errors import UserError, suggest
 
 TASKS = {
-    task.name: task for task in (*xtreme.TASKS, *mconala.TASKS, *cloze.TASKS, language_adapter.TASK, quickstart.TASK)
+    task.name: task
+    for task in (*xtreme.TASKS, *mconala.TASKS, *cloze.TASKS, language_adapter.TASK, quickstart.TASK, *custom.TASKS)
 }
 
 

@@ -22,6 +22,8 @@ class Task:
     source_language: str = "en"
     # In place of `labels`, where they come with the data.
     read_labels: Callable[[DataFolder], tuple[str, ...]] | None = None
+    # In place of `languages`: those that a folder has for a split.
+    read_languages: Callable[[DataFolder, str], tuple[str, ...]] | None = None
     # Patterns for the archives that the task is distributed in.
     archives: tuple[str, ...] = ()
     # Sub-folders of --data, besides its own, that hold files of the task.

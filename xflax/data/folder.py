@@ -5,6 +5,7 @@ from functools import cached_property
 from pathlib import Path, PurePosixPath
 
 from xflax import files
+from xflax.config import Columns
 from xflax.data.archives import is_archive, unpacked
 from xflax.errors import UserError
 from xflax.progress import log
@@ -26,6 +27,8 @@ class DataFolder:
         self.root = root
         self.name = homes[0]
         self.home = root / self.name if (root / self.name).is_dir() else root
+        # Where users' own files keep each field.
+        self.columns = Columns()
         self._homes = homes
         self._archives = archives
         self._others = set(others) - set(homes)
@@ -61,9 +64,9 @@ class DataFolder:
     def find(self, pattern: str) -> Path | None:
         return next(iter(self.find_all(pattern)), None)
 
-    def used(self, path: Path) -> Path:
+    def used(self, path: Path, name: str | None = None) -> Path:
         """Notes a file that a reader found by itself."""
-        self._used[PurePosixPath(path.name)] = path
+        self._used[PurePosixPath(name or path.name)] = path
         return path
 
     def hashes(self) -> dict[str, str]:

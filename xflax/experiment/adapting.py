@@ -118,8 +118,9 @@ def _check(task: Task, experiment: Experiment, pretrained: Pretrained) -> None:
     is_saved = bool(settings.language or settings.task)
     layers = cast(tuple[int, ...], settings.leave_out) + cast(tuple[int, ...], cloze.drop_layers)
     is_per_language = _PER_LANGUAGE in (settings.language or "")
-    trains_on_several = experiment.transfer.setting in ("translate-train", "in-language") and (
-        len(experiment.transfer.languages or ()) != 1
+    transfer = experiment.transfer
+    trains_on_several = transfer.shots or (
+        transfer.setting in ("translate-train", "in-language") and len(transfer.languages or ()) != 1
     )
     describes_new = settings != Adapter(language=settings.language, task=settings.task, load_head=settings.load_head)
     faults = {

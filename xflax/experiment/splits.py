@@ -1,5 +1,6 @@
 """Reads and checks everything that a task needs, before any model is loaded."""
 
+from collections import Counter
 from dataclasses import dataclass, field
 from itertools import islice
 from pathlib import Path
@@ -12,9 +13,13 @@ from xflax.benchmarks.xtreme import translations
 from xflax.benchmarks.xtreme.layout import count, is_labelled, without_labels
 from xflax.benchmarks.xtreme.prepare import count_fault
 from xflax.benchmarks.xtreme.supply import Supply, root_of
+from xflax.benchmarks.xtreme.tasks import GROUPS
 from xflax.config import Experiment
-from xflax.errors import UserError
+from xflax.errors import UserError, excerpt
+from xflax.experiment.labels import LabelSet, labels_in
+from xflax.experiment.shots import draw_shots, input_of
 from xflax.formats.examples import Bitext
+from xflax.models.hub import ModelFiles
 from xflax.progress import log
 
 ByLanguage = dict[str, Any]
@@ -31,6 +36,8 @@ class Splits:
     partial_reasons: list[str] = field(default_factory=list)
     # What was left out or is amiss without making the scores partial.
     notes: list[str] = field(default_factory=list)
+    # What `xflax predict` must know once the data is gone.
+    facts: dict[str, Any] = field(default_factory=dict)
 
 
 def data_root(experiment: Experiment) -> Path:
@@ -43,6 +50,7 @@ def trains(task: Task, experiment: Experiment) -> bool:
 
 def read_splits(task: Task, experiment: Experiment) -> Splits:
     supply = Supply(task, experiment.data)
+    supply.folder.columns = experiment.columns
     reader = _SplitReader(task, experiment, supply)
     splits = Splits(test=reader.test())
     if trains(task, experiment):
@@ -50,8 +58,18 @@ def read_splits(task: Task, experiment: Experiment) -> Splits:
         splits.dev = reader.dev_for_selection(splits.train)
     elif isinstance(task.scorer, MinedPairs):
         splits.dev = reader.labelled("dev", list(splits.test), "to tune the threshold on")
+    if experiment.transfer.shots:
+        splits.train |= reader.shots(splits)
     reader.compare_counts(splits)
     splits.labels = task.read_labels(supply.folder) if task.read_labels else task.labels
+    splits.facts = {"source_language": reader.source}
+    if task.family in ("classify", "tag"):
+        reader.settle_labels(splits)
+    if task.family == "classify":
+        splits.facts["pairs"] = reader.has_pairs(splits)
+    if task.read_languages and splits.train:
+        reader.note_overlap(splits)
+    splits.facts["labels"] = list(splits.labels)
     splits.hashes = supply.hashes()
     for text, partial in supply.notes().items():
         (splits.partial_reasons if partial else splits.notes).append(text)
@@ -68,9 +86,33 @@ class _SplitReader:
     experiment: Experiment
     supply: Supply
 
+    @property
+    def source(self) -> str:
+        """The language that zero-shot transfer trains on."""
+        present = self._present("train")
+        return present[0] if len(present) == 1 else self.task.source_language
+
+    def _present(self, *splits: str) -> list[str]:
+        """For a task that lists no languages, those of its files."""
+        read = self.task.read_languages
+        return sorted({code for split in splits for code in read(self.supply.folder, split)}) if read else []
+
+    def _tested_languages(self) -> list[str]:
+        task, asked, split = self.task, self.experiment.run.languages, self.experiment.data.split
+        if task.languages:
+            return [code for code in task.languages if asked is None or code in asked]
+        if self.experiment.data.folder is None or not self._home.is_dir():
+            cause = "reads your own files" if self.experiment.data.folder is None else f"finds no folder {self._home}"
+            raise UserError(f"{task.name} {cause}. Give --data a folder with {task.expected_files}.")
+        is_translated = self.experiment.transfer.setting == "translate-test"
+        present = self._present(split, *(["translate-test"] if is_translated else []))
+        if left_out := [code for code in present if asked is not None and code not in asked]:
+            self.supply.folder.note(f"--languages leaves out {' '.join(left_out)}", partial=True)
+        return list(dict.fromkeys(asked or present or self._present("dev") or [self.source]))
+
     def test(self) -> ByLanguage:
         task, asked, split = self.task, self.experiment.run.languages, self.experiment.data.split
-        wanted = [code for code in task.languages if asked is None or code in asked]
+        wanted = self._tested_languages()
         translated = self._translated_tests(wanted)
         found: ByLanguage = {}
         for name, codes in (("translate-test", translated), (split, [c for c in wanted if c not in translated])):
@@ -102,20 +144,30 @@ class _SplitReader:
     def train(self, tested: list[str]) -> ByLanguage:
         transfer, purpose = self.experiment.transfer, "to train on"
         if transfer.setting in ("zero-shot", "translate-test"):
-            return self.labelled("train", [self.task.source_language], purpose)
+            if others := [code for code in self._present("train") if code != self.source]:
+                remedy = "--set \"Transfer.setting='in-language'\" trains on every language"
+                if self._read("train", self.source) is None:
+                    raise UserError(f"{self.task.name}: there is training data in {' '.join(others)}. {remedy}.")
+                if not transfer.shots:
+                    self.supply.folder.note(f"the training data in {' '.join(others)} is not used; {remedy}")
+            return self.labelled("train", [self.source], purpose)
         split = "translate-train" if transfer.setting == "translate-train" else "train"
-        codes = transfer.languages or self.task.languages
-        others = [code for code in codes if code != "en"]
+        source = self.source if self.task.languages or self.source in self._present("train") else None
+        own = [*filter(None, [source]), *self._present(split), *tested]
+        codes = transfer.languages or self.task.languages or tuple(dict.fromkeys(own))
+        others = [code for code in codes if code != source]
         if not transfer.languages:
             present = self.supply.gather(split, others, all_needed=False)
             if not present:
-                raise self._absent(split, f"data for any language but English, which {transfer.setting} needs")
+                but = "English" if source == "en" else source
+                raise self._absent(split, f"data for any language but {but}, which {transfer.setting} needs")
             if lacking := [code for code in others if code not in present]:
                 # All-language training changes every score if it lacks one; a tested language is then zero-shot.
                 partial = split == "translate-train" or any(code in tested for code in lacking)
                 self.supply.folder.note(f"{transfer.setting} has no data for {' '.join(lacking)}", partial=partial)
             others = present
-        found = self.labelled("train", ["en"] if "en" in codes else [], purpose) | self.labelled(split, others, purpose)
+        found = self.labelled("train", [code for code in codes if code == source], purpose)
+        found |= self.labelled(split, others, purpose)
         return {code: found[code] for code in codes if code in found}
 
     def dev_for_selection(self, train: ByLanguage) -> ByLanguage:
@@ -123,14 +175,94 @@ class _SplitReader:
         settings = self.experiment.train
         if not settings.eval_every:
             return {}
-        if self.task.family == "span":
+        if self.task.read_languages:
+            present = self._present("dev")
+            if not (codes := [code for code in present if code in train]):
+                instead = f" in {' '.join(train)}" if present else ""
+                log.info(f"{self.task.name}: there is no dev file{instead}, so the last state is used.")
+            return self.labelled("dev", codes, "")
+        if self.task.family == "span" and self.task.name in GROUPS["qa"]:
             raise UserError(
                 f"{self.task.name} has no dev set apart from its test questions, so nothing can be selected on "
                 "one. Set Train.eval_every = 0 to use the last state, as XTREME does."
             )
-        codes = self.supply.gather("dev", list(train), all_needed=False, optional=True) or ["en"]
+        codes = self.supply.gather("dev", list(train), all_needed=False, optional=True) or [self.source]
         purpose = "to choose the best checkpoint on (Train.eval_every = 0 uses the last instead)"
         return self.labelled("dev", codes, purpose)
+
+    def shots(self, splits: Splits) -> ByLanguage:
+        """From a language's training set, or else its dev set. Checkpoints are still chosen on the source's dev."""
+        name, wanted, note = self.task.name, self.experiment.transfer.shots, self.supply.folder.note
+        if not splits.train:
+            raise UserError(f"Transfer.shots is set, but {name} is not trained in this run.")
+        if self.experiment.transfer.setting != "zero-shot":
+            raise UserError("Transfer.shots adds to the zero-shot setting's data. Leave Transfer.setting at that.")
+        targets = [code for code in splits.test if code not in splits.train]
+        found = {code: drawn for code in targets if (drawn := self._shots_in(code))}
+        if not found:
+            raise UserError(
+                f"{name}: Transfer.shots needs labelled examples in a tested language other than {self.source}, and "
+                f"never takes them from the test set. {self._home} has no such train or dev data"
+                f"{' for ' + ' '.join(targets) if targets else ''}. {self.supply.obstacle}".rstrip()
+            )
+        if lacking := [code for code in targets if code not in found]:
+            note(f"no examples to draw shots from in {' '.join(lacking)}", partial=True)
+        if short := [f"{code} {len(drawn)}" for code, drawn in found.items() if len(drawn) < wanted]:
+            note(f"fewer than {wanted} shots: {', '.join(short)}", partial=True)
+        return found
+
+    def _shots_in(self, code: str) -> list[Any]:
+        tested = [
+            example for split in {"test", self.experiment.data.split} for example in self._read(split, code) or ()
+        ]
+        for split in ("train", "dev"):
+            if self.supply.gather(split, [code], all_needed=False, optional=True):
+                pool = self._limited(self._read(split, code))
+                if drawn := draw_shots(pool, tested, self.experiment.transfer.shots, self.experiment.train.seed):
+                    log.info(f"{self.task.name} {code}: {len(drawn)} shots from {len(pool)} {split} examples.")
+                    return drawn
+        return []
+
+    def settle_labels(self, splits: Splits) -> None:
+        """Where the task lists no labels, they are those of the training data, whatever --limit leaves of it."""
+        name, are_tags = self.task.name, self.task.family == "tag"
+        if splits.labels:
+            found = Counter() if are_tags else labels_in(e for part in splits.train.values() for e in part)
+            if strangers := [label for label in found if label not in splits.labels]:
+                raise UserError(f"{name}: the training label {excerpt(str(strangers[0]))} is not one of the task's.")
+            return
+        whole = self.supply.read("train", self.source) if self.source in splits.train else []
+        examples = [*whole, *(e for code, part in splits.train.items() if code != self.source for e in part)]
+        counts = labels_in(examples) or self._labels_without_training(splits)
+        label_set = LabelSet(name, counts, are_tags=are_tags, note=self.supply.folder.note)
+        if splits.train:
+            label_set.check_trainable(len(examples))
+        for split, parts in (("train", splits.train), ("dev", splits.dev), ("test", splits.test)):
+            parts |= {code: label_set.respelt(part, f"{split} {code}") for code, part in parts.items()}
+        splits.labels = label_set.labels
+
+    def _labels_without_training(self, splits: Splits) -> Counter[str]:
+        named = ModelFiles(self.experiment.model.name).settings().get("id2label")
+        if named and not self.experiment.adapter.load_head:
+            return Counter(label.removeprefix("LABEL_") for label in named.values())
+        tested = (example for part in splits.test.values() for example in part)
+        return labels_in(self._read("train", self.source) or tested)
+
+    def has_pairs(self, splits: Splits) -> bool:
+        parts = (("train", splits.train), ("dev", splits.dev), ("test", splits.test))
+        kinds = {part[0].second is not None: f"{split} {code}" for split, by in parts for code, part in by.items()}
+        if len(kinds) > 1:
+            raise UserError(
+                f"{self.task.name}: {kinds[True]} has pairs of texts, but {kinds[False]} has single ones. "
+                "Name their columns alike."
+            )
+        return True in kinds
+
+    def note_overlap(self, splits: Splits) -> None:
+        seen = {input_of(example) for part in splits.train.values() for example in part}
+        for code, part in splits.test.items():
+            if again := sum(input_of(example) in seen for example in part):
+                self.supply.folder.note(f"{again} of the {len(part)} {code} test examples are in the training data too")
 
     def labelled(self, split: str, codes: list[str], purpose: str) -> ByLanguage:
         self.supply.gather(split, codes, all_needed=True)
@@ -186,7 +318,9 @@ class _SplitReader:
 
     def _absent(self, split: str, what: str, hint: str = "") -> UserError:
         task, expected = self.task, self.task.expected_files
-        if split in translations.SPLITS:
+        if split in translations.SPLITS and task.read_languages:
+            expected = f"{split}/{split.removeprefix('translate-')}-<language>.*"
+        elif split in translations.SPLITS:
             expected = " or ".join(translations.file_names(task.name, split, "<language>"))
         message = f"{task.name}: {self._home} holds no {split} {what}. Give --data a folder with {expected}.{hint}"
         return UserError(f"{message} {self.supply.obstacle}".rstrip())

@@ -25,14 +25,16 @@ class _Word:
     heads: frozenset[int]
 
 
-def read_conllu(paths: Sequence[Path], language: str, tags: Sequence[str]) -> list[TaggedSentence]:
-    """The sentences of several treebanks, in the order given."""
+def read_conllu(
+    paths: Sequence[Path], language: str, tags: Sequence[str] | None, tag_column: int = 3
+) -> list[TaggedSentence]:
+    """The sentences of several treebanks, in the order given. With no `tags`, any are allowed."""
     ranks = _RANKS.get(language, _DEFAULT_RANKS).split()
     sentences: list[TaggedSentence] = []
     for path in paths:
         textless = 0
         for block in read_blocks(path):
-            tokens = _tokens(path, block, ranks, tags)
+            tokens = _tokens(path, block, ranks, tags, tag_column)
             withheld = sum(form == "_" for form, _ in tokens)
             if withheld and len(tokens) - withheld <= 1:
                 textless += 1
@@ -46,7 +48,9 @@ def read_conllu(paths: Sequence[Path], language: str, tags: Sequence[str]) -> li
     return sentences
 
 
-def _tokens(path: Path, block: Block, ranks: list[str], tags: Sequence[str]) -> list[tuple[str, str]]:
+def _tokens(
+    path: Path, block: Block, ranks: list[str], tags: Sequence[str] | None, tag_column: int
+) -> list[tuple[str, str]]:
     """(form, tag) of each surface token: a multiword token stays fused."""
     words: dict[int, _Word] = {}
     fused: dict[int, tuple[int, str, int]] = {}
@@ -54,9 +58,11 @@ def _tokens(path: Path, block: Block, ranks: list[str], tags: Sequence[str]) -> 
         if line.startswith("#"):
             continue
         fields = line.split("\t")
+        if not any(field.strip() for field in fields[10:]):
+            fields = fields[:10]
         if len(fields) != 10:
             raise error_at(path, number, f"CoNLL-U has 10 tab-separated columns, this line has {len(fields)}.")
-        word_id, form, tag = fields[0], fields[1], fields[3]
+        word_id, form, tag = fields[0].strip(), fields[1], fields[tag_column].strip() or "_"
         first, dash, last = word_id.partition("-")
         if word_id.replace(".", "", 1).isdecimal() and "." in word_id:
             continue  # An empty node has no surface form.
@@ -65,7 +71,7 @@ def _tokens(path: Path, block: Block, ranks: list[str], tags: Sequence[str]) -> 
         if dash:
             fused[int(first)] = (int(last), form, number)
             continue
-        if tag not in tags:
+        if tags is not None and tag not in tags:
             raise error_at(path, number, f"{excerpt(tag)} is not a universal part-of-speech tag.")
         heads = [fields[6], *(edge.partition(":")[0] for edge in fields[8].split("|"))]
         words[int(first)] = _Word(form, tag, frozenset(int(head) for head in heads if head.isdecimal()))

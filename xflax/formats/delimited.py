@@ -71,7 +71,8 @@ def split_rows(path: Path, lines: Sequence[str], separator: str, width: int | No
     if odd_literal != odd_quoted:
         return literal if odd_literal < odd_quoted else quoted
     if len(literal) == len(quoted):
-        return literal if has_strays and separator == "\t" else quoted
+        # Most TSV has no quoting, but a quoted first row says otherwise.
+        return literal if has_strays and separator == "\t" and not literal[0][1][0].startswith('"') else quoted
     if has_strays:
         return literal
     starts = {number for number, _ in quoted}

@@ -3,15 +3,17 @@
 import re
 from collections.abc import Collection, Sequence
 from dataclasses import dataclass
+from itertools import islice
 from pathlib import Path
 from typing import Any
 
 from xflax.errors import UserError, error_at, excerpt
 from xflax.formats import delimited
 from xflax.formats.delimited import MAX_TITLE_ROWS, SEPARATORS, Row, name_key
-from xflax.formats.text import read_lines, read_records, suffix_of
+from xflax.formats.text import parse_records, read_text, split_lines, suffix_of
 
 JSON_SUFFIXES = (".json", ".jsonl", ".ndjson")
+_JSON_START = re.compile(r'\s*(\[\s*)?\{\s*"[^"\n]*"\s*:')
 # Splits nothing, since text never holds it: a table of one column.
 _NO_SEPARATOR = "\0"
 
@@ -63,24 +65,23 @@ def read_table(
     path: Path, known: Collection[str], *, separator: str | None = None, header: bool | None = None
 ) -> Table:
     """Unless `header` says otherwise, the header is the row near the top that holds the most `known` names."""
-    if suffix_of(path) in JSON_SUFFIXES:
-        return table_of_records(path, read_records(path))
-    lines = read_lines(path)
-    if lines and re.fullmatch(r'\s*\{\s*".*\}\s*', lines[0]):
-        return table_of_records(path, read_records(path))
+    text = read_text(path)
+    if is_json(path) or _JSON_START.match(text):
+        return table_of_records(path, parse_records(path, text))
+    lines = split_lines(path, text)
     declared = delimited.declared_separator(lines)
-    separator, keys = separator or declared, set(map(name_key, known)) - {""}
-    found = None if header is False else _find_names(lines, keys, [separator] if separator else SEPARATORS)
-    width = None
+    separator, width = separator or declared, None
+    found = None if header is False else find_names(path, lines, known, [separator] if separator else SEPARATORS)
     if found:
-        header_line, best, width = found
+        best, width = found
         separator = separator or (best if width > 1 else _NO_SEPARATOR)
-        if any(line.strip() for line in lines[: header_line - 1]):
-            delimited.note_title(path, header_line)
-        lines[: header_line - 1] = [""] * (header_line - 1)
     rows = delimited.split_rows(path, lines, separator or delimited.guess_separator(lines) or _NO_SEPARATOR, width)
     rows = [row for row in rows if any(cell.strip() for cell in row[1])]
-    return _table_of_rows(path, rows, has_header=bool(found or header))
+    return table_of_rows(path, rows, has_header=bool(found or header))
+
+
+def is_json(path: Path) -> bool:
+    return suffix_of(path) in JSON_SUFFIXES
 
 
 def table_of_records(path: Path, records: Sequence[tuple[str, Any]]) -> Table:
@@ -93,11 +94,13 @@ def table_of_records(path: Path, records: Sequence[tuple[str, Any]]) -> Table:
     return Table(path, names, [(place, [record.get(name) for name in names]) for place, record in records])
 
 
-def _find_names(lines: Sequence[str], keys: set[str], separators: Sequence[str]) -> tuple[int, str, int] | None:
-    """The header's line number, separator and width."""
-    filled = ((number, line) for number, line in enumerate(lines, 1) if line.strip())
-    top = [entry for entry, _ in zip(filled, range(MAX_TITLE_ROWS + 1), strict=False)]
-    best, most = None, 0
+def find_names(
+    path: Path, lines: list[str], known: Collection[str], separators: Sequence[str], least: int = 1
+) -> tuple[str, int] | None:
+    """The separator and width of a header with at least `least` known names. Empties the lines above it."""
+    keys = set(map(name_key, known)) - {""}
+    top = list(islice(((number, line) for number, line in enumerate(lines, 1) if line.strip()), MAX_TITLE_ROWS + 1))
+    best, most = None, least - 1
     for separator in separators:
         widest = 0
         for number, line in top:
@@ -109,10 +112,16 @@ def _find_names(lines: Sequence[str], keys: set[str], separators: Sequence[str])
             if matches > most and (matches > 1 or width > widest):
                 best, most = (number, separator, len(cells)), matches
             widest = max(widest, width)
-    return best
+    if best is None:
+        return None
+    number, separator, width = best
+    if number != top[0][0]:
+        delimited.note_title(path, number)
+        lines[: number - 1] = [""] * (number - 1)
+    return separator, width
 
 
-def _table_of_rows(path: Path, rows: list[Row], *, has_header: bool) -> Table:
+def table_of_rows(path: Path, rows: list[Row], *, has_header: bool) -> Table:
     if not rows:
         return Table(path, [], [])
     first = rows[0][1]

@@ -99,7 +99,10 @@ def read_json_lines(path: Path) -> list[tuple[int, Any]]:
 
 def read_records(path: Path) -> list[tuple[str, Any]]:
     """The entries of a JSON list or of JSON Lines, whatever the file's name, each with its place: "line 3"."""
-    text = read_text(path)
+    return parse_records(path, read_text(path))
+
+
+def parse_records(path: Path, text: str) -> list[tuple[str, Any]]:
     if _is_json_lines(text):
         return [(f"line {number}", value) for number, value in _json_lines(path, text)]
     value = parse_json(path, text)

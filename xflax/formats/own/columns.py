@@ -1,0 +1,100 @@
+"""Which column holds what."""
+
+import re
+import unicodedata
+from collections.abc import Iterable, Sequence
+from pathlib import Path
+
+from xflax.config import Columns
+from xflax.errors import UserError
+from xflax.formats.table import Table, read_table
+
+ID_NAMES = ("id", "idx", "uid", "guid", "qid", "question_id", "pair_id")
+
+
+def given_names(columns: Columns) -> list[str]:
+    settings = (columns.text, columns.second, columns.label, columns.question, columns.context, columns.id)
+    return [name for name in settings if isinstance(name, str)]
+
+
+def open_table(path: Path, columns: Columns, usual: Iterable[str], separator: str | None = None) -> Table:
+    known = [*usual, *ID_NAMES, *given_names(columns)]
+    table = read_table(path, known, separator=columns.separator or separator, header=columns.header)
+    if not table.rows:
+        raise UserError(f"{path}: holds no examples.")
+    return table
+
+
+def find_column(
+    table: Table, columns: Columns, setting: str, usual: Sequence[str], taken: Iterable[int | None] = ()
+) -> int | None:
+    """The column that the setting gives, or else that of a usual name. The first usual name beats the others."""
+    if (given := getattr(columns, setting)) is not None:
+        return table.find(given)
+    found = [column for name in usual if (column := table.find(name)) is not None and column not in taken]
+    if len(set(found)) > 1 and found[0] != table.find(usual[0]):
+        raise UserError(
+            f"{table.path}: {' and '.join(map(table.title, found))} could each be the {setting}. "
+            f'Choose with --set "Columns.{setting}={table.title(found[0])}".'
+        )
+    return found[0] if found else None
+
+
+def need_column(
+    table: Table, columns: Columns, setting: str, usual: Sequence[str], taken: Iterable[int | None] = ()
+) -> int:
+    column = find_column(table, columns, setting, usual, taken)
+    if column is None:
+        raise no_column(table, columns, setting, usual)
+    if column in taken:
+        raise UserError(f"{table.path}: Columns.{setting} is {table.title(column)}, which holds another field too.")
+    return column
+
+
+def no_column(table: Table, columns: Columns, setting: str, usual: Sequence[str]) -> UserError:
+    if (given := getattr(columns, setting)) is not None:
+        return UserError(f"{table.path}: has no column {given!r}, which Columns.{setting} asks for. {table.describe()}")
+    return UserError(
+        f"{table.path}: has no column called {' or '.join(usual[:3])}. {table.describe()} Set Columns.{setting} to "
+        "the column's name, or to its number from 1."
+    )
+
+
+def ids_of(table: Table, columns: Columns, *, unique: bool = False) -> list[str]:
+    """The rows' own ids, if they have any, or else their numbers from 0."""
+    if columns.id is not None:
+        column: int | None = need_column(table, columns, "id", ID_NAMES)
+    else:
+        column = next((found for name in ID_NAMES if (found := table.find(name)) is not None), None)
+    if column is None:
+        return [str(index) for index in range(len(table.rows))]
+    ids, seen = [clean_label(text) for text in table.texts(column)], set()
+    for (place, _), own in zip(table.rows, ids, strict=True) if unique else ():
+        if own in seen:
+            raise table.error(place, f"the id {own!r} occurs twice. Each example needs its own.")
+        seen.add(own)
+    return ids
+
+
+def filled_texts(table: Table, column: int) -> list[str]:
+    texts = [text.strip() for text in table.texts(column)]
+    if not any(texts):
+        raise UserError(f"{table.path}: {table.title(column)} is empty in every row.")
+    return texts
+
+
+def all_or_none(table: Table, column: int, values: Sequence[object]) -> bool:
+    """Whether the rows have labels. Some with and some without is a mistake."""
+    if any(values) and not all(values):
+        places = [place for (place, _), value in zip(table.rows, values, strict=True) if not value]
+        raise table.error(
+            places[0],
+            f"{table.title(column)} is empty, in {len(places)} of {len(values)} rows. Fill them in or remove them.",
+        )
+    return any(values)
+
+
+def clean_label(text: str) -> str:
+    """One spelling for what looks alike: accents composed, spaces single, and a data frame's 1.0 as 1."""
+    label = " ".join(unicodedata.normalize("NFC", text).split())
+    return label.partition(".")[0] if re.fullmatch(r"-?\d+\.0+", label) else label

@@ -1,0 +1,147 @@
+"""Tables of texts: with a class, with code, or with a translation."""
+
+from dataclasses import replace
+from pathlib import Path
+
+from xflax.config import Columns
+from xflax.errors import UserError
+from xflax.formats.examples import Bitext, TextExample
+from xflax.formats.own.columns import (
+    all_or_none,
+    clean_label,
+    filled_texts,
+    find_column,
+    ids_of,
+    need_column,
+    no_column,
+    open_table,
+)
+from xflax.formats.table import Table, table_of_records
+from xflax.formats.text import suffix_of
+from xflax.progress import log
+
+TEXT_NAMES = (
+    "text", "sentence", "review", "tweet", "comment", "content", "document", "utterance", "message", "body", "query",
+    "question", "input", "review_body",
+)  # fmt: skip
+PAIR_NAMES = (
+    ("premise", "hypothesis"), ("premise", "hypo"), ("sentence1", "sentence2"), ("sentence_a", "sentence_b"),
+    ("text1", "text2"), ("text_a", "text_b"), ("question1", "question2"), ("text", "text_pair"), ("text", "second"),
+    ("question", "sentence"), ("question", "passage"), ("query", "passage"), ("query", "document"),
+)  # fmt: skip
+LABEL_NAMES = ("label", "labels", "gold_label", "class", "category", "target", "sentiment", "topic", "intent")
+INTENT_NAMES = ("rewritten_intent", "intent", "text", "prompt", "description", "question", "nl", "input", "source")
+CODE_NAMES = ("snippet", "code", "label", "target", "output")
+_FOREIGN_NAMES = ("source", "src", "text", "sentence", "foreign", "sentence1")
+_ENGLISH_NAMES = ("target", "tgt", "translation", "english", "en", "eng", "sentence2")
+_LONGEST_GUESSED_LABEL = 40
+
+
+def read_classified(path: Path, language: str, columns: Columns, *, needs_labels: bool = False) -> list[TextExample]:
+    usual = (*TEXT_NAMES, *LABEL_NAMES, *(name for pair in PAIR_NAMES for name in pair))
+    table = open_table(path, columns, usual, _separator_of(path))
+    if not table.names:
+        columns = _without_header(table, columns)
+    pair = next((pair for pair in PAIR_NAMES if None not in map(table.find, pair)), None)
+    if pair and columns.text is None and columns.second is None:
+        columns = replace(columns, text=pair[0], second=pair[1])
+    first = need_column(table, columns, "text", TEXT_NAMES)
+    second = None if columns.second is None else need_column(table, columns, "second", (), [first])
+    label = find_column(table, columns, "label", LABEL_NAMES, [first, second])
+    if needs_labels or label is not None:
+        label = need_column(table, columns, "label", LABEL_NAMES, [first, second])
+    _say_choice(table, text=first, second=second, label=label)
+    labels = [] if label is None else [clean_label(text) for text in table.texts(label)]
+    absent = [None] * len(table.rows)
+    fields = zip(
+        ids_of(table, columns),
+        filled_texts(table, first),
+        absent if second is None else filled_texts(table, second),
+        labels if label is not None and all_or_none(table, label, labels) else absent,
+        strict=True,
+    )
+    return [TextExample(key, language, text, other, found) for key, text, other, found in fields]
+
+
+def read_intents(path: Path, language: str, columns: Columns, *, needs_labels: bool = False) -> list[TextExample]:
+    table = open_table(path, columns, (*INTENT_NAMES, *CODE_NAMES), _separator_of(path))
+    _need_header_or_numbers(table, columns, INTENT_NAMES)
+    intent = need_column(table, columns, "text", INTENT_NAMES)
+    intents = filled_texts(table, intent)
+    if columns.text is None and (original := table.find("intent")) is not None:
+        # As in CoNaLa, whose rewritten_intent may be null.
+        intents = [text or other.strip() for text, other in zip(intents, table.texts(original), strict=True)]
+    code = find_column(table, columns, "label", CODE_NAMES, [intent])
+    if needs_labels or code is not None:
+        code = need_column(table, columns, "label", CODE_NAMES, [intent])
+    _say_choice(table, text=intent, label=code)
+    snippets = [] if code is None else [text.replace("\r\n", "\n").strip() for text in table.texts(code)]
+    labels = snippets if code is not None and all_or_none(table, code, snippets) else [None] * len(intents)
+    fields = zip(ids_of(table, columns), intents, labels, strict=True)
+    return [TextExample(key, language, text, label=snippet) for key, text, snippet in fields]
+
+
+def read_translations(path: Path, language: str, columns: Columns) -> Bitext:
+    """Each row holds a sentence and its translation. Ids are row numbers from 0."""
+    foreign_names = (language, *_FOREIGN_NAMES)
+    table = open_table(path, columns, (*foreign_names, *_ENGLISH_NAMES), _separator_of(path))
+    if (nested := table.find("translation")) is not None and isinstance(table.rows[0][1][nested], dict):
+        table = table_of_records(path, [(place, values[nested]) for place, values in table.rows])
+    if not table.names and table.width == 2 and columns.text is None and columns.second is None:
+        columns = replace(columns, text=1, second=2)
+    _need_header_or_numbers(table, columns, _FOREIGN_NAMES)
+    first = need_column(table, columns, "text", foreign_names)
+    second = need_column(table, columns, "second", _ENGLISH_NAMES, [first])
+    _say_choice(table, text=first, second=second)
+    sides = [filled_texts(table, column) for column in (first, second)]
+    for column, side in zip((first, second), sides, strict=True):
+        all_or_none(table, column, side)
+    foreign, english = ({str(index): text for index, text in enumerate(side)} for side in sides)
+    return Bitext(language, foreign, english, tuple((key, key) for key in foreign))
+
+
+def _separator_of(path: Path) -> str | None:
+    """Plain text is full of commas."""
+    return "\t" if suffix_of(path) == ".txt" else None
+
+
+def _need_header_or_numbers(table: Table, columns: Columns, usual: tuple[str, ...]) -> None:
+    if table.names:
+        return
+    if not isinstance(columns.text, int):
+        raise no_column(table, columns, "text", usual)
+    if columns.header is None:
+        raise UserError(
+            f"{table.path}: it is not clear whether there is a header. {table.describe()} "
+            "Set Columns.header to True or False."
+        )
+
+
+def _without_header(table: Table, columns: Columns) -> Columns:
+    """One column of a few short values beside one or two of text can only be the label."""
+    if columns.text is None and table.width == 1 and (columns.header is False or suffix_of(table.path) == ".txt"):
+        return replace(columns, text=1)
+    values = [[text.strip() for text in table.texts(column)] for column in range(table.width)]
+    classes = [number for number, texts in enumerate(values, 1) if _are_classes(texts)]
+    if columns.label in classes and isinstance(columns.text, int):
+        return columns
+    others = [number for number in range(1, table.width + 1) if number not in classes]
+    are_texts = not any(all(text.isdecimal() for text in values[number - 1]) for number in others)
+    if columns.text is None and columns.label is None and len(classes) == 1 and len(others) in (1, 2) and are_texts:
+        return replace(columns, text=others[0], second=others[1] if others[1:] else None, label=classes[0])
+    _need_header_or_numbers(table, columns, TEXT_NAMES)
+    return columns
+
+
+def _are_classes(texts: list[str]) -> bool:
+    """The first must recur, or else it may be a column's name."""
+    is_short = max(map(len, texts)) <= _LONGEST_GUESSED_LABEL
+    return is_short and all(texts) and texts[0] in texts[1:] and len(set(texts)) <= (len(texts) + 1) // 2
+
+
+def _say_choice(table: Table, **chosen: int | None) -> None:
+    """Where there was a choice to make."""
+    found = {role: column for role, column in chosen.items() if column is not None}
+    if table.width > len(found) or (not table.names and table.width > 1):
+        choice = ", ".join(f"{role} from {table.title(column)}" for role, column in found.items())
+        log.info(f"{table.path.name}: {'' if table.names else 'no header; '}reading {choice}.")
