@@ -17,7 +17,7 @@ def test_raw_pairs_keep_their_quotes_their_first_row_and_their_placeholders(tmp_
 
 def test_a_raw_file_without_its_header_does_not_lose_a_row(tmp_path):
     write_rows(tmp_path / "de/test_2k.tsv", (1, "a", "b", 1))
-    with pytest.raises(UserError, match="line 1: expected the original tab-separated header"):
+    with pytest.raises(UserError, match="line 1: expected the original header"):
         read("pawsx", tmp_path, "test", "de")
 
 

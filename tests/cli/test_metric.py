@@ -79,7 +79,7 @@ def test_warnings_go_to_stderr(run):
         ("accuracy --predictions p --references r", "1\n", "predictions has 1, references has 2"),
         ("accuracy --predictions p --references r r", "1\n0\n", "one reference per example"),
         ("bleu --predictions r --references r p", "1\n", "p has 1 examples, but r has 2"),
-        ("accuracy --predictions p.jsonl --references r", "1\n{\n", "p.jsonl, line 2: expected one JSON value"),
+        ("accuracy --predictions p.jsonl --references r", "1\n{\n", "p.jsonl, line 2: invalid JSON"),
         ("accuracy --predictions p.json --references r", "{}", "expected a JSON list"),
         ("accuracy --predictions absent --references r", "", "absent: cannot be read"),
         ("accuracy --predictions p", "", "needs --references"),

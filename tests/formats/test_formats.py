@@ -48,7 +48,7 @@ def test_lines_are_the_same_however_they_were_saved(tmp_path, encode):
         (b'{\n"a": }', read_json, "line 2: invalid JSON"),
         (b"a\n\nb\n", read_sentences, "line 2: the line is blank"),
         (b"1\ta\n1\tb\n", read_sentences_by_id, "line 2: the id '1' occurs twice"),
-        (b"1,a\n", read_sentences_by_id, "line 1: expected an id, a tab"),
+        (b"1 a\n", read_sentences_by_id, "line 1: expected an id, a tab"),
     ],
 )
 def test_unreadable_files_name_the_place(tmp_path, content, reader, message):
@@ -90,7 +90,7 @@ def test_pairs_undo_only_real_quoting_and_skip_only_real_headers(tmp_path, text,
 
 @pytest.mark.parametrize(
     ("text", "message"),
-    [("a\tb\t1\nc\td\n", "line 2: expected 3"), ("a\tb\t2\n", "line 1: the label '2'"), ("a,b,1\n", "found 1")],
+    [("a\tb\t1\nc\td\n", "line 2: expected 3"), ("a\tb\t2\n", "line 1: the label '2'"), ("a b 1\n", "found 1")],
 )
 def test_faulty_pairs_are_refused(tmp_path, text, message):
     with pytest.raises(UserError, match=message):
@@ -121,7 +121,6 @@ def test_wikiann_loses_only_its_prefix_and_keeps_empty_words(tmp_path):
     [
         ("a\tO\nb\n", "line 2: expected a word"),
         ("a\tB-MISC\n", "the tag 'B-MISC'"),
-        ("a O\nb O\n", "by a tab"),
         ("O\nB-PER\n", "tags but no words"),
     ],
 )

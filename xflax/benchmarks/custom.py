@@ -6,14 +6,16 @@ from functools import partial
 from pathlib import Path
 from typing import Any
 
+from xflax.benchmarks.mconala.scorer import CodeBleu
 from xflax.benchmarks.scorers import Accuracy, Alignment, AnswerOverlap, Scorer, SpanF1
 from xflax.benchmarks.task import Task
+from xflax.config import Columns
 from xflax.data.folder import DataFolder
 from xflax.errors import UserError
 from xflax.formats.examples import Bitext, TextExample
 from xflax.formats.own.questions import read_questions
 from xflax.formats.own.tags import read_sentences_with_tags
-from xflax.formats.own.texts import read_classified, read_translations
+from xflax.formats.own.texts import read_classified, read_intents, read_translations
 from xflax.formats.table import JSON_SUFFIXES
 from xflax.formats.text import suffix_of
 
@@ -85,7 +87,7 @@ def _read(read_file: Callable[..., Any], folder: DataFolder, split: str, languag
     return examples
 
 
-def _read_translations(path: Path, language: str, columns: Any, *, needs_labels: bool) -> Bitext:
+def _read_translations(path: Path, language: str, columns: Columns, *, needs_labels: bool) -> Bitext:
     return read_translations(path, language, columns)
 
 
@@ -110,4 +112,5 @@ TASKS = (
     ),
     _task("span", read_questions, AnswerOverlap(), f"SQuAD JSON, {_TABLES}"),
     _task("retrieve", _read_translations, Alignment(), _TABLES),
+    _task("generate", read_intents, CodeBleu(), _TABLES),
 )

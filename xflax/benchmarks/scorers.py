@@ -13,9 +13,10 @@ from typing import Any, ClassVar
 import numpy as np
 
 from xflax.errors import UserError, error_at, excerpt
+from xflax.formats.predictions import check_spelling, read_id_pairs, read_labels, read_tags, why_miscounted
 from xflax.formats.squad import format_squad, read_squad
 from xflax.formats.tagged import read_blocks
-from xflax.formats.text import join_lines, read_json, read_lines
+from xflax.formats.text import join_lines, read_json
 from xflax.metrics import answers, spans
 from xflax.progress import log
 
@@ -131,14 +132,16 @@ class Accuracy(Scorer):
         return join_lines(predictions)
 
     def read(self, path: Path) -> list[str]:
-        return [line.strip() for line in read_lines(path)]
+        return read_labels(path)
 
     def classes(self, values: Sequence[str]) -> list[str]:
         return list(values)
 
     def check(self, predictions: Sequence[str], gold: Sequence[str], path: Path) -> None:
         if len(predictions) != len(gold):
-            raise UserError(f"{path}: has {len(predictions)} lines, but there are {len(gold)} labels.")
+            cause = why_miscounted(predictions, gold)
+            raise UserError(f"{path}: has {len(predictions)} lines, but there are {len(gold)} labels.{cause}")
+        check_spelling(path, predictions, gold)
 
     def tally(self, predictions: Sequence[str], gold: Sequence[str], language: str) -> np.ndarray:
         right = [predicted == expected for predicted, expected in zip(predictions, gold, strict=True)]
@@ -174,8 +177,7 @@ class SpanF1(Scorer):
         return "\n".join(join_lines(tags) for tags in predictions)
 
     def read(self, path: Path) -> list[list[str]]:
-        # The last column, so that word-and-tag files serve as labels too.
-        return [[line.strip().split("\t")[-1] or line for _, line in block] for block in read_blocks(path)]
+        return read_tags(path)
 
     def classes(self, values: spans.Sentences) -> list[str]:
         return [tag for tags in values for tag in tags]
@@ -183,11 +185,12 @@ class SpanF1(Scorer):
     def check(self, predictions: spans.Sentences, gold: spans.Sentences, path: Path) -> None:
         for index, (predicted, expected) in enumerate(zip(predictions, gold, strict=False)):
             if len(predicted) != len(expected):
-                line = list(read_blocks(path))[index][0][0]
+                line = [number for block in read_blocks(path) for number, _ in block][sum(map(len, gold[:index]))]
                 cause = f"sentence {index + 1} has {len(predicted)} tags, but its labels have {len(expected)}."
                 raise error_at(path, line, cause)
         if len(predictions) != len(gold):
             raise UserError(f"{path}: has {len(predictions)} sentences, but the labels have {len(gold)}.")
+        check_spelling(path, self.classes(predictions), self.classes(gold))
 
     def tally(self, predictions: spans.Sentences, gold: spans.Sentences, language: str) -> np.ndarray:
         """By sentence: correct, predicted and gold spans, and then correct tags and all tags."""
@@ -226,8 +229,7 @@ class MinedPairs(Scorer):
         return join_lines(predictions)
 
     def read(self, path: Path) -> list[str]:
-        # As in the official scorer, a blank line is a wrong pair, even at the end.
-        return [line.strip() for line in read_lines(path, keep_closing_blanks=True)]
+        return read_id_pairs(path)
 
     def gold(self, examples: Any) -> list[str]:
         return ["\t".join(pair) for pair in examples.label]

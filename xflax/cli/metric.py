@@ -1,7 +1,6 @@
 """xflax metric: lists the metrics, shows one's schema, or computes one from files."""
 
 import argparse
-import itertools
 import json
 import math
 import warnings
@@ -12,9 +11,10 @@ from typing import Any
 import numpy as np
 
 from xflax import files
-from xflax.errors import UserError, error_at, excerpt
-from xflax.formats.text import read_json, read_lines
-from xflax.metrics import MetricWarning, describe, kinds, load
+from xflax.cli.metric_files import line_of, read_input
+from xflax.errors import UserError
+from xflax.formats.text import read_json
+from xflax.metrics import MetricWarning, describe, load
 from xflax.metrics.interface import find_spec, keyed
 from xflax.progress import log
 
@@ -63,7 +63,7 @@ def _compute(arguments: argparse.Namespace) -> Mapping[str, Any]:
         raise UserError(f"{spec.name} takes no --{name}. See `xflax metric show {spec.name}`.")
     for name in form.keys() - paths.keys() - spec.replaced_by.keys():
         raise UserError(f"{spec.name} needs --{'predictions' if name == 'X' else name} FILE.")
-    inputs = {name: _read_input(found, form[name]) for name, found in paths.items()}
+    inputs = {name: read_input(found, form[name], name) for name, found in paths.items()}
     options = dict(map(_option, arguments.option))
     with warnings.catch_warnings(record=True) as caught:
         warnings.simplefilter("always", MetricWarning)
@@ -83,7 +83,7 @@ def _whereabouts(message: str, paths: Mapping[str, list[Path]]) -> str:
         _, named, rest = message.partition(f" {name}")
         index = rest[1:].partition("]")[0] if rest.startswith("[") else ""
         if named:
-            line = f", line {int(index) + 1}" if index.isdecimal() and _format(found[0]) != ".json" else ""
+            line = line_of(found[0], int(index)) if index.isdecimal() else ""
             places.append(f"{name}: {' and '.join(map(str, found))}{line}")
     return f" ({'; '.join(places)})" if places else ""
 
@@ -98,68 +98,6 @@ def _option(text: str) -> tuple[str, Any]:
         return name, json.loads(value.lower() if value in ("True", "False") else value)
     except (ValueError, RecursionError):
         return name, None if value == "None" else value
-
-
-def _format(path: Path) -> str:
-    return Path(path.name.lower().removesuffix(".gz")).suffix
-
-
-def _read_input(paths: list[Path], kind: kinds.Kind) -> list[Any]:
-    # Each file holds one of an example's references.
-    by_file = kind.item if isinstance(kind, kinds.ListOf) and isinstance(kind.item, kinds.ListOf) else None
-    if len(paths) == 1 and (by_file is None or _format(paths[0]) in (".json", ".jsonl")):
-        return _read(paths[0], kind)
-    if by_file is None and not isinstance(kind, kinds.References):
-        raise UserError(f"This metric takes one reference per example, but {len(paths)} files were given.")
-    columns = [_read(path, by_file or kinds.TEXT) for path in paths]
-    for path, column in zip(paths, columns, strict=True):
-        if len(column) != len(columns[0]):
-            raise UserError(f"{path} has {len(column)} examples, but {paths[0]} has {len(columns[0])}.")
-    return [list(example) for example in zip(*columns, strict=True)]
-
-
-def _read(path: Path, kind: kinds.Kind) -> list[Any]:
-    if _format(path) == ".json":
-        if not isinstance(examples := read_json(path), list):
-            raise UserError(f"{path}: expected a JSON list with one entry per example.")
-        return examples
-    if _format(path) == ".jsonl":
-        return [_json_line(path, number, line) for number, line in enumerate(read_lines(path), 1)]
-    if isinstance(kind, kinds.Text | kinds.References):
-        # An empty prediction is an example too, even at the end.
-        return read_lines(path, keep_closing_blanks=True)
-    if isinstance(kind, kinds.ListOf) and kind.spaced:
-        rows = [line.split() for line in read_lines(path, keep_closing_blanks=True)]
-        if any(len(row) > 1 for row in rows):
-            return rows
-        # CoNLL's layout. Read as a sentence per line, its spans would fall apart.
-        return [[item for (item,) in block] for is_filled, block in itertools.groupby(rows, bool) if is_filled]
-    lines = read_lines(path)
-    if isinstance(kind, kinds.Row):
-        return [[_number(word) for word in line.split()] for line in lines]
-    if not isinstance(kind, kinds.Label | kinds.Integer | kinds.Number):
-        raise UserError(f"{path}: each example is {kind.name}, which needs a .json or .jsonl file.")
-    for number, line in enumerate(lines, 1):
-        if not line.strip():
-            raise error_at(path, number, f"is blank. Expected {kind.name}.")
-    return [_number(line.strip()) for line in lines]
-
-
-def _json_line(path: Path, number: int, line: str) -> Any:
-    try:
-        return json.loads(line)
-    except (ValueError, RecursionError):
-        raise error_at(path, number, f"expected one JSON value, but got {excerpt(line)}.") from None
-
-
-def _number(word: str) -> int | float | str:
-    """What is not a number stays text: a label's name, or something for the schema to refuse."""
-    for convert in (int, float) if "_" not in word else ():
-        try:
-            return convert(word)
-        except ValueError:
-            continue
-    return word
 
 
 def _plain(value: Any) -> Any:

@@ -8,12 +8,40 @@ from dataclasses import replace
 from typing import Any
 
 from xflax.errors import UserError, excerpt
+from xflax.experiment.split_reader import ByLanguage, SplitReader
+from xflax.models.hub import ModelFiles
 
 # CoNLL-U's mark for a word with no tag.
 _UNTAGGED = "_"
 _SPAN_TAG = re.compile(r"[BIESLU][-_].+|O", re.IGNORECASE)
 # Among this many examples, labels that hardly ever repeat are no classes.
 _ENOUGH_EXAMPLES = 50
+
+
+def settle_labels(reader: SplitReader, listed: tuple[str, ...], splits: dict[str, ByLanguage]) -> tuple[str, ...]:
+    """The `listed` labels, or else those of the training data before any --limit. Respells `splits` in place."""
+    name, are_tags, train = reader.task.name, reader.task.family == "tag", splits["train"]
+    if listed:
+        found = () if are_tags else labels_in(example for part in train.values() for example in part)
+        if strangers := [label for label in found if label not in listed]:
+            raise UserError(f"{name}: the training label {strangers[0]!r} is not one of {_listed(listed)}.")
+        return listed
+    whole = train | {code: reader.read("train", code) for code in train.keys() & {reader.source}}
+    examples = [example for part in whole.values() for example in part]
+    counts = labels_in(examples) or _labels_without_training(reader, splits["test"])
+    label_set = LabelSet(name, counts, are_tags=are_tags, note=reader.supply.folder.note)
+    if train:
+        label_set.check_trainable(len(examples))
+    for split, parts in splits.items():
+        parts |= {code: label_set.respelt(part, f"{split} {code}") for code, part in parts.items()}
+    return label_set.labels
+
+
+def _labels_without_training(reader: SplitReader, test: ByLanguage) -> Counter[str]:
+    named = ModelFiles(reader.experiment.model.name).settings().get("id2label")
+    if named and not reader.experiment.adapter.load_head:
+        return Counter(label.removeprefix("LABEL_") for label in named.values())
+    return labels_in(reader.read("train", reader.source) or (example for part in test.values() for example in part))
 
 
 def labels_in(examples: Iterable[Any]) -> Counter[str]:
@@ -58,7 +86,7 @@ class LabelSet:
         counts = labels_in(examples)
         known = {label: self._spellings.get(self._key(label), label) for label in counts}
         unknown = [label for label in counts if known[label] not in self.labels]
-        if unknown and len(unknown) == len(counts):
+        if unknown and len(unknown) == len(counts) and not where.startswith("train"):
             raise UserError(
                 f"{self._task}: the labels of {where} ({_listed(unknown)}) are none of the model's "
                 f"({_listed(self.labels)}). Spell them alike, or remove the column if these are placeholders."

@@ -4,7 +4,43 @@ import hashlib
 from collections.abc import Iterable, Sequence
 from typing import Any
 
+from xflax.errors import UserError
+from xflax.experiment.split_reader import ByLanguage, SplitReader
 from xflax.formats.examples import Question, TaggedSentence
+from xflax.progress import log
+
+
+def shots_for(reader: SplitReader, trained: list[str], tested: list[str]) -> ByLanguage:
+    """From a language's training set, or else its dev set. Checkpoints are still chosen on the source's dev."""
+    name, wanted, note = reader.task.name, reader.experiment.transfer.shots, reader.supply.folder.note
+    if not trained:
+        raise UserError(f"Transfer.shots is set, but {name} is not trained in this run.")
+    if reader.experiment.transfer.setting != "zero-shot":
+        raise UserError("Transfer.shots adds to the zero-shot setting's data. Leave Transfer.setting at that.")
+    targets = [code for code in tested if code not in trained]
+    found = {code: drawn for code in targets if (drawn := _shots_in(reader, code))}
+    if not found:
+        raise UserError(
+            f"{name}: Transfer.shots needs labelled examples in a tested language other than {reader.source}, and "
+            f"never takes them from the test set. {reader.home} has no such train or dev data"
+            f"{' for ' + ' '.join(targets) if targets else ''}. {reader.supply.obstacle}".rstrip()
+        )
+    if lacking := [code for code in targets if code not in found]:
+        note(f"no examples to draw shots from in {' '.join(lacking)}", partial=True)
+    if short := [f"{code} {len(drawn)}" for code, drawn in found.items() if len(drawn) < wanted]:
+        note(f"fewer than {wanted} shots: {', '.join(short)}", partial=True)
+    return found
+
+
+def _shots_in(reader: SplitReader, code: str) -> list[Any]:
+    tested = [example for split in {"test", reader.experiment.data.split} for example in reader.read(split, code) or ()]
+    for split in ("train", "dev"):
+        if reader.supply.gather(split, [code], all_needed=False, optional=True):
+            pool = reader.limited(reader.read(split, code))
+            if drawn := draw_shots(pool, tested, reader.experiment.transfer.shots, reader.experiment.train.seed):
+                log.info(f"{reader.task.name} {code}: {len(drawn)} shots from {len(pool)} {split} examples.")
+                return drawn
+    return []
 
 
 def input_of(example: Any) -> tuple[str, ...]:

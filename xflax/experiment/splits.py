@@ -1,28 +1,20 @@
 """Reads and checks everything that a task needs, before any model is loaded."""
 
-from collections import Counter
 from dataclasses import dataclass, field
-from itertools import islice
 from pathlib import Path
 from typing import Any
 
-from xflax.benchmarks.scorers import Alignment, MinedPairs
-from xflax.benchmarks.scoring import LIMITED, find_placeholders
+from xflax.benchmarks.scorers import MinedPairs
+from xflax.benchmarks.scoring import LIMITED
 from xflax.benchmarks.task import Task
-from xflax.benchmarks.xtreme import translations
-from xflax.benchmarks.xtreme.layout import count, is_labelled, without_labels
+from xflax.benchmarks.xtreme.layout import count, is_labelled  # noqa: F401
 from xflax.benchmarks.xtreme.prepare import count_fault
 from xflax.benchmarks.xtreme.supply import Supply, root_of
-from xflax.benchmarks.xtreme.tasks import GROUPS
 from xflax.config import Experiment
-from xflax.errors import UserError, excerpt
-from xflax.experiment.labels import LabelSet, labels_in
-from xflax.experiment.shots import draw_shots, input_of
-from xflax.formats.examples import Bitext
-from xflax.models.hub import ModelFiles
-from xflax.progress import log
-
-ByLanguage = dict[str, Any]
+from xflax.errors import UserError
+from xflax.experiment.labels import settle_labels
+from xflax.experiment.shots import input_of, shots_for
+from xflax.experiment.split_reader import ByLanguage, SplitReader
 
 
 @dataclass
@@ -39,6 +31,9 @@ class Splits:
     # What `xflax predict` must know once the data is gone.
     facts: dict[str, Any] = field(default_factory=dict)
 
+    def by_name(self) -> dict[str, ByLanguage]:
+        return {"train": self.train, "dev": self.dev, "test": self.test}
+
 
 def data_root(experiment: Experiment) -> Path:
     return root_of(experiment.data)
@@ -51,7 +46,7 @@ def trains(task: Task, experiment: Experiment) -> bool:
 def read_splits(task: Task, experiment: Experiment) -> Splits:
     supply = Supply(task, experiment.data)
     supply.folder.columns = experiment.columns
-    reader = _SplitReader(task, experiment, supply)
+    reader = SplitReader(task, experiment, supply)
     splits = Splits(test=reader.test())
     if trains(task, experiment):
         splits.train = reader.train(list(splits.test))
@@ -59,16 +54,16 @@ def read_splits(task: Task, experiment: Experiment) -> Splits:
     elif isinstance(task.scorer, MinedPairs):
         splits.dev = reader.labelled("dev", list(splits.test), "to tune the threshold on")
     if experiment.transfer.shots:
-        splits.train |= reader.shots(splits)
-    reader.compare_counts(splits)
+        splits.train |= shots_for(reader, list(splits.train), list(splits.test))
+    _compare_counts(reader, splits)
     splits.labels = task.read_labels(supply.folder) if task.read_labels else task.labels
     splits.facts = {"source_language": reader.source}
     if task.family in ("classify", "tag"):
-        reader.settle_labels(splits)
+        splits.labels = settle_labels(reader, splits.labels, splits.by_name())
     if task.family == "classify":
-        splits.facts["pairs"] = reader.has_pairs(splits)
+        splits.facts["pairs"] = _has_pairs(reader, splits)
     if task.read_languages and splits.train:
-        reader.note_overlap(splits)
+        _note_overlap(reader, splits)
     splits.facts["labels"] = list(splits.labels)
     splits.hashes = supply.hashes()
     for text, partial in supply.notes().items():
@@ -80,262 +75,31 @@ def read_splits(task: Task, experiment: Experiment) -> Splits:
     return splits
 
 
-@dataclass(frozen=True)
-class _SplitReader:
-    task: Task
-    experiment: Experiment
-    supply: Supply
-
-    @property
-    def source(self) -> str:
-        """The language that zero-shot transfer trains on."""
-        present = self._present("train")
-        return present[0] if len(present) == 1 else self.task.source_language
-
-    def _present(self, *splits: str) -> list[str]:
-        """For a task that lists no languages, those of its files."""
-        read = self.task.read_languages
-        return sorted({code for split in splits for code in read(self.supply.folder, split)}) if read else []
-
-    def _tested_languages(self) -> list[str]:
-        task, asked, split = self.task, self.experiment.run.languages, self.experiment.data.split
-        if task.languages:
-            return [code for code in task.languages if asked is None or code in asked]
-        if self.experiment.data.folder is None or not self._home.is_dir():
-            cause = "reads your own files" if self.experiment.data.folder is None else f"finds no folder {self._home}"
-            raise UserError(f"{task.name} {cause}. Give --data a folder with {task.expected_files}.")
-        is_translated = self.experiment.transfer.setting == "translate-test"
-        present = self._present(split, *(["translate-test"] if is_translated else []))
-        if left_out := [code for code in present if asked is not None and code not in asked]:
-            self.supply.folder.note(f"--languages leaves out {' '.join(left_out)}", partial=True)
-        return list(dict.fromkeys(asked or present or self._present("dev") or [self.source]))
-
-    def test(self) -> ByLanguage:
-        task, asked, split = self.task, self.experiment.run.languages, self.experiment.data.split
-        wanted = self._tested_languages()
-        translated = self._translated_tests(wanted)
-        found: ByLanguage = {}
-        for name, codes in (("translate-test", translated), (split, [c for c in wanted if c not in translated])):
-            # English alone is no reason to fetch anything, or to stop, when the others are translated.
-            if name == split and translated and asked is None and self.experiment.data.folder is not None:
-                codes = [code for code in codes if self._read(name, code) is not None]
-            present = self.supply.gather(name, codes, all_needed=asked is not None)
-            lacking = [code for code in codes if code not in present]
-            if lacking and (asked is not None or not present):
-                has_dev = name == "test" and self._read("dev", lacking[0]) is not None
-                hint = f" To score its dev split, add --set \"{task.name}/Data.split='dev'\"." if has_dev else ""
-                raise self._absent(name, f"data for {' '.join(lacking) if asked else 'any language'}", hint)
-            found |= {code: self._limited(self._without_placeholders(code, self._read(name, code))) for code in present}
-        if missing := [code for code in wanted if code not in found]:
-            log.warning(f"{task.name}: no {split} data for {' '.join(missing)}; the average will be partial.")
-        if unlabelled := [code for code, examples in found.items() if not is_labelled(examples)]:
-            log.warning(f"{task.name}: no gold labels for {' '.join(unlabelled)}: predictions, but no score.")
-        return {code: found[code] for code in wanted if code in found}
-
-    def _translated_tests(self, wanted: list[str]) -> list[str]:
-        if self.experiment.transfer.setting != "translate-test":
-            return []
-        if self.task.family not in ("classify", "span"):
-            raise UserError(f"{self.task.name} has no translate-test setting: its labels do not survive translation.")
-        if self.experiment.data.split != "test":
-            raise UserError("translate-test reads translations of the test split. Leave Data.split at 'test'.")
-        return [code for code in wanted if code != "en"]
-
-    def train(self, tested: list[str]) -> ByLanguage:
-        transfer, purpose = self.experiment.transfer, "to train on"
-        if transfer.setting in ("zero-shot", "translate-test"):
-            if others := [code for code in self._present("train") if code != self.source]:
-                remedy = "--set \"Transfer.setting='in-language'\" trains on every language"
-                if self._read("train", self.source) is None:
-                    raise UserError(f"{self.task.name}: there is training data in {' '.join(others)}. {remedy}.")
-                if not transfer.shots:
-                    self.supply.folder.note(f"the training data in {' '.join(others)} is not used; {remedy}")
-            return self.labelled("train", [self.source], purpose)
-        split = "translate-train" if transfer.setting == "translate-train" else "train"
-        source = self.source if self.task.languages or self.source in self._present("train") else None
-        own = [*filter(None, [source]), *self._present(split), *tested]
-        codes = transfer.languages or self.task.languages or tuple(dict.fromkeys(own))
-        others = [code for code in codes if code != source]
-        if not transfer.languages:
-            present = self.supply.gather(split, others, all_needed=False)
-            if not present:
-                but = "English" if source == "en" else source
-                raise self._absent(split, f"data for any language but {but}, which {transfer.setting} needs")
-            if lacking := [code for code in others if code not in present]:
-                # All-language training changes every score if it lacks one; a tested language is then zero-shot.
-                partial = split == "translate-train" or any(code in tested for code in lacking)
-                self.supply.folder.note(f"{transfer.setting} has no data for {' '.join(lacking)}", partial=partial)
-            others = present
-        found = self.labelled("train", [code for code in codes if code == source], purpose)
-        found |= self.labelled(split, others, purpose)
-        return {code: found[code] for code in codes if code in found}
-
-    def dev_for_selection(self, train: ByLanguage) -> ByLanguage:
-        """The training languages' dev sets, or else the English one; nothing if there is no choice to make."""
-        settings = self.experiment.train
-        if not settings.eval_every:
-            return {}
-        if self.task.read_languages:
-            present = self._present("dev")
-            if not (codes := [code for code in present if code in train]):
-                instead = f" in {' '.join(train)}" if present else ""
-                log.info(f"{self.task.name}: there is no dev file{instead}, so the last state is used.")
-            return self.labelled("dev", codes, "")
-        if self.task.family == "span" and self.task.name in GROUPS["qa"]:
-            raise UserError(
-                f"{self.task.name} has no dev set apart from its test questions, so nothing can be selected on "
-                "one. Set Train.eval_every = 0 to use the last state, as XTREME does."
-            )
-        codes = self.supply.gather("dev", list(train), all_needed=False, optional=True) or [self.source]
-        purpose = "to choose the best checkpoint on (Train.eval_every = 0 uses the last instead)"
-        return self.labelled("dev", codes, purpose)
-
-    def shots(self, splits: Splits) -> ByLanguage:
-        """From a language's training set, or else its dev set. Checkpoints are still chosen on the source's dev."""
-        name, wanted, note = self.task.name, self.experiment.transfer.shots, self.supply.folder.note
-        if not splits.train:
-            raise UserError(f"Transfer.shots is set, but {name} is not trained in this run.")
-        if self.experiment.transfer.setting != "zero-shot":
-            raise UserError("Transfer.shots adds to the zero-shot setting's data. Leave Transfer.setting at that.")
-        targets = [code for code in splits.test if code not in splits.train]
-        found = {code: drawn for code in targets if (drawn := self._shots_in(code))}
-        if not found:
-            raise UserError(
-                f"{name}: Transfer.shots needs labelled examples in a tested language other than {self.source}, and "
-                f"never takes them from the test set. {self._home} has no such train or dev data"
-                f"{' for ' + ' '.join(targets) if targets else ''}. {self.supply.obstacle}".rstrip()
-            )
-        if lacking := [code for code in targets if code not in found]:
-            note(f"no examples to draw shots from in {' '.join(lacking)}", partial=True)
-        if short := [f"{code} {len(drawn)}" for code, drawn in found.items() if len(drawn) < wanted]:
-            note(f"fewer than {wanted} shots: {', '.join(short)}", partial=True)
-        return found
-
-    def _shots_in(self, code: str) -> list[Any]:
-        tested = [
-            example for split in {"test", self.experiment.data.split} for example in self._read(split, code) or ()
-        ]
-        for split in ("train", "dev"):
-            if self.supply.gather(split, [code], all_needed=False, optional=True):
-                pool = self._limited(self._read(split, code))
-                if drawn := draw_shots(pool, tested, self.experiment.transfer.shots, self.experiment.train.seed):
-                    log.info(f"{self.task.name} {code}: {len(drawn)} shots from {len(pool)} {split} examples.")
-                    return drawn
-        return []
-
-    def settle_labels(self, splits: Splits) -> None:
-        """Where the task lists no labels, they are those of the training data, whatever --limit leaves of it."""
-        name, are_tags = self.task.name, self.task.family == "tag"
-        if splits.labels:
-            found = Counter() if are_tags else labels_in(e for part in splits.train.values() for e in part)
-            if strangers := [label for label in found if label not in splits.labels]:
-                raise UserError(f"{name}: the training label {excerpt(str(strangers[0]))} is not one of the task's.")
-            return
-        whole = self.supply.read("train", self.source) if self.source in splits.train else []
-        examples = [*whole, *(e for code, part in splits.train.items() if code != self.source for e in part)]
-        counts = labels_in(examples) or self._labels_without_training(splits)
-        label_set = LabelSet(name, counts, are_tags=are_tags, note=self.supply.folder.note)
-        if splits.train:
-            label_set.check_trainable(len(examples))
-        for split, parts in (("train", splits.train), ("dev", splits.dev), ("test", splits.test)):
-            parts |= {code: label_set.respelt(part, f"{split} {code}") for code, part in parts.items()}
-        splits.labels = label_set.labels
-
-    def _labels_without_training(self, splits: Splits) -> Counter[str]:
-        named = ModelFiles(self.experiment.model.name).settings().get("id2label")
-        if named and not self.experiment.adapter.load_head:
-            return Counter(label.removeprefix("LABEL_") for label in named.values())
-        tested = (example for part in splits.test.values() for example in part)
-        return labels_in(self._read("train", self.source) or tested)
-
-    def has_pairs(self, splits: Splits) -> bool:
-        parts = (("train", splits.train), ("dev", splits.dev), ("test", splits.test))
-        kinds = {part[0].second is not None: f"{split} {code}" for split, by in parts for code, part in by.items()}
-        if len(kinds) > 1:
-            raise UserError(
-                f"{self.task.name}: {kinds[True]} has pairs of texts, but {kinds[False]} has single ones. "
-                "Name their columns alike."
-            )
-        return True in kinds
-
-    def note_overlap(self, splits: Splits) -> None:
-        seen = {input_of(example) for part in splits.train.values() for example in part}
-        for code, part in splits.test.items():
-            if again := sum(input_of(example) in seen for example in part):
-                self.supply.folder.note(f"{again} of the {len(part)} {code} test examples are in the training data too")
-
-    def labelled(self, split: str, codes: list[str], purpose: str) -> ByLanguage:
-        self.supply.gather(split, codes, all_needed=True)
-        found = {}
-        for code in codes:
-            if (examples := self._read(split, code)) is None:
-                raise self._absent(split, f"data for {code} {purpose}")
-            if not is_labelled(examples) or (isinstance(examples, Bitext) and not examples.label):
-                raise UserError(f"{self.task.name}: the {split} data for {code} in {self._home} lacks labels.")
-            found[code] = self._limited(examples)
-        return found
-
-    def compare_counts(self, splits: Splits) -> None:
-        """A cut file gives a plausible score, so a count that is not XTREME's is said."""
-        tested = [] if self.experiment.transfer.setting == "translate-test" else list(splits.test)
-        for split, codes in ((self.experiment.data.split, tested), ("train", splits.train.keys() & {"en"})):
-            found = (count_fault(self.task, split, code, count(self._read(split, code))) for code in codes)
-            if faults := [fault for fault in found if fault and fault not in self.supply.notes()]:
-                more = f", and {len(faults) - 3} more" if len(faults) > 3 else ""
-                # Less training data is a choice; a score on other test examples is not the benchmark's.
-                text = f"these are not XTREME's whole files: {'; '.join(faults[:3])}{more}"
-                self.supply.folder.note(text, partial=split != "train")
-
-    @property
-    def _home(self) -> Path:
-        return self.supply.folder.home
-
-    def _read(self, split: str, code: str) -> Any:
-        examples = self.supply.read(split, code)
-        sides = (examples.foreign, examples.english) if isinstance(examples, Bitext) else (examples,)
-        if examples is not None and not all(sides):
-            raise UserError(f"{self.task.name}: the {split} file for {code} in {self._home} is empty.")
-        return examples
-
-    def _without_placeholders(self, code: str, examples: Any) -> Any:
-        if not is_labelled(examples):
-            bare = [e.id for e in examples if e.label is None] if isinstance(examples, list) else []
-            if bare and len(bare) < len(examples):
-                raise UserError(f"{self.task.name}: {len(bare)} {code} examples, such as {bare[0]}, have no label.")
-            return examples
-        if not (fault := find_placeholders(self.task, {code: self.task.scorer.gold(examples)})):
-            return examples
-        log.warning(f"{self.task.name}: the test labels for {code} are placeholders ({fault[1]}).")
-        return without_labels(examples)
-
-    def _limited(self, examples: Any) -> Any:
-        limit = self.experiment.run.limit
-        if limit is None:
-            return examples
-        if not isinstance(examples, Bitext):
-            return examples[:limit]
-        return _limited_bitext(examples, limit, aligned=isinstance(self.task.scorer, Alignment))
-
-    def _absent(self, split: str, what: str, hint: str = "") -> UserError:
-        task, expected = self.task, self.task.expected_files
-        if split in translations.SPLITS and task.read_languages:
-            expected = f"{split}/{split.removeprefix('translate-')}-<language>.*"
-        elif split in translations.SPLITS:
-            expected = " or ".join(translations.file_names(task.name, split, "<language>"))
-        message = f"{task.name}: {self._home} holds no {split} {what}. Give --data a folder with {expected}.{hint}"
-        return UserError(f"{message} {self.supply.obstacle}".rstrip())
+def _compare_counts(reader: SplitReader, splits: Splits) -> None:
+    """A cut file gives a plausible score, so a count that is not XTREME's is said."""
+    tested = [] if reader.experiment.transfer.setting == "translate-test" else list(splits.test)
+    for split, codes in ((reader.experiment.data.split, tested), ("train", splits.train.keys() & {"en"})):
+        found = (count_fault(reader.task, split, code, count(reader.read(split, code))) for code in codes)
+        if faults := [fault for fault in found if fault and fault not in reader.supply.notes()]:
+            more = f", and {len(faults) - 3} more" if len(faults) > 3 else ""
+            # Less training data is a choice; a score on other test examples is not the benchmark's.
+            text = f"these are not XTREME's whole files: {'; '.join(faults[:3])}{more}"
+            reader.supply.folder.note(text, partial=split != "train")
 
 
-def _limited_bitext(bitext: Bitext, limit: int, *, aligned: bool) -> Bitext:
-    """`limit` sentences a side, chosen so that the first translation pairs stay whole."""
-    pairs = bitext.label or ()
-    kept = sorted(pairs, key=lambda pair: int(pair[0]))[:limit] if aligned else pairs[: max(limit // 2, 1)]
+def _has_pairs(reader: SplitReader, splits: Splits) -> bool:
+    parts = splits.by_name().items()
+    kinds = {part[0].second is not None: f"{split} {code}" for split, by in parts for code, part in by.items()}
+    if len(kinds) > 1:
+        raise UserError(
+            f"{reader.task.name}: {kinds[True]} has pairs of texts, but {kinds[False]} has single ones. "
+            "Name their columns alike."
+        )
+    return True in kinds
 
-    def side(sentences: dict[str, str], column: int) -> dict[str, str]:
-        paired = {pair[column] for pair in pairs}
-        chosen = {pair[column] for pair in kept}
-        chosen.update(islice((key for key in sentences if key not in paired), limit - len(chosen)))
-        return {key: sentence for key, sentence in sentences.items() if key in chosen}
 
-    label = None if bitext.label is None else tuple(kept)
-    return Bitext(bitext.language, side(bitext.foreign, 0), side(bitext.english, 1), label)
+def _note_overlap(reader: SplitReader, splits: Splits) -> None:
+    seen = {input_of(example) for part in splits.train.values() for example in part}
+    for code, part in splits.test.items():
+        if again := sum(input_of(example) in seen for example in part):
+            reader.supply.folder.note(f"{again} of the {len(part)} {code} test examples are in the training data too")

@@ -6,7 +6,8 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from xflax.errors import UserError, error_at, excerpt
-from xflax.formats.text import join_lines, read_json, read_lines
+from xflax.formats.delimited import read_cells
+from xflax.formats.text import join_lines, read_records
 
 MASK = "<mask>"
 _SEPARATOR = "<CODESPLIT>"
@@ -22,14 +23,11 @@ class ClozeItem:
 
 
 def read_items(path: Path, language: str) -> list[ClozeItem]:
-    entries = read_json(path)
-    if not isinstance(entries, list):
-        raise UserError(f"{path}: expected a JSON list of objects with idx, nl_tokens and pl_tokens.")
     items: dict[str, ClozeItem] = {}
-    for number, entry in enumerate(entries, 1):
+    for place, entry in read_records(path):
         if not isinstance(entry, dict) or not isinstance(entry.get("idx"), str | int):
-            raise UserError(f"{path}: item {number} has no idx.")
-        idx = str(entry["idx"])
+            raise UserError(f"{path}: {place} has no idx. Expected a JSON list of objects with idx and tokens.")
+        idx = str(entry["idx"]).strip()
         for key in ("nl_tokens", "pl_tokens"):
             if not isinstance(entry.get(key), list) or not all(isinstance(token, str) for token in entry[key]):
                 raise UserError(f"{path}: {key} of item {idx} must be a list of strings.")
@@ -48,7 +46,7 @@ def format_items(items: Sequence[ClozeItem]) -> str:
 
 def read_words(path: Path) -> tuple[str, ...]:
     words = []
-    for number, line in enumerate(read_lines(path), 1):
+    for number, line in enumerate(read_cells(path), 1):
         if len(line.split()) > 1:
             raise error_at(path, number, f"expected one word, found {excerpt(line)}.")
         words += line.split()
@@ -60,7 +58,7 @@ def read_words(path: Path) -> tuple[str, ...]:
 def read_answers(path: Path) -> dict[str, str]:
     """Answers or predictions. As in CodeXGLUE's evaluator, the last line for an idx holds."""
     answers = {}
-    for number, line in enumerate(read_lines(path), 1):
+    for number, line in enumerate(read_cells(path), 1):
         if line.strip():
             idx, separator, word = line.partition(_SEPARATOR)
             if not separator:

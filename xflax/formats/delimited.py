@@ -10,6 +10,7 @@ from collections.abc import Callable, Sequence
 from pathlib import Path
 
 from xflax.errors import error_at
+from xflax.formats.text import read_lines
 from xflax.progress import log
 
 # A line number, and the cells of the row that begins there.
@@ -94,6 +95,27 @@ def without_quoting(rows: list[Row]) -> list[Row]:
     if all(_QUOTED_CELL.fullmatch(cell) for _, cells in rows for cell in cells if '"' in cell):
         return [(number, [_unquoted(cell) if '"' in cell else cell for cell in cells]) for number, cells in rows]
     return rows
+
+
+def without_closing_separators(rows: list[Row], least: int) -> list[Row]:
+    """Takes off the empty columns at the end, down to `least` columns."""
+    while rows and all(len(cells) > least and not cells[-1].strip() for _, cells in rows):
+        rows = [(number, cells[:-1]) for number, cells in rows]
+    return rows
+
+
+def read_cells(path: Path, *, keep_closing_blanks: bool = False) -> list[str]:
+    """A file of one column: its lines, stripped, and without quotes or a separator that every one of them has."""
+    cells = [line.strip() for line in read_lines(path, keep_closing_blanks=keep_closing_blanks)]
+    for separator in ",;":
+        filled = [cell for cell in cells if cell.strip(separator)]
+        if len(filled) > 1 and all(cell.endswith(separator) for cell in filled):
+            cells = [cell.removesuffix(separator) for cell in cells]
+    if all(_QUOTED_CELL.fullmatch(cell) for cell in cells if cell):
+        cells = [_unquoted(cell) if cell else cell for cell in cells]
+    while cells and not cells[-1] and not keep_closing_blanks:
+        cells.pop()
+    return cells
 
 
 def find_header(path: Path, rows: Sequence[Row], is_header: Callable[[list[str]], bool]) -> int | None:

@@ -1,20 +1,20 @@
-"""Tab-separated sentence pairs."""
+"""Sentence pairs, separated by tabs or as a spreadsheet saves them."""
 
-import re
+import unicodedata
 from collections.abc import Sequence
 from pathlib import Path
 
 from xflax.errors import error_at, excerpt
+from xflax.formats import delimited
+from xflax.formats.delimited import Row
 from xflax.formats.examples import TextExample
 from xflax.formats.text import join_lines, read_lines
 from xflax.progress import log
 
-Row = tuple[int, list[str]]
-
-_CSV_QUOTED = re.compile(r'"(?:[^"]|"")*+"')
 # As MultiNLI's translations spell a label, and as data frames write whole numbers.
 _LABEL_SPELLINGS = {"contradictory": "contradiction", "0.0": "0", "1.0": "1"}
-_HEADERS = (["premise", "hypo"], ["premise", "hypothesis"], ["sentence1", "sentence2"])
+_PAIRS = (("premise", "hypo"), ("premise", "hypothesis"), ("sentence1", "sentence2"))
+_LABELLED_HEADERS = tuple((*pair, label) for pair in _PAIRS for label in ("label", "gold_label"))
 
 
 def read_rows(path: Path, *, undo_quoting: bool) -> list[Row]:
@@ -23,13 +23,27 @@ def read_rows(path: Path, *, undo_quoting: bool) -> list[Row]:
     XTREME's preparation writes CSV quoting; the original files have none. Quoting is undone only
     if every quote in the file follows CSV's rules, so a stray quote never swallows text.
     """
-    rows = [(number, line.split("\t")) for number, line in enumerate(read_lines(path), 1) if line.strip()]
-    if all(len(fields) > 2 and not fields[-1] for _, fields in rows):
-        rows = [(number, fields[:-1]) for number, fields in rows]  # A tab closes every line.
-    with_quotes = (field for _, fields in rows for field in fields if '"' in field)
-    if undo_quoting and all(_CSV_QUOTED.fullmatch(field) for field in with_quotes):
-        return [(number, [_unquote(field) for field in fields]) for number, fields in rows]
-    return rows
+    lines = read_lines(path)
+    separator = delimited.declared_separator(lines) or delimited.guess_separator(lines) or "\t"
+    if separator != "\t":
+        rows = delimited.split_rows(path, lines, separator)
+    else:
+        rows = delimited.literal_rows(lines, separator)
+        # A spreadsheet quotes the header too.
+        if undo_quoting or (rows and rows[0][1][0].startswith('"')):
+            rows = delimited.without_quoting(rows)
+    rows = [(number, cells) for number, cells in rows if len(cells) < 3 or any(map(str.strip, cells))]
+    return delimited.without_closing_separators(rows, 2)
+
+
+def below_header(path: Path, rows: list[Row], *layouts: Sequence[str]) -> tuple[list[int], int, list[Row]] | None:
+    """The columns of the first layout whose names a header has, the header's width, and the rows below it."""
+    for names in layouts:
+        keys = list(map(delimited.name_key, names))
+        if (index := delimited.find_header(path, rows, set(keys).issubset)) is not None:
+            header = list(map(delimited.name_key, rows[index][1]))
+            return [header.index(key) for key in keys], len(header), rows[index + 1 :]
+    return None
 
 
 def checked_label(path: Path, line: int, label: str, labels: Sequence[str]) -> str:
@@ -39,7 +53,7 @@ def checked_label(path: Path, line: int, label: str, labels: Sequence[str]) -> s
 
 
 def _known_label(label: str, labels: Sequence[str]) -> str | None:
-    label = label.strip()
+    label = unicodedata.normalize("NFKC", label).strip()
     spellings = (label, label.lower(), _LABEL_SPELLINGS.get(label.lower()))
     return next((spelling for spelling in spellings if spelling in labels), None)
 
@@ -57,7 +71,7 @@ def pairs_from_rows(
     examples = []
     for index, (line, fields) in enumerate(rows):
         if len(fields) != width:
-            raise error_at(path, line, f"expected {width} tab-separated columns, found {len(fields)}.")
+            raise error_at(path, line, f"expected {width} columns, found {len(fields)}.")
         label = None if label_column is None else checked_label(path, line, fields[label_column], labels)
         first, second = (fields[column].strip() for column in text_columns)
         examples.append(TextExample(str(index), language, first, second, label))
@@ -69,8 +83,14 @@ def pairs_from_rows(
 def read_pairs(path: Path, language: str, labels: Sequence[str]) -> list[TextExample]:
     """XTREME's prepared form: two sentences and, unless it was removed, the label. It needs no header."""
     rows = read_rows(path, undo_quoting=True)
-    if rows and [name.strip().lower() for name in rows[0][1][:2]] in _HEADERS:
-        rows = rows[1:]
+    if found := below_header(path, rows, *_LABELLED_HEADERS):
+        (first, second, label), width, rows = found
+        return pairs_from_rows(
+            path, rows, language, labels, width=width, text_columns=(first, second), label_column=label
+        )
+    if found := below_header(path, rows, *_PAIRS):
+        (first, second), width, rows = found
+        rows = [(line, cells[::-1] if (first, second, width) == (1, 0, 2) else cells) for line, cells in rows]
     labelled = not rows or len(rows[0][1]) != 2
     if not labelled and all(_known_label(fields[-1], labels) for _, fields in rows):
         raise error_at(path, rows[0][0], "expected two sentences before the label, found one.")
@@ -113,10 +133,6 @@ def read_translated_pairs(
 def format_pairs(examples: Sequence[TextExample]) -> str:
     rows = ((example.text, example.second, example.label) for example in examples)
     return join_lines("\t".join(_quote(field) for field in row if field is not None) for row in rows)
-
-
-def _unquote(field: str) -> str:
-    return field[1:-1].replace('""', '"') if field.startswith('"') else field
 
 
 def _quote(field: str) -> str:

@@ -98,6 +98,19 @@ def find_names(
     path: Path, lines: list[str], known: Collection[str], separators: Sequence[str], least: int = 1
 ) -> tuple[str, int] | None:
     """The separator and width of a header with at least `least` known names. Empties the lines above it."""
+    if (found := find_header_line(lines, known, separators, least)) is None:
+        return None
+    number, separator, width = found
+    if any(line.strip() for line in lines[: number - 1]):
+        delimited.note_title(path, number)
+        lines[: number - 1] = [""] * (number - 1)
+    return separator, width
+
+
+def find_header_line(
+    lines: Sequence[str], known: Collection[str], separators: Sequence[str], least: int = 1
+) -> tuple[int, str, int] | None:
+    """The line number, separator and width."""
     keys = set(map(name_key, known)) - {""}
     top = list(islice(((number, line) for number, line in enumerate(lines, 1) if line.strip()), MAX_TITLE_ROWS + 1))
     best, most = None, least - 1
@@ -112,13 +125,7 @@ def find_names(
             if matches > most and (matches > 1 or width > widest):
                 best, most = (number, separator, len(cells)), matches
             widest = max(widest, width)
-    if best is None:
-        return None
-    number, separator, width = best
-    if number != top[0][0]:
-        delimited.note_title(path, number)
-        lines[: number - 1] = [""] * (number - 1)
-    return separator, width
+    return best
 
 
 def table_of_rows(path: Path, rows: list[Row], *, has_header: bool) -> Table:

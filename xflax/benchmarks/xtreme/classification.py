@@ -6,9 +6,9 @@ from pathlib import Path
 from xflax.benchmarks.xtreme.languages import XNLI
 from xflax.data.folder import DataFolder
 from xflax.errors import UserError, error_at, excerpt
+from xflax.formats.delimited import Row, read_cells
 from xflax.formats.examples import TextExample
-from xflax.formats.pairs import Row, checked_label, pairs_from_rows, read_pairs, read_rows
-from xflax.formats.text import read_lines
+from xflax.formats.pairs import below_header, checked_label, pairs_from_rows, read_pairs, read_rows
 
 XNLI_LABELS = ("contradiction", "entailment", "neutral")
 PAWSX_LABELS = ("0", "1")
@@ -23,17 +23,19 @@ def read_xnli(folder: DataFolder, split: str, language: str) -> list[TextExample
         return read_multinli(path, language) if path else None
     if not (path := folder.find(f"xnli.{split}.tsv")):
         return None
-    width, rows = _below_header(path, "language", minimum_width=8)
+    (*columns, code), width, rows = _below_header(
+        path, {"sentence1": 6, "sentence2": 7, "gold_label": 1, "language": 0}
+    )
     for line, fields in rows:
-        if fields[0] not in XNLI:
-            raise error_at(path, line, f"{excerpt(fields[0])} is not one of XNLI's languages: {' '.join(XNLI)}.")
-    rows = [(line, fields) for line, fields in rows if fields[0] == language or len(fields) != width]
-    return pairs_from_rows(path, rows, language, XNLI_LABELS, width=width, text_columns=(6, 7), label_column=1) or None
+        if len(fields) == width and fields[code].strip() not in XNLI:
+            raise error_at(path, line, f"{excerpt(fields[code])} is not one of XNLI's languages: {' '.join(XNLI)}.")
+    rows = [(line, fields) for line, fields in rows if len(fields) != width or fields[code].strip() == language]
+    return _pairs(path, rows, language, XNLI_LABELS, columns, width) or None
 
 
 def read_multinli(path: Path, language: str) -> list[TextExample]:
-    _, rows = _below_header(path, "premise")
-    return pairs_from_rows(path, rows, language, XNLI_LABELS, width=3, text_columns=(0, 1), label_column=2)
+    columns, width, rows = _below_header(path, {"premise": 0, "hypo": 1, "label": 2})
+    return _pairs(path, rows, language, XNLI_LABELS, columns, width)
 
 
 def read_pawsx(folder: DataFolder, split: str, language: str) -> list[TextExample] | None:
@@ -41,20 +43,31 @@ def read_pawsx(folder: DataFolder, split: str, language: str) -> list[TextExampl
         return prepared
     if not (path := folder.find(f"{language}/{'train' if split == 'train' else split + '_2k'}.tsv")):
         return None
-    _, rows = _below_header(path, "id")
+    (*columns, key), width, rows = _below_header(path, {"sentence1": 1, "sentence2": 2, "label": 3, "id": 0})
     for line, fields in rows:
-        if not fields[0].strip().isdecimal():
-            raise error_at(path, line, f"expected a number as the id, found {excerpt(fields[0])}.")
-    return pairs_from_rows(path, rows, language, PAWSX_LABELS, width=4, text_columns=(1, 2), label_column=3)
+        if len(fields) == width and not fields[key].strip().removesuffix(".0").isdecimal():
+            raise error_at(path, line, f"expected a number as the id, found {excerpt(fields[key])}.")
+    return _pairs(path, rows, language, PAWSX_LABELS, columns, width)
 
 
-def _below_header(path: Path, first_name: str, minimum_width: int = 1) -> tuple[int, list[Row]]:
+def _pairs(
+    path: Path, rows: list[Row], language: str, labels: tuple[str, ...], columns: list[int], width: int
+) -> list[TextExample]:
+    first, second, label = columns
+    return pairs_from_rows(path, rows, language, labels, width=width, text_columns=(first, second), label_column=label)
+
+
+def _below_header(path: Path, places: dict[str, int]) -> tuple[list[int], int, list[Row]]:
     """The header is checked, so that a file without one does not lose its first example."""
     rows = read_rows(path, undo_quoting=False)
-    if not rows or rows[0][1][0].strip().lower() != first_name or len(rows[0][1]) < minimum_width:
+    if found := below_header(path, rows, list(places)):
+        return found
+    # With other names, the columns must stand where the original has them.
+    first = min(places, key=places.__getitem__)
+    if not rows or rows[0][1][0].strip().lower() != first or len(rows[0][1]) <= max(places.values()):
         line = rows[0][0] if rows else 1
-        raise error_at(path, line, f"expected the original tab-separated header, starting '{first_name}'.")
-    return len(rows[0][1]), rows[1:]
+        raise error_at(path, line, f"expected the original header, with {', '.join(places)}.")
+    return list(places.values()), len(rows[0][1]), rows[1:]
 
 
 def _read_prepared(folder: DataFolder, split: str, language: str, labels: tuple[str, ...]) -> list[TextExample] | None:
@@ -71,7 +84,7 @@ def _read_prepared(folder: DataFolder, split: str, language: str, labels: tuple[
     )
     if gold is None:
         return examples
-    lines = read_lines(gold)
+    lines = read_cells(gold)
     if len(lines) != len(examples):
         raise UserError(f"{gold}: has {len(lines)} labels, but {path} has {len(examples)} examples.")
     return [

@@ -1,0 +1,83 @@
+"""Files of predictions or gold labels, which a script or a spreadsheet may have written."""
+
+import re
+import unicodedata
+from collections import Counter
+from collections.abc import Sequence
+from pathlib import Path
+
+from xflax.errors import UserError, excerpt
+from xflax.formats.delimited import name_key, read_cells
+from xflax.formats.tagged import read_blocks, with_tabs
+from xflax.formats.text import read_lines
+from xflax.progress import log
+
+_HEADERS = ("prediction", "predictions", "predictedlabel", "goldlabel")
+_ID_PAIR = re.compile(r'"?([\w.-]+)"?(?: *[\t,;|] *| +)"?([\w.-]+)"?')
+
+
+def read_labels(path: Path) -> list[str]:
+    labels = read_cells(path)
+    # As a class, the name would recur.
+    if labels[1:] and name_key(labels[0]) in _HEADERS and labels[0] not in labels[1:]:
+        log.info(f"{path}: line 1, {labels[0]!r}, is read as a header.")
+        return labels[1:]
+    return labels
+
+
+def read_tags(path: Path) -> list[list[str]]:
+    """The last column, so that word-and-tag files serve too."""
+    blocks = with_tabs(list(read_blocks(path)), lambda tag: bool(re.fullmatch(r"O|[BI]-\w+|[A-Z]{3,5}", tag)))
+    tags = [[line.strip().split("\t")[-1].strip() or line for _, line in block] for block in blocks]
+    if all(len(tag) > 2 and tag[0] == tag[-1] == '"' for sentence in tags for tag in sentence):
+        return [[tag[1:-1] for tag in sentence] for sentence in tags]
+    return tags
+
+
+def read_id_pairs(path: Path) -> list[str]:
+    """Each as two ids and a tab. As in the official scorer, any other line is a wrong pair, even a blank one."""
+    lines = [line.strip() for line in read_lines(path, keep_closing_blanks=True)]
+    pairs = [_ID_PAIR.fullmatch(line.rstrip(",;")) for line in lines]
+    # Among lines with tabs, the official scorer counts one with spaces as wrong.
+    is_rewritten = all("\t" not in line or line.startswith('"') for line in lines)
+    read = [
+        "\t".join(pair.groups()) if pair and is_rewritten else line for pair, line in zip(pairs, lines, strict=True)
+    ]
+    if odd := [number for number, line in enumerate(read, 1) if not re.fullmatch(r"\S+\t\S+", line)]:
+        log.warning(f"{path}: {len(odd)} lines, first line {odd[0]}, are not two ids and a tab, and match nothing.")
+    return read
+
+
+def why_miscounted(predictions: Sequence[str], gold: Sequence[str]) -> str:
+    """A sentence on the likely cause, where a file has too many lines."""
+    if len(predictions) > len(gold) and "" in predictions:
+        return f" Line {list(predictions).index('') + 1} is blank."
+    if len(predictions) > len(gold) and predictions[0] not in gold:
+        return f" Is line 1, {excerpt(predictions[0])}, a header? The file should have none."
+    return ""
+
+
+def check_spelling(path: Path, predicted: Sequence[str], gold: Sequence[str]) -> None:
+    """Labels are compared exactly, so one in other case, in quotes or beside an id is an error that may go unseen."""
+    known = set(gold)
+    by_key = {_folded(label): label for label in known}
+    near = {
+        label: by_key[key]
+        for label, times in Counter(predicted).items()
+        if label not in known
+        for key in map(_folded, [*(re.split(r"[\t,;|]", label) if times == 1 else ()), label])
+        if key and key in by_key
+    }
+    if not (count := sum(label in near for label in predicted)):
+        return
+    found, meant = next(iter(near.items()))
+    message = (
+        f"{path}: {count} of {len(predicted)} predictions are spelt unlike the labels: {excerpt(found)} for {meant!r}."
+    )
+    if count > len(predicted) / 2:
+        raise UserError(f"{message} Write each as its bare label, alone on its line.")
+    log.warning(f"{message} They count as errors.")
+
+
+def _folded(label: str) -> str:
+    return unicodedata.normalize("NFKC", label).casefold().strip(" \"'").removesuffix(".0").removesuffix(".")
