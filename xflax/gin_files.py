@@ -20,6 +20,9 @@ from xflax.config import SECTIONS, Experiment
 from xflax.errors import UserError, suggest
 from xflax.formats.text import read_text
 
+# `sweep/name = [...]` lists the values to try. `variant/x/name = ...` applies when the macro `variant` is 'x'.
+SWEEP, VARIANT = "sweep", "variant"
+
 
 @dataclass(frozen=True)
 class Binding:
@@ -29,6 +32,21 @@ class Binding:
     value: Any
     place: str
     scope: str = ""
+
+    @property
+    def key(self) -> str:
+        return f"{self.scope}/{self.name}" if self.scope else self.name
+
+    @property
+    def outer_scope(self) -> str:
+        return self.scope.partition("/")[0]
+
+    def inner(self) -> "Binding":
+        return dataclasses.replace(self, scope=self.scope.partition("/")[2])
+
+    def overrides(self, other: "Binding") -> bool:
+        """For some task, if it comes later."""
+        return self.name == other.name and (self.scope == other.scope or not self.scope or not other.scope)
 
 
 @dataclass(frozen=True)
@@ -48,12 +66,11 @@ def load_experiments(
     configs: Sequence[str], overrides: Sequence[str] = (), flags: Sequence[Binding] = ()
 ) -> list[Experiment]:
     """One experiment per task. Of the bindings that apply to a task, the last wins."""
-    bindings = [binding for name in configs for binding in _read_file(name, None, ())]
-    for override in overrides:
-        bindings += _parse(override, f"--set {override!r}", None, ())
-    bindings += flags
+    written = [*_read_bindings(configs, overrides), *flags]
+    bindings = _one_cell(written)
     macros = {binding.name: binding.value for binding in bindings if "." not in binding.name}
-    used: set[str] = set()
+    # A macro may serve only the grid, or another variant.
+    used = {name for binding in written if binding.outer_scope in (SWEEP, VARIANT) for name in _macros(binding.value)}
     settings = [_checked(binding, macros, used) for binding in bindings if "." in binding.name]
     for binding in bindings:
         if "." not in binding.name and binding.name not in used:
@@ -65,6 +82,84 @@ def load_experiments(
     if not tasks:
         raise UserError("No task is set. Start from a config such as configs/xtreme/xnli.gin, or set Run.tasks.")
     return [_build(find_task(task).name, settings) for task in dict.fromkeys(tasks)]
+
+
+def load_grid(configs: Sequence[str], overrides: Sequence[str] = (), axes: Sequence[str] = ()) -> dict[str, list[Any]]:
+    """The values to try, by the name to bind them to. `axes` are written without their sweep scope."""
+    bindings = _read_bindings(configs, overrides)
+    for axis in axes:
+        given = _parse(axis, f"--grid {axis!r}", None, ())
+        bindings += [dataclasses.replace(one, scope=f"{SWEEP}/{one.scope}".rstrip("/")) for one in given]
+    macros = {binding.name: binding.value for binding in bindings if "." not in binding.name and not binding.scope}
+    grid: dict[str, list[Any]] = {VARIANT: list(_variants(bindings))} if _variants(bindings) else {}
+    for index, binding in enumerate(bindings):
+        if binding.outer_scope not in (SWEEP, VARIANT):
+            continue
+        varied = binding.inner() if binding.outer_scope == SWEEP else binding.inner().inner()
+        plain = (later for later in bindings[index + 1 :] if later.outer_scope not in (SWEEP, VARIANT))
+        if later := next((later for later in plain if later.overrides(varied)), None):
+            raise UserError(
+                f"{later.place}: sets {later.key}, which {binding.place} varies. Give the grid after the other "
+                f"configs, and change it with --set '{binding.key}=...'."
+            )
+        if binding.outer_scope == SWEEP:
+            grid[varied.key] = _axis_values(varied, macros)
+    return grid
+
+
+def _axis_values(axis: Binding, macros: dict[str, Any]) -> list[Any]:
+    if not isinstance(axis.value, list | tuple) or not axis.value:
+        raise UserError(f"{axis.place}: give {axis.key} a list of the values to try, such as [1, 2, 3].")
+    if axis.name == "Run.out":
+        raise UserError(f"{axis.place}: a sweep names its cells' folders itself, so Run.out cannot vary.")
+    for value in axis.value if "." in axis.name else ():
+        _checked(dataclasses.replace(axis, value=value), macros, set())
+    values = _expand(axis.value, macros, set(), ())
+    if repeated := [value for value in values if values.count(value) > 1]:
+        raise UserError(f"{axis.place}: {axis.key} lists {repeated[0]!r} twice.")
+    return values
+
+
+def _read_bindings(configs: Sequence[str], overrides: Sequence[str]) -> list[Binding]:
+    bindings = [binding for name in configs for binding in _read_file(name, None, ())]
+    for override in overrides:
+        bindings += _parse(override, f"--set {override!r}", None, ())
+    return bindings
+
+
+def _variants(bindings: Sequence[Binding]) -> dict[str, list[Binding]]:
+    variants: dict[str, list[Binding]] = {}
+    for binding in bindings:
+        if binding.outer_scope == VARIANT:
+            if not (name := binding.inner().outer_scope):
+                raise UserError(f"{binding.place}: name the variant, as in {VARIANT}/small/{binding.name}.")
+            variants.setdefault(name, []).append(binding)
+    return variants
+
+
+def _one_cell(bindings: Sequence[Binding]) -> list[Binding]:
+    """Plain bindings, if later ones choose a value for each axis of the grid and one of its variants."""
+    variants, plain = _variants(bindings), []
+    chosen = next((binding.value for binding in reversed(bindings) if binding.key == VARIANT), None)
+    if variants and chosen not in list(variants):
+        problem = "has variants" if chosen is None else f"has no variant {chosen!r}"
+        raise UserError(
+            f"{next(iter(variants.values()))[0].place}: this config {problem}. Run them all with `xflax sweep`, or "
+            f"one of {', '.join(variants)} with --set \"{VARIANT}='{next(iter(variants))}'\"."
+        )
+    for index, binding in enumerate(bindings):
+        if binding.outer_scope == VARIANT:
+            plain += [binding.inner().inner()] if binding.inner().outer_scope == chosen else []
+        elif binding.outer_scope == SWEEP:
+            key = binding.inner().key
+            if not any(later.key == key for later in bindings[index + 1 :]):
+                raise UserError(
+                    f"{binding.place}: lists several values of {key}. Run them all with `xflax sweep`, or choose one "
+                    f"with --set '{key}=...'."
+                )
+        elif not (variants and binding.key == VARIANT):
+            plain.append(binding)
+    return plain
 
 
 def format_experiments(experiments: Sequence[Experiment]) -> str:
@@ -111,6 +206,12 @@ def _checked(binding: Binding, macros: dict[str, Any], used: set[str]) -> Bindin
     except UserError as error:
         raise UserError(f"{binding.place}: {error}") from None
     return dataclasses.replace(binding, value=value)
+
+
+def _macros(value: Any) -> list[str]:
+    if isinstance(value, list | tuple):
+        return [name for item in value for name in _macros(item)]
+    return [value.name] if isinstance(value, _Macro) else []
 
 
 def _expand(value: Any, macros: dict[str, Any], used: set[str], inside: tuple[str, ...]) -> Any:

@@ -54,6 +54,12 @@ def with_overall(by_task: Mapping[str, Summary], scored: Mapping[str, ScoredTask
     return means | dict(by_task)
 
 
+def at(summary: Any, path: Sequence[str]) -> Any:
+    for key in path:
+        summary = summary[key]
+    return summary
+
+
 def map_leaves(function: Callable[..., Any], *summaries: Any) -> Any:
     """`function` of the summaries' values at each place that the first one has."""
     if not isinstance(summaries[0], dict):

@@ -15,12 +15,12 @@ from xflax.errors import UserError
 from xflax.experiment.lock import Lock
 from xflax.formats.text import read_json
 from xflax.gin_files import format_experiments, load_experiments
+from xflax.reporting.runs import RESULTS_FORMAT
 from xflax.training import hosts, watchdog
 
 T = TypeVar("T")
 
-# The version of results.json, of the task records, and of the checkpoints beside them.
-FORMAT = 1
+FORMAT = RESULTS_FORMAT
 _START_AFRESH = "Use another --out, or delete this folder to start afresh."
 # A shared file system may take a while to show one host's new file to another.
 _SHARING_SECONDS = 20
@@ -94,12 +94,17 @@ class RunFolder:
     @contextlib.contextmanager
     def claim(self, experiments: Sequence[Experiment]) -> Iterator[None]:
         """Locks the folder, refuses settings other than those of its work, and writes config.gin."""
+        with self.locked():
+            self.write(lambda: self._prepare(experiments))
+            yield
+
+    @contextlib.contextmanager
+    def locked(self) -> Iterator[None]:
         self.lock = Lock(self.root)
         watchdog.cleanups.append(self.lock.release)
         try:
             hosts.on_first(self.lock.acquire)
             self._check_shared()
-            self.write(lambda: self._prepare(experiments))
             yield
         finally:
             self.lock.release()
@@ -109,7 +114,7 @@ class RunFolder:
         self.check_settings(experiments)
         parents = (self.predictions, self.labels, self.root / "checkpoints")
         by_task = (parent / experiment.task for parent in parents for experiment in experiments)
-        for folder in (self.root, self.root / "records", *by_task):
+        for folder in (self.root, self.root / "records", self.root / "details", *by_task):
             files.remove_partials(folder)
         files.write_text(self.config, format_experiments(experiments))
 
@@ -140,17 +145,22 @@ class RunFolder:
         for earlier in load_experiments([str(self.config)]):
             if not self.has_work(earlier.task):
                 continue
-            family = find_task(earlier.task).family
             asked = now.get(earlier.task) or {"Run.tasks": tuple(now)}
             differences = [
                 f"{name} was {value!r}, and is now {asked[name]!r}"
                 for name, value in earlier.settings(free=False).items()
-                if asked.get(name, value) != value and _READERS.get(name.partition(".")[0], family) == family
+                if asked.get(name, value) != value and reads(earlier.task, name)
             ]
             if differences:
                 raise UserError(
                     f"{self.root} holds a run with other settings: {'; '.join(differences)}. {_START_AFRESH}"
                 )
+
+
+def reads(task: str, setting: str) -> bool:
+    """False for a setting of another family."""
+    family = find_task(task).family
+    return _READERS.get(setting.partition(".")[0], family) == family
 
 
 def _holds_work(folder: Path) -> bool:

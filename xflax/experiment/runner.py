@@ -3,6 +3,7 @@
 import traceback
 from collections.abc import Sequence
 from dataclasses import replace
+from functools import partial
 from typing import Any
 
 from xflax import files
@@ -16,6 +17,7 @@ from xflax.experiment.run_folder import FORMAT, RunFolder
 from xflax.progress import log
 from xflax.reporting.drop_plot import render_drop_plot
 from xflax.reporting.page import render_page
+from xflax.reporting.runs import Run
 from xflax.reporting.tables import drop_studies
 from xflax.training import hosts, preemption
 
@@ -25,10 +27,10 @@ def run_experiments(experiments: Sequence[Experiment]) -> dict[str, Any]:
     out = experiments[0].run.out
     if out is None:
         raise UserError("Run.out is not set. Give --out a folder for the results.")
-    tasks = tuple(experiment.task for experiment in experiments)
-    experiments = [replace(experiment, run=replace(experiment.run, tasks=tasks)) for experiment in experiments]
-    runnable = _with_languages_to_run(experiments)
+    experiments = with_run_tasks(experiments)
+    runnable = with_languages_to_run(experiments)
     # JAX is imported only now, so that mistakes in the settings are reported at once.
+    from xflax.experiment.details import write_details
     from xflax.experiment.environment import check_hosts
     from xflax.experiment.task_run import TaskRun
     from xflax.training.layout import Layout
@@ -40,24 +42,38 @@ def run_experiments(experiments: Sequence[Experiment]) -> dict[str, Any]:
     with folder.claim(experiments):
         for experiment, layout in zip(runnable, layouts, strict=True):
             try:
-                TaskRun(experiment, folder, layout).run()
+                task_run = TaskRun(experiment, folder, layout)
+                task_run.run()
+                folder.write(partial(write_details, folder, task_run.task, task_run.splits.test))
             except Exception as error:
                 preemption.check()
-                if len(runnable) == 1 or not _can_go_on(experiment.task, error):
+                if len(runnable) == 1 or not can_go_on(experiment.task, error):
                     raise
-                failed[experiment.task] = str(error) if isinstance(error, UserError | OSError) else repr(error)
-                detail = str(error) if isinstance(error, UserError | OSError) else traceback.format_exc()
-                log.error(f"{experiment.task} failed; going on with the other tasks. {detail}")
+                failed[experiment.task] = note_failure(experiment.task, error, "tasks")
         return folder.write(lambda: _report(experiments, folder, failed))
 
 
-def _can_go_on(task: str, error: Exception) -> bool:
+def note_failure(name: str, error: Exception, others: str) -> str:
+    """Logs it, and gives its cause in a line."""
+    is_expected = isinstance(error, UserError | OSError)
+    detail = str(error) if is_expected else "".join(traceback.format_exception(error))
+    log.error(f"{name} failed; going on with the other {others}. {detail}")
+    return str(error) if is_expected else repr(error)
+
+
+def can_go_on(task: str, error: Exception) -> bool:
     if isinstance(error, StorageError):
         return False
     return hosts.count() == 1 or (isinstance(error, UserError) and hosts.all_failed_alike(task, str(error)))
 
 
-def _with_languages_to_run(experiments: Sequence[Experiment]) -> list[Experiment]:
+def with_run_tasks(experiments: Sequence[Experiment]) -> list[Experiment]:
+    tasks = tuple(experiment.task for experiment in experiments)
+    return [replace(experiment, run=replace(experiment.run, tasks=tasks)) for experiment in experiments]
+
+
+def with_languages_to_run(experiments: Sequence[Experiment]) -> list[Experiment]:
+    """Refuses languages and transfer settings that the tasks lack."""
     asked = experiments[0].run.languages
     known = {experiment.task: find_task(experiment.task).languages for experiment in experiments}
     every = {code for languages in known.values() for code in languages}
@@ -124,7 +140,7 @@ def _report(experiments: Sequence[Experiment], folder: RunFolder, failed: dict[s
         if studies := drop_studies(record):
             files.write_bytes(folder.root / "drop_study.svg", render_drop_plot(studies))
     files.write_json(folder.root / "results.json", results)
-    files.write_text(folder.root / "report.html", render_page(results))
+    files.write_text(folder.root / "report.html", render_page([Run.of(folder.root.name, folder.root, results)]))
     return results
 
 

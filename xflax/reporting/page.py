@@ -1,35 +1,143 @@
-"""A run's results as one self-contained HTML page."""
+"""Runs as one HTML page, which loads nothing and has no script."""
 
-from collections.abc import Mapping
-from html import escape
-from typing import Any
+import re
+from collections import defaultdict
+from collections.abc import Callable, Iterable, Sequence
 
-from xflax.reporting.tables import Table, result_tables
+from xflax.reporting.charts import Points, legend, line_chart
+from xflax.reporting.error_list import errors_html
+from xflax.reporting.markup import escape, folded, note, table_html
+from xflax.reporting.overview import gap_tables, group_tables, language_tables, summary_tables
+from xflax.reporting.runs import Run
+from xflax.reporting.sweeps import Sweep
+from xflax.reporting.tables import Table, score_tables, study_tables
 
 _STYLE = """
-body { font: 15px/1.5 system-ui, sans-serif; margin: 2rem auto; max-width: 60rem; padding: 0 1rem }
-table { border-collapse: collapse; font-variant-numeric: tabular-nums }
-th, td { border-bottom: 1px solid #ccc; padding: .2rem .8rem; text-align: right }
-th:first-child, td:first-child { text-align: left }
-.note { color: #8a4b00 }
+body { font: 15px/1.5 system-ui, sans-serif; color: #1c2430; background: #fff; margin: 2rem auto; max-width: 72rem;
+       padding: 0 1rem; overflow-wrap: anywhere; print-color-adjust: exact }
+h1 { margin: 0; font-size: 1.7rem } h3 { font-size: 1rem; margin: 1.2rem 0 .3rem }
+h2 { font-size: 1.2rem; margin: 2.2rem 0 .6rem; padding-bottom: .2rem; border-bottom: 1px solid #d5dae1 }
+a { color: #1a5fa8 } nav { margin-top: .8rem } nav a { margin-right: 1rem; white-space: nowrap }
+figure { margin: 1rem 0 1.6rem } figcaption { margin-bottom: .3rem }
+.downloads { font-size: .8rem; margin-left: 1rem } .downloads a { margin-right: .3rem }
+.scroll { overflow-x: auto }
+table { border-collapse: collapse; font-variant-numeric: tabular-nums; overflow-wrap: normal }
+th, td { border-bottom: 1px solid #e2e6eb; padding: .2rem .7rem; text-align: right } td { white-space: nowrap }
+th { border-bottom-color: #1c2430; vertical-align: bottom; font-weight: 600 }
+.label { text-align: left; white-space: normal } .label:first-child { white-space: nowrap; padding-left: 0 }
+td small { color: #5b6675 }
+.heat { font-size: .87rem } .heat td { border: 1px solid #fff } .heat th { border: 0 }
+.heat td:not(.label), .heat th:not(.label) { text-align: center; padding: .15rem .45rem; min-width: 2.4rem }
+.note, .scale, .legend { color: #5b6675; font-size: .85rem; margin: .25rem 0 }
+.scale span { display: inline-block; width: 9rem; height: .6rem }
+.legend span { margin-right: 1rem; display: inline-block }
+.warning { background: #fff6e0; border-left: 3px solid #c98400; margin: .4rem 0; padding: .3rem .7rem }
+.charts { display: grid; grid-template-columns: repeat(auto-fill, minmax(min(21rem, 100%), 1fr)); gap: 0 1.5rem }
+.chart { margin: .5rem 0 } .chart text { font-size: 12px; fill: #5b6675 } .grid { stroke: #e2e6eb }
+summary { cursor: pointer; padding: .15rem 0 } details details, details .note { margin-left: 1rem }
+details figure { margin-left: 1rem } details figure .note { margin-left: 0 }
+.error { border: 1px solid #e2e6eb; border-radius: 4px; margin: .5rem 0 .5rem 1rem; padding: .3rem .8rem .5rem;
+         max-width: 52rem }
+.error .note { margin-left: 0 }
+dl { display: grid; grid-template-columns: 6.5rem minmax(0, 1fr); gap: .2rem .6rem; margin: 0; align-items: baseline }
+dt { color: #5b6675; font-size: .85rem } dd, dd p, pre { margin: 0 } dd p, pre { white-space: pre-wrap }
+pre { font: .87rem/1.5 ui-monospace, monospace }
+dd.gold { color: #0b6b3a } dd.predicted, .word s { color: #b3261e }
+.word { display: inline-flex; flex-direction: column; text-align: center; vertical-align: top; margin: 0 .15rem .3rem }
+.word small, .word s { font-size: .72rem; line-height: 1.3 } .word small { color: #0b6b3a }
+.word:has(s) { background: #fdeeed; border-radius: 3px; padding: 0 .25rem }
+@media print { nav, .downloads { display: none } figure, .error { break-inside: avoid } }
 """
+_POLICY = "default-src 'none'; style-src 'unsafe-inline'"
+_CURVES = {"loss": "training loss", "dev": "dev score"}
 
 
-def render_page(results: Mapping[str, Any]) -> str:
-    model = (results["model"] or {}).get("name", "")
-    notes = [*results["warnings"], *(f"{task} failed: {cause}" for task, cause in results["failed"].items())]
-    body = [f"<h1>{escape(model)}</h1>", *map(_note, notes), *map(_section, result_tables(results))]
-    head = f'<meta charset="utf-8"><title>xflax: {escape(model)}</title><style>{_STYLE}</style>'
-    return "\n".join(["<!doctype html>", f'<html lang="en"><head>{head}</head><body>', *body, "</body></html>\n"])
+def render_page(runs: Sequence[Run], sweep: Sweep | None = None) -> str:
+    """A sweep's page leaves the errors and each run's own tables to the pages of its cells."""
+    title = sweep.root.name if sweep else runs[0].name if len(runs) == 1 else f"{len(runs)} runs"
+    groups = (table for kind in ("family", "script") for table in group_tables(runs, kind))
+    sections = {
+        "Scores": [*map(table_html, summary_tables(runs, sweep)), *([] if sweep else _warnings(runs))],
+        "Languages": [table_html(table, heat=True) for table in language_tables(runs)],
+        "Transfer gap": [*map(table_html, gap_tables(runs))],
+        "Families and scripts": [table_html(table, heat=True) for table in groups],
+        "Studies": [] if sweep else _by_run(runs, lambda run: map(table_html, study_tables(run.results))),
+        "Training": _curves(runs, sweep),
+        "Worst errors": [] if sweep else _by_run(runs, _errors),
+        "All metrics": [] if sweep else _by_run(runs, _all_metrics),
+        "Provenance": [] if sweep else _by_run(runs, _provenance),
+    }
+    anchors = {name: name.lower().replace(" ", "-") for name, parts in sections.items() if parts}
+    models = dict.fromkeys((run.results.get("model") or {}).get("name", "") for run in runs)
+    body = [f"<h1>{escape(title)}</h1>", note(", ".join(filter(None, models)))]
+    body.append("<nav>" + " ".join(f'<a href="#{anchor}">{name}</a>' for name, anchor in anchors.items()) + "</nav>")
+    for name, anchor in anchors.items():
+        body += [f'<h2 id="{anchor}">{name}</h2>', *sections[name]]
+    head = [
+        '<meta charset="utf-8"><meta name="viewport" content="width=device-width, initial-scale=1">',
+        f'<meta http-equiv="Content-Security-Policy" content="{_POLICY}">',
+        f"<title>xflax: {escape(title)}</title><style>{_STYLE}</style>",
+    ]
+    return "\n".join(["<!doctype html>", '<html lang="en"><head>', *head, "</head><body>", *body, "</body></html>\n"])
 
 
-def _section(table: Table) -> str:
-    def row(cells: list[str], tag: str) -> str:
-        return "<tr>" + "".join(f"<{tag}>{escape(cell)}</{tag}>" for cell in cells) + "</tr>"
-
-    rows = "\n".join([row(table.header, "th"), *(row(cells, "td") for cells in table.rows)])
-    return "\n".join([f"<h2>{escape(table.title)}</h2>", f"<table>{rows}</table>", *map(_note, table.notes)])
+def _by_run(runs: Sequence[Run], render: Callable[[Run], Iterable[str]]) -> list[str]:
+    bodies = [(run.name, body) for run in runs if (body := "\n".join(render(run)))]
+    return [body if len(runs) == 1 else folded(name, body) for name, body in bodies]
 
 
-def _note(text: str) -> str:
-    return f'<p class="note">{escape(text)}</p>'
+def _warnings(runs: Sequence[Run]) -> list[str]:
+    texts = [f"{run.name}: " * (len(runs) > 1) + text for run in runs for text in run.results["warnings"]]
+    notes = [note(text, "warning") for text in texts]
+    return notes if len(notes) <= 4 else [*notes[:3], folded(f"{len(notes) - 3} more warnings", "\n".join(notes[3:]))]
+
+
+def _curves(runs: Sequence[Run], sweep: Sweep | None) -> list[str]:
+    """The seeds of one point of a sweep share a colour."""
+    charts: dict[str, list[tuple[str, Points]]] = defaultdict(list)
+    styles: dict[str, int] = {}
+    for run in runs:
+        name = re.sub(r", seed \d+$", "", run.name) if sweep else run.name
+        for task, details in run.details.items():
+            for stage, curves in sorted(details["curves"].items(), reverse=True):
+                for kind in filter(curves.get, _CURVES):
+                    charts[f"{f'{task} {stage}'.strip()}: {_CURVES[kind]}"].append((name, curves[kind]))
+                    styles.setdefault(name, len(styles))
+    if not charts:
+        return []
+    figures = "\n".join(line_chart(title, lines, styles) for title, lines in charts.items())
+    return [*([legend(styles)] if len(runs) > 1 else []), f'<div class="charts">{figures}</div>']
+
+
+def _errors(run: Run) -> Iterable[str]:
+    for task in run.tasks:
+        if task not in run.details:
+            yield note(f"{task}: run the run's command again to store its errors and curves. Nothing is retrained.")
+        elif body := errors_html(run.details[task]):
+            yield folded(task, body, is_open=task == run.tasks[0])
+
+
+def _all_metrics(run: Run) -> Iterable[str]:
+    tables = score_tables(run.scores)
+    return (table_html(table) if len(tables) == 1 else folded(table.title, table_html(table)) for table in tables)
+
+
+def _provenance(run: Run) -> Iterable[str]:
+    results = run.results
+    facts = [
+        [f"{section}: {name}", str(value)]
+        for section in ("model", "devices", "versions")
+        for name, value in (results.get(section) or {}).items()
+    ]
+    for task, timings in results.get("timings", {}).items():
+        facts += [[f"{task}: {name}", f"{seconds:.0f}"] for name, seconds in timings.items()]
+    yield folded("Model, machine and times", table_html(Table("provenance", ["fact", "value"], facts, labels=2)))
+    changes = [
+        [task, part, f"{count:,}", what]
+        for task, record in results["tasks"].items()
+        for part, own in {"train": record.get("training", {}), **record.get("languages", {})}.items()
+        for what, count in (own.get("changes") or {}).items()
+    ]
+    if changes:
+        table = Table("what was cut or split", ["task", "part", "count", "change"], changes, labels=4)
+        yield folded("What was cut or split", table_html(table))

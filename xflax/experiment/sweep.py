@@ -1,0 +1,118 @@
+"""Runs the cells of a grid one after another. Each is an ordinary run in a folder of its own."""
+
+import gc
+import hashlib
+import itertools
+import math
+import re
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass
+from functools import partial
+from pathlib import Path
+from typing import Any
+
+from xflax import files
+from xflax.config import Experiment
+from xflax.errors import UserError
+from xflax.experiment.run_folder import RunFolder, reads
+from xflax.experiment.runner import can_go_on, note_failure, run_experiments, with_languages_to_run, with_run_tasks
+from xflax.progress import log
+from xflax.reporting.page import render_page
+from xflax.reporting.runs import Run
+from xflax.reporting.sweeps import SEED, SWEEP_FILE, Sweep, cell_record
+from xflax.training import hosts, preemption
+
+MOST_CELLS = 10_000
+_LONGEST_NAME = 120
+_UNSAFE = re.compile(r"[^A-Za-z0-9_.=,+-]+")
+
+# (bindings, a folder) to the experiments that they give.
+Resolver = Callable[[list[str], Path], list[Experiment]]
+
+
+@dataclass(frozen=True)
+class Cell:
+    values: dict[str, Any]
+    # From the sweep's.
+    folder: str
+    experiments: list[Experiment]
+
+
+def plan_cells(grid: Mapping[str, Sequence[Any]], root: Path, resolve: Resolver) -> list[Cell]:
+    """All points with the first seed come first, so that an unfinished sweep already spans the grid."""
+    if not grid:
+        raise UserError("There is nothing to vary. Add --seeds 1,2,3, a --grid, or a config from gin/ablations/.")
+    if (count := math.prod(map(len, grid.values()))) > MOST_CELLS:
+        raise UserError(f"The grid has {count:,} cells, and the limit is {MOST_CELLS:,}. Try fewer values.")
+    names, cells = sorted(grid, key=lambda name: name != SEED), {}
+    for point in itertools.product(*(grid[name] for name in names)):
+        values = dict(zip(names, point, strict=True))
+        folder = _folder_name(values)
+        experiments = resolve([f"{name}={value!r}" for name, value in values.items()], root / folder)
+        with_languages_to_run(experiments)
+        key = repr([experiment.settings() | {"Run.out": None} for experiment in experiments])
+        if key in cells:
+            raise UserError(
+                f"The cells {cells[key].folder} and {folder} would have the same settings. Does a flag such as "
+                "--model override what the grid varies, or is a setting scoped to a task that is not run?"
+            )
+        cells[key] = Cell(values, folder, with_run_tasks(experiments))
+    tasks = list(dict.fromkeys(experiment.task for cell in cells.values() for experiment in cell.experiments))
+    for name in grid:
+        if not any(reads(task, name.rpartition("/")[2]) for task in tasks):
+            raise UserError(f"{name} has no effect on {', '.join(tasks)}, so every value would give the same run.")
+    return list(cells.values())
+
+
+def run_sweep(grid: Mapping[str, Sequence[Any]], cells: Sequence[Cell], root: Path) -> Sweep:
+    """A cell that fails is recorded, and the next one runs."""
+    folder = RunFolder(root)
+    if folder.exists(folder.config):
+        raise UserError(f"{root} holds a single run. Give the sweep another --out.")
+    with folder.locked():
+        records = hosts.on_first(lambda: [_earlier_record(cell, root) for cell in cells])
+        sweep = Sweep(root, dict(grid), records)
+        for index, cell in enumerate(cells):
+            folder.write(partial(files.write_json, root / SWEEP_FILE, sweep.as_json()))
+            log.info(f"Cell {index + 1} of {len(cells)}: {cell.folder}")
+            try:
+                records[index] = cell_record(cell.folder, cell.values, run_experiments(cell.experiments))
+            except Exception as error:
+                preemption.check()
+                if not can_go_on(cell.folder, error):
+                    raise
+                records[index] = cell_record(cell.folder, cell.values, None, note_failure(cell.folder, error, "cells"))
+            _forget_programs()
+        folder.write(partial(_write_results, sweep))
+    return sweep
+
+
+def _earlier_record(cell: Cell, root: Path) -> dict[str, Any]:
+    """Refuses, before anything runs, a cell whose folder holds work with other settings."""
+    home = root / cell.folder
+    RunFolder(home).check_settings(cell.experiments)
+    results = Run.read(cell.folder, home).results if (home / "results.json").exists() else None
+    return cell_record(cell.folder, cell.values, results)
+
+
+def _write_results(sweep: Sweep) -> None:
+    files.write_json(sweep.root / SWEEP_FILE, sweep.as_json())
+    files.write_text(sweep.root / "report.html", render_page(sweep.runs(), sweep))
+
+
+def _forget_programs() -> None:
+    """Each cell compiles functions of its own, which would otherwise pile up."""
+    import jax
+
+    jax.clear_caches()
+    gc.collect()
+
+
+def _folder_name(values: Mapping[str, Any]) -> str:
+    """It depends on the cell's own values alone, so that adding values to a grid keeps the finished cells."""
+    point = {name: value for name, value in sorted(values.items()) if name != SEED}
+    spelt = ",".join(f"{name}={value}" for name, value in point.items())
+    name = _UNSAFE.sub("_", spelt)[:_LONGEST_NAME]
+    if name != spelt or any(isinstance(value, str) and not value.isidentifier() for value in point.values()):
+        name += "-" + hashlib.sha256(repr(point).encode()).hexdigest()[:8]
+    return "/".join(filter(None, [name, f"seed={values[SEED]}" if SEED in values else ""]))

@@ -1,0 +1,59 @@
+"""A task's worst errors as HTML."""
+
+from collections.abc import Mapping
+from typing import Any
+
+from xflax.reporting.markup import direction, escape, folded, note
+from xflax.reporting.tables import english_first
+
+_CAPTIONS = {"second": "second text", "english": "English"}
+
+
+def errors_html(details: Mapping[str, Any]) -> str:
+    """A fold for each language. The first that has errors is open."""
+    errors, folds, is_first = details["errors"], [], True
+    for code in english_first(errors):
+        count, worst = errors[code]["count"], errors[code]["worst"]
+        if not worst:
+            folds.append(note(f"{code}: no errors."))
+            continue
+        body = "\n".join(_error(error, code, is_code=details["family"] == "generate") for error in worst)
+        summary = f"{code}: {len(worst)} of {count:,} wrong, {errors[code]['order']}"
+        folds.append(folded(summary, body, is_open=is_first))
+        is_first = False
+    return "\n".join(folds)
+
+
+def _error(error: Mapping[str, Any], language: str, *, is_code: bool) -> str:
+    rows = [
+        _row(_CAPTIONS.get(name, name), _text(text, is_code=name == "code")) for name, text in error["input"].items()
+    ]
+    if "words" in error:
+        rows.append(_row("tags", _tagged(error)))
+    else:
+        rows += [_row(side, _text(error[side], is_code=is_code), side) for side in ("gold", "predicted")]
+    alike = f" · one of {error['alike']:,} with this confusion" if error.get("alike", 0) > 1 else ""
+    caption = f'<p class="note">item <bdi>{escape(error["id"])}</bdi>{alike}</p>'
+    # The language chooses between the Chinese and Japanese forms of a character.
+    return f'<div class="error">{caption}<dl lang="{escape(language)}">{"".join(rows)}</dl></div>'
+
+
+def _row(name: str, content: str, kind: str = "input") -> str:
+    return f'<dt lang="en">{escape(name)}</dt><dd class="{kind}">{content}</dd>'
+
+
+def _text(text: str, *, is_code: bool) -> str:
+    if not text.strip():
+        return '<i lang="en">nothing</i>'
+    return f'<pre dir="ltr">{escape(text)}</pre>' if is_code else f'<p dir="{direction(text)}">{escape(text)}</p>'
+
+
+def _tagged(error: Mapping[str, Any]) -> str:
+    """Each word over its gold tag, and over the predicted one where that differs."""
+    words = []
+    for word, gold, predicted in zip(error["words"], error["gold"], error["predicted"], strict=True):
+        wrong = f'<s dir="ltr">{escape(predicted)}</s>' if predicted != gold else ""
+        words.append(
+            f'<span class="word"><bdi>{escape(word)}</bdi><small dir="ltr">{escape(gold)}</small>{wrong}</span>'
+        )
+    return f'<p dir="{direction(" ".join(error["words"]))}">{" ".join(words)}</p>'

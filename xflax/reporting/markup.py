@@ -1,0 +1,92 @@
+"""Pieces of HTML. Text is escaped where it enters one."""
+
+import html
+import re
+import unicodedata
+from collections import Counter
+from urllib.parse import quote
+
+from xflax.reporting.export import SUFFIXES, export
+from xflax.reporting.tables import Cell, Number, Table
+
+# Control characters, and those that would override the direction of what follows, are shown by their number.
+_INVISIBLE = re.compile("[\x00-\x08\x0b-\x1f\x7f-\x9f\u202d\u202e\ud800-\udfff]")
+_DOWNLOADS = {"markdown": "Markdown", "csv": "CSV", "latex": "LaTeX"}
+# From pale yellow to deep blue: lightness alone carries the order, so it survives colour blindness and print.
+_SCALE = ((255, 252, 228), (190, 228, 190), (96, 184, 194), (38, 104, 168), (14, 36, 100))
+
+
+def escape(text: object) -> str:
+    return html.escape(_INVISIBLE.sub(lambda found: f"<U+{ord(found[0]):04X}>", str(text)))
+
+
+def direction(text: str) -> str:
+    """By the most letters. A browser goes by the first, which in Arabic or Hebrew text may be of a Latin name."""
+    kinds = Counter(map(unicodedata.bidirectional, text))
+    return "rtl" if kinds["R"] + kinds["AL"] > kinds["L"] else "ltr"
+
+
+def note(text: str, kind: str = "note") -> str:
+    return f'<p class="{kind}">{escape(text)}</p>'
+
+
+def folded(summary: str, body: str, *, is_open: bool = False) -> str:
+    return f"<details{' open' * is_open}><summary>{escape(summary)}</summary>\n{body}\n</details>"
+
+
+def table_html(table: Table, *, heat: bool = False) -> str:
+    """With its notes and its exports. With `heat`, numbers are shaded from the table's lowest to its highest."""
+    values = [cell.value for row in table.rows for cell in row if isinstance(cell, Number)]
+    span = (min(values), max(values)) if heat and values else None
+
+    def kind(index: int) -> str:
+        return ' class="label"' if index < table.labels else ""
+
+    head = "".join(f'<th scope="col"{kind(index)}>{escape(name)}</th>' for index, name in enumerate(table.header))
+    rows = ("".join(_cell(cell, kind(index), span) for index, cell in enumerate(row)) for row in table.rows)
+    body = "\n".join(f"<tr>{row}</tr>" for row in rows)
+    grid = f"<table{' class=heat' * heat}><thead><tr>{head}</tr></thead><tbody>\n{body}\n</tbody></table>"
+    return "\n".join(
+        [
+            f"<figure><figcaption><b>{escape(table.title)}</b>{_downloads(table)}</figcaption>",
+            f'<div class="scroll">{grid}</div>' if table.rows else "",
+            _legend(*span) if span and span[0] < span[1] else "",
+            *map(note, table.notes),
+            "</figure>",
+        ]
+    )
+
+
+def _cell(cell: Cell, attributes: str, span: tuple[float, float] | None) -> str:
+    if not isinstance(cell, Number):
+        return f"<td{attributes}>{escape(cell)}</td>"
+    value, uncertainty = map(escape, cell.parts())
+    if span is None:
+        return f"<td>{value} <small>{uncertainty}</small></td>" if uncertainty else f"<td>{value}</td>"
+    share = (cell.value - span[0]) / (span[1] - span[0]) if span[0] < span[1] else 0.4
+    style = f"background:{_shade(share)};color:{'#fff' if share > 0.66 else '#000'}"
+    return f'<td style="{style}" title="{escape(cell)}">{cell.value:.1f}{escape(cell.mark)}</td>'
+
+
+def _shade(share: float) -> str:
+    place = share * (len(_SCALE) - 1)
+    index = min(int(place), len(_SCALE) - 2)
+    channels = (
+        round(low + (high - low) * (place - index)) for low, high in zip(*_SCALE[index : index + 2], strict=True)
+    )
+    return "#" + "".join(f"{channel:02x}" for channel in channels)
+
+
+def _legend(low: float, high: float) -> str:
+    stops = ",".join(_shade(index / (len(_SCALE) - 1)) for index in range(len(_SCALE)))
+    return f'<p class="scale">{low:.1f} <span style="background:linear-gradient(90deg,{stops})"></span> {high:.1f}</p>'
+
+
+def _downloads(table: Table) -> str:
+    stem, links = re.sub(r"\W+", "-", table.title).strip("-") or "table", []
+    for kind, name in _DOWNLOADS.items():
+        content = quote(export([table], kind) + "\n", safe="[]{}|:,;=()*+/\\$", errors="replace")
+        links.append(
+            f'<a download="{escape(stem)}{SUFFIXES[kind]}" href="data:text/plain;charset=utf-8,{content}">{name}</a>'
+        )
+    return f'<span class="downloads">{" ".join(links)}</span>'

@@ -1,0 +1,110 @@
+"""Finished runs, as read from their folders."""
+
+import os
+from collections.abc import Sequence
+from dataclasses import dataclass
+from pathlib import Path, PurePosixPath
+from typing import Any
+
+from xflax import files
+from xflax.benchmarks.registry import TASKS
+from xflax.errors import UserError
+from xflax.formats.text import read_json
+from xflax.reporting.tables import metrics_in, tasks_in
+
+# The version of results.json, of the task records, and of the checkpoints beside them.
+RESULTS_FORMAT = 1
+DETAILS_FORMAT = 1
+_RESULT_KEYS = {"scores", "tasks", "settings", "warnings", "failed"}
+
+
+def details_path(root: Path, task: str) -> Path:
+    return root / "details" / f"{task}.json"
+
+
+def read_versioned(path: Path, version: int) -> dict[str, Any]:
+    content = read_json(path)
+    if not isinstance(content, dict) or not isinstance(content.get("format"), int):
+        raise UserError(f"{path}: was not written by xflax: it has no format number.")
+    if content["format"] != version:
+        raise UserError(f"{path}: was written by a newer xflax. Upgrade to open it.")
+    return content
+
+
+@dataclass(frozen=True)
+class Run:
+    name: str
+    root: Path
+    results: dict[str, Any]
+    # By task. A run of an earlier version has none until its command is run again.
+    details: dict[str, dict[str, Any]]
+
+    @classmethod
+    def of(cls, name: str, root: Path, results: dict[str, Any]) -> "Run":
+        paths = {task: details_path(root, task) for task in results["tasks"]}
+        details = {task: read_versioned(path, DETAILS_FORMAT) for task, path in paths.items() if path.exists()}
+        return cls(name, root, results, details)
+
+    @classmethod
+    def read(cls, name: str, root: Path) -> "Run":
+        if not (path := root / "results.json").exists():
+            is_started = (root / "config.gin").exists()
+            remedy = "Run its command again to finish it." if is_started else "Give the --out folder of a finished run."
+            raise UserError(f"{root}: {'holds no results.json' if root.is_dir() else 'no such folder'}. {remedy}")
+        results = read_versioned(path, RESULTS_FORMAT)
+        if lacking := sorted(_RESULT_KEYS - results.keys()):
+            raise UserError(f"{path}: has no {lacking[0]!r}. Run the run's command again to write it anew.")
+        return cls.of(name, root, results)
+
+    @property
+    def scores(self) -> dict[str, Any]:
+        return self.results["scores"]
+
+    @property
+    def tasks(self) -> list[str]:
+        """Those with a score."""
+        return tasks_in(self.scores)
+
+    def headline(self, task: str) -> Sequence[str]:
+        known = TASKS[task].scorer.headline if task in TASKS else metrics_in(self.scores[task])[:1]
+        return self.details.get(task, {}).get("headline", known)
+
+    def lower_is_better(self, task: str) -> bool:
+        return self.details.get(task, {}).get("lower_is_better", task in TASKS and TASKS[task].scorer.lower_is_better)
+
+    def by_language(self, task: str) -> dict[str, float]:
+        """The mean of the headline metrics, whose average is the task's score."""
+        columns = [self.scores[task][metric] for metric in self.headline(task)]
+        return {code: sum(column[code] for column in columns) / len(columns) for code in columns[0]}
+
+
+def read_runs(locations: Sequence[str]) -> list[Run]:
+    """Each is named by as little of the end of its path as tells it from the others."""
+    roots = [files.as_path(location) for location in locations]
+    roots = [root.parent if root.name == "results.json" else root for root in roots]
+    paths = [PurePosixPath(str(root) if files.is_remote(root) else os.path.abspath(root)).parts for root in roots]
+    depth = next(
+        count
+        for count in range(1, max(map(len, paths)) + 1)
+        if len({path[-count:] for path in paths}) == len(set(paths))
+    )
+    return [Run.read(str(PurePosixPath(*path[-depth:])), root) for path, root in zip(paths, roots, strict=True)]
+
+
+def differing_settings(runs: Sequence[Run]) -> dict[str, list[Any]]:
+    """Each run's value of the settings that differ. A name has its task's scope unless all tasks agree."""
+    by_run = [run.results["settings"] for run in runs]
+    tasks = [task for task in by_run[0] if all(task in settings for settings in by_run)]
+    differing: dict[str, list[Any]] = {}
+    for name in by_run[0][tasks[0]] if tasks else ():
+        by_task = {
+            task: [settings[task][name] for settings in by_run]
+            for task in tasks
+            if all(name in settings[task] for settings in by_run)
+        }
+        unequal = {task: values for task, values in by_task.items() if values.count(values[0]) < len(values)}
+        if len(unequal) == len(tasks) and all(values == unequal[tasks[0]] for values in unequal.values()):
+            differing[name] = unequal[tasks[0]]
+        else:
+            differing |= {f"{task}/{name}": values for task, values in unequal.items()}
+    return differing
