@@ -2,7 +2,7 @@
 
 import re
 import unicodedata
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from pathlib import Path
 
 from xflax.config import Columns
@@ -54,8 +54,9 @@ def need_column(
 def no_column(table: Table, columns: Columns, setting: str, usual: Sequence[str]) -> UserError:
     if (given := getattr(columns, setting)) is not None:
         return UserError(f"{table.path}: has no column {given!r}, which Columns.{setting} asks for. {table.describe()}")
+    lack = "column called" if table.names else "header that names a column"
     return UserError(
-        f"{table.path}: has no column called {' or '.join(usual[:3])}. {table.describe()} Set Columns.{setting} to "
+        f"{table.path}: has no {lack} {' or '.join(usual[:3])}. {table.describe()} Set Columns.{setting} to "
         "the column's name, or to its number from 1."
     )
 
@@ -76,8 +77,13 @@ def ids_of(table: Table, columns: Columns, *, unique: bool = False) -> list[str]
     return ids
 
 
-def filled_texts(table: Table, column: int) -> list[str]:
-    texts = [text.strip() for text in table.texts(column)]
+def composed(text: str) -> str:
+    """Vocabularies hold é as one character, but macOS may save it as two."""
+    return unicodedata.normalize("NFC", text).strip()
+
+
+def filled_texts(table: Table, column: int, clean: Callable[[str], str] = composed) -> list[str]:
+    texts = list(map(clean, table.texts(column)))
     if not any(texts):
         raise UserError(f"{table.path}: {table.title(column)} is empty in every row.")
     return texts
@@ -96,5 +102,5 @@ def all_or_none(table: Table, column: int, values: Sequence[object]) -> bool:
 
 def clean_label(text: str) -> str:
     """One spelling for what looks alike: accents composed, spaces single, and a data frame's 1.0 as 1."""
-    label = " ".join(unicodedata.normalize("NFC", text).split())
+    label = " ".join(composed(text).split())
     return label.partition(".")[0] if re.fullmatch(r"-?\d+\.0+", label) else label

@@ -26,7 +26,7 @@ def read_questions(path: Path, language: str, columns: Columns, *, needs_labels:
     answer = find_column(table, columns, "label", _ANSWER_NAMES, [question, context])
     if needs_labels or answer is not None:
         answer = need_column(table, columns, "label", _ANSWER_NAMES, [question, context])
-    filled_texts(table, context)
+    filled_texts(table, context, str.strip)
     contexts = table.texts(context)  # As written, since offsets count every character.
     labels: list[Any] = [None] * len(contexts)
     if answer is not None and all_or_none(table, answer, found := _answers(table, answer, contexts)):

@@ -12,7 +12,16 @@ from xflax.formats import delimited
 from xflax.formats.conllu import read_conllu
 from xflax.formats.delimited import SEPARATORS, Row
 from xflax.formats.examples import TaggedSentence
-from xflax.formats.own.columns import all_or_none, clean_label, find_column, given_names, ids_of, need_column
+from xflax.formats.own.columns import (
+    all_or_none,
+    clean_label,
+    composed,
+    filled_texts,
+    find_column,
+    given_names,
+    ids_of,
+    need_column,
+)
 from xflax.formats.table import Table, find_names, is_json, table_of_records, table_of_rows
 from xflax.formats.text import read_lines, read_records, suffix_of
 from xflax.progress import log
@@ -118,9 +127,7 @@ def _sentence_column(table: Table, columns: Columns) -> int | None:
 
 
 def _word_per_row(table: Table, language: str, word: int, tag: int | None, breaks: int | None) -> list[TaggedSentence]:
-    words = [text.strip() for text in table.texts(word)]
-    if not any(words):
-        raise UserError(f"{table.path}: {table.title(word)} is empty in every row.")
+    words = filled_texts(table, word)
     tags = [] if tag is None else [clean_label(text) for text in table.texts(tag)]
     has_tags = tag is not None and all_or_none(table, tag, tags)
     starts, last_line, last_id = [], -1, ""
@@ -162,5 +169,5 @@ def _items(table: Table, place: str, column: int, value: Any) -> tuple[str, ...]
         except (SyntaxError, ValueError, TypeError, RecursionError, MemoryError):
             raise table.error(place, f"{excerpt(value)} looks like a list, but cannot be read as one.") from None
     if isinstance(value, list):
-        return tuple(table.as_text(place, column, item).strip() for item in value)
-    return tuple(table.as_text(place, column, value).split())
+        return tuple(composed(table.as_text(place, column, item)) for item in value)
+    return tuple(composed(table.as_text(place, column, value)).split())

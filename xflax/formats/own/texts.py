@@ -67,7 +67,7 @@ def read_intents(path: Path, language: str, columns: Columns, *, needs_labels: b
     table = open_table(path, columns, (*INTENT_NAMES, *CODE_NAMES), _separator_of(path))
     _need_header_or_numbers(table, columns, INTENT_NAMES)
     intent = need_column(table, columns, "text", INTENT_NAMES)
-    intents = filled_texts(table, intent)
+    intents = filled_texts(table, intent, str.strip)  # The code may quote them.
     if columns.text is None and (original := table.find("intent")) is not None:
         # As in CoNaLa, whose rewritten_intent may be null.
         intents = [text or other.strip() for text, other in zip(intents, table.texts(original), strict=True)]
@@ -121,7 +121,7 @@ def _without_header(table: Table, columns: Columns) -> Columns:
     """One column of a few short values beside one or two of text can only be the label."""
     if columns.text is None and table.width == 1 and (columns.header is False or suffix_of(table.path) == ".txt"):
         return replace(columns, text=1)
-    values = [[text.strip() for text in table.texts(column)] for column in range(table.width)]
+    values = [[clean_label(text).casefold() for text in table.texts(column)] for column in range(table.width)]
     classes = [number for number, texts in enumerate(values, 1) if _are_classes(texts)]
     if columns.label in classes and isinstance(columns.text, int):
         return columns
