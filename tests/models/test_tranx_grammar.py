@@ -35,7 +35,7 @@ try: a @= b if c else d
 except* E: a = *b, c
 if a < b <= c > d >= e == f != g is h is not i in j not in k and l or not m: (n := ...)
 a + b - c * d / e % f ** g << h >> i | j ^ k & l // -m, +a, ~b
-{1, 2.5, 3j, 1e999}, {True: False, **None}, {a for a in b}, {a: b for a in c}, sum(a for a in b), f((a for a in b), 1)
+[], {1, 2.5, 3j, 1e999}, {True: False, **None}, {a for a in b}, {a: b for a in c}, sum(a for a in b), f((a for a in b), 1)
 a[1:2:3, ::, *b], lambda a, b=1: 0, lambda a, /, *b, c=1, **d: 0
 '', ' ', 'two  spaces ', u'año 猫\n', b'\xff a', f'{a!r:>{b}} {{c}} {d}'
 match a:
@@ -89,7 +89,20 @@ def test_a_tree_outside_the_grammar_is_refused():
 
 def test_every_random_derivation_parses():
     generator, fewest = random.Random(0), GRAMMAR.fewest_actions()
-    tokens = [*BASIC_TOKENS, *"_ match if None ｉｆ a.b a. 2.5 007 ١ 1e5 !r { ' \" \\ é 猫 * #".split(), "\n", "\0"]
+    tokens = [
+        *BASIC_TOKENS,
+        *"_١{'\"\\é猫*#\n\0",
+        "match",
+        "if",
+        "None",
+        "ｉｆ",
+        "a.b",
+        "a.",
+        "2.5",
+        "007",
+        "1e5",
+        "!r",
+    ]
 
     def fill(field, depth):
         while not (field.may_close and (depth <= 0 or generator.random() < 0.5)):

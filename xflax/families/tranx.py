@@ -2,8 +2,9 @@
 
 import dataclasses
 from collections import Counter
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from pathlib import Path
+from typing import Any
 
 import jax
 import jax.numpy as jnp
@@ -57,17 +58,10 @@ class Tranx(CodeSystem):
         rate = _DROPOUT if model.dropout is None else model.dropout
         self._abstract = nnx.eval_shape(lambda: Network(self.widths, self.vocabulary, rate, precision))
         self.graph, self.shapes = params.split(self._abstract)
-        self.flops = FlopCount(0, 0)
+        per_word, per_action = self._abstract.products_per_word_and_action()
+        self.flops = FlopCount(6 * per_word, 0, 6 * per_action)
         self._search = Search(self.vocabulary, generate.beam_size, generate.max_length)
-        # Each device searches its own rows, for as long as they need.
-        by_device = jax.shard_map(
-            lambda weights, batch: self._search(params.merge(self.graph, weights), batch),
-            mesh=layout.mesh,
-            in_specs=(layout.replicated.spec, layout.rows.spec),
-            out_specs=layout.rows.spec,
-            check_vma=False,
-        )
-        self.search = jax.jit(by_device, out_shardings=layout.replicated)
+        self.search = jax.jit(self._by_device(self._search), out_shardings=layout.replicated)
 
     def load_weights(self, trained: Path | None = None) -> Params:
         source, place = ModelFiles(str(trained)) if trained else self._files, self.layout.place_weight
@@ -93,7 +87,9 @@ class Tranx(CodeSystem):
 
     def loss(self, model: Network, batch: Batch, key: jax.Array | None) -> tuple[jax.Array, jax.Array]:
         """Summed over actions, and weighed by pairs."""
-        return -model.log_likelihoods(batch, key).sum(), (batch["segment_ids"][:, 0] > 0).sum(dtype=jnp.float32)
+        weights, dropout_factors = params.split(model)[1], model.dropout_factors(batch, key)
+        log_likelihoods = self._by_device(Network.log_likelihoods)(weights, batch, dropout_factors)
+        return -log_likelihoods.sum(), (batch["segment_ids"][:, 0] > 0).sum(dtype=jnp.float32)
 
     def predict(self, weights: Params, intents: Sequence[str], changes: Counter[str], description: str) -> list[str]:
         slotted = [find_slots(intent) for intent in intents]
@@ -126,6 +122,21 @@ class Tranx(CodeSystem):
                         raise UserError("The model's output is NaN, so its weights are damaged or training diverged.")
                     yield self._search.hypotheses(own, intents[member], generate.length_penalty)
                 bar.update(len(members))
+
+    def _by_device(self, function: Callable[..., Any]) -> Callable[..., Any]:
+        """`function(network, *rows)` as one of (weights, *rows), which each device runs on its own rows.
+
+        The weights are small, so they are gathered once and the loops need no communication. Left to split the
+        decoder's loop itself, XLA gives wrong values on a mesh with all three axes (seen with jax 0.10.2).
+        """
+        mapped = jax.shard_map(
+            lambda weights, rows: function(params.merge(self.graph, weights), *rows),
+            mesh=self.layout.mesh,
+            in_specs=(self.layout.replicated.spec, self.layout.rows.spec),
+            out_specs=self.layout.rows.spec,
+            check_vma=False,
+        )
+        return lambda weights, *rows: mapped(weights, rows)
 
     def _new_model(self, corpus: Sequence[TextExample]) -> tuple[Widths, Vocabulary]:
         settings, grammar = self.experiment.tranx, Grammar(PYTHON)

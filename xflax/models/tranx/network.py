@@ -146,6 +146,13 @@ class Network(nnx.Module):
         self.query, self.action_bias = _weight(wide, narrow), _weight(len(vocabulary.actions))
         self.pointer, self.gate, self.gate_bias = _weight(encoded, wide), _weight(wide, 2), _weight(2)
 
+    def products_per_word_and_action(self) -> tuple[int, int]:
+        """How many weights each word and each action is multiplied by."""
+        lstms = self.encoder.forward, self.encoder.backward, self.decoder
+        forward, backward, decoder = (lstm.input.size + lstm.recurrent.size for lstm in lstms)
+        read_out = self.combine, self.query, self.rules, self.tokens, self.gate
+        return forward + backward + self.attention.size + self.pointer.size, decoder + sum(w.size for w in read_out)
+
     def read(self, batch: Batch) -> Source:
         is_word = batch["segment_ids"] > 0
         states, cells = self.encoder(batch["input_ids"], is_word, self.dtype)
@@ -185,16 +192,19 @@ class Network(nnx.Module):
             jnp.where(is_primitive, pointed + gate[..., 1:], IMPOSSIBLE),
         )
 
-    def log_likelihoods(self, batch: Batch, key: jax.Array | None) -> jax.Array:
+    def dropout_factors(self, batch: Batch, key: jax.Array | None) -> jax.Array:
+        return dropout(jnp.ones((*batch["target_input_ids"].shape, len(self.start_bias))), self.dropout_rate, key)
+
+    def log_likelihoods(self, batch: Batch, dropout_factors: jax.Array) -> jax.Array:
         """Of each action, given the true ones before it; 0 at padding."""
         source, actions, fields = self.read(batch), batch["target_input_ids"], batch["target_fields"]
-        (rows, steps), width = actions.shape, source.start.hidden.shape[-1]
+        rows, steps, width = dropout_factors.shape
         previous = jnp.pad(actions[:, :-1], ((0, 0), (1, 0)), constant_values=-1)
         inputs = (
             self.gates(previous, fields, batch["target_parent_rules"]).swapaxes(0, 1),
             batch["target_parents"].T,
             jnp.broadcast_to(source.bias, (steps, *source.bias.shape)),
-            dropout(jnp.ones((rows, steps, width)), self.dropout_rate, key).swapaxes(0, 1),
+            dropout_factors.swapaxes(0, 1),
         )
         carried = source.start, jnp.zeros((rows, steps + 1, width)), jnp.ones((), jnp.int32)
         choices = self.choices(source, scan(_follow_action, source.kernels, carried, inputs).swapaxes(0, 1), fields)
