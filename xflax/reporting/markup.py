@@ -4,6 +4,7 @@ import html
 import re
 import unicodedata
 from collections import Counter
+from collections.abc import Sequence
 from urllib.parse import quote
 
 from xflax.reporting.export import SUFFIXES, export
@@ -34,8 +35,8 @@ def folded(summary: str, body: str, *, is_open: bool = False) -> str:
     return f"<details{' open' * is_open}><summary>{escape(summary)}</summary>\n{body}\n</details>"
 
 
-def table_html(table: Table, *, heat: bool = False) -> str:
-    """With its notes and its exports. With `heat`, numbers are shaded from the table's lowest to its highest."""
+def table_html(table: Table, *, heat: bool = False, bars: bool = False) -> str:
+    """With its notes and exports. `heat` shades numbers from the lowest to the highest; `bars` draws the last column."""
     values = [cell.value for row in table.rows for cell in row if isinstance(cell, Number)]
     span = (min(values), max(values)) if heat and values else None
 
@@ -44,7 +45,9 @@ def table_html(table: Table, *, heat: bool = False) -> str:
 
     head = "".join(f'<th scope="col"{kind(index)}>{escape(name)}</th>' for index, name in enumerate(table.header))
     rows = ("".join(_cell(cell, kind(index), span) for index, cell in enumerate(row)) for row in table.rows)
-    body = "\n".join(f"<tr>{row}</tr>" for row in rows)
+    drawn = _bars([row[-1] for row in table.rows]) if bars else [""] * len(table.rows)
+    body = "\n".join(f"<tr>{row}{bar}</tr>" for row, bar in zip(rows, drawn, strict=True))
+    head += "<th></th>" * bars
     grid = f"<table{' class=heat' * heat}><thead><tr>{head}</tr></thead><tbody>\n{body}\n</tbody></table>"
     return "\n".join(
         [
@@ -62,10 +65,24 @@ def _cell(cell: Cell, attributes: str, span: tuple[float, float] | None) -> str:
         return f"<td{attributes}>{escape(cell)}</td>"
     value, uncertainty = map(escape, cell.parts())
     if span is None:
-        return f"<td>{value} <small>{uncertainty}</small></td>" if uncertainty else f"<td>{value}</td>"
+        kind = "interval" if cell.interval else "spread"
+        return f'<td>{value} <small class="{kind}">{uncertainty}</small></td>' if uncertainty else f"<td>{value}</td>"
     share = (cell.value - span[0]) / (span[1] - span[0]) if span[0] < span[1] else 0.4
-    style = f"background:{_shade(share)};color:{'#fff' if share > 0.66 else '#000'}"
+    style = f"background:{_shade(share)};color:{'#fff' if share > 0.68 else '#000'}"
     return f'<td style="{style}" title="{escape(cell)}">{cell.value:.1f}{escape(cell.mark)}</td>'
+
+
+def _bars(cells: Sequence[Cell]) -> list[str]:
+    """A bar from 0 for each number, and a line for its interval."""
+    numbers = [cell if isinstance(cell, Number) else Number(0) for cell in cells]
+    places = [(0, number.value, *(number.interval or [number.value] * 2)) for number in numbers]
+    low, high = min(map(min, places)), max(map(max, places))
+    drawn = []
+    for place in places:
+        zero, value, start, end = (round(2 + 216 * (x - low) / (high - low or 1), 1) for x in place)
+        shapes = f'<path class="bar" d="M{zero} 8H{value}"/><path d="M{zero} 0V16M{start} 8H{end}"/>'
+        drawn.append(f'<td><svg class="bars" width="220" height="16" aria-hidden="true">{shapes}</svg></td>')
+    return drawn
 
 
 def _shade(share: float) -> str:

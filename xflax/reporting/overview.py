@@ -32,7 +32,7 @@ def summary_tables(runs: Sequence[Run], sweep: Sweep | None) -> list[Table]:
     paths |= {group: (group,) for group in GROUPS if any(group in run.scores for run in runs)}
     rows: list[list[Cell]] = [[name, *(_score(run, *path) for run in runs)] for name, path in paths.items()]
     notes = [note for run in runs for note in _notes(run, named=len(runs) > 1)] + _interval_notes(runs)
-    tables = [Table("scores", ["task", *(run.name for run in runs)], rows, notes)]
+    tables = [Table("scores", ["task", *([run.name for run in runs] if len(runs) > 1 else ["score"])], rows, notes)]
     if changes := differing_settings(runs):
         settings = [[name, *map(str, values)] for name, values in changes.items()]
         tables.append(
@@ -47,7 +47,7 @@ def language_tables(runs: Sequence[Run]) -> list[Table]:
     for suffix, series in _all_series(runs).items():
         codes = english_first(code for run, task in series.values() for code in run.by_language(task))
         rows: list[list[Cell]] = [
-            [label, *(_language_score(run, task, code) for code in codes), _score(run, task, "avg_metric")]
+            [label, *(_language_score(run, task, code) for code in codes), _average(run, task)]
             for label, (run, task) in series.items()
         ]
         header = ["task" if len(runs) == 1 else "run", *codes, "average"]
@@ -117,6 +117,10 @@ def _language_score(run: Run, task: str, code: str) -> Cell:
     return Number(scores[code]) if code in scores else ""
 
 
+def _average(run: Run, task: str) -> Number:
+    return Number(run.scores[task]["avg_metric"], mark=_mark(run, task))
+
+
 def _mean(scores: Mapping[str, float], codes: Sequence[str]) -> Cell:
     values = [scores[code] for code in codes if code in scores]
     return Number(fmean(values)) if values else ""
@@ -128,9 +132,11 @@ def _mark(run: Run, task: str) -> str:
 
 def _notes(run: Run, *, named: bool) -> list[str]:
     prefix = f"{run.name}: " if named else ""
-    reasons = run.scores.get("partial_reasons", ())
     notes = [f"{prefix}{task} failed: {cause}" for task, cause in run.results["failed"].items()]
-    return notes + ([f"{PARTIAL} {prefix}Partial: {'; '.join(reasons)}."] if reasons else [])
+    tasks: dict[str, list[str]] = defaultdict(list)
+    for task, _, reason in (text.partition(": ") for text in run.scores.get("partial_reasons", ())):
+        tasks[reason] += [] if task in run.results["failed"] else [task]
+    return notes + [f"{PARTIAL} {prefix}{', '.join(names)}: {reason}." for reason, names in tasks.items() if names]
 
 
 def _series_notes(series: Series) -> list[str]:

@@ -25,7 +25,8 @@ table { border-collapse: collapse; font-variant-numeric: tabular-nums; overflow-
 th, td { border-bottom: 1px solid #e2e6eb; padding: .2rem .7rem; text-align: right } td { white-space: nowrap }
 th { border-bottom-color: #1c2430; vertical-align: bottom; font-weight: 600 }
 .label { text-align: left; white-space: normal } .label:first-child { white-space: nowrap; padding-left: 0 }
-td small { color: #5b6675 }
+td small { color: #5b6675; display: inline-block; text-align: left } .interval { min-width: 6.4rem }
+.bars { display: block; stroke: #1c2430 } .bars .bar { stroke: #8fc3de; stroke-width: 12 }
 .heat { font-size: .87rem } .heat td { border: 1px solid #fff } .heat th { border: 0 }
 .heat td:not(.label), .heat th:not(.label) { text-align: center; padding: .15rem .45rem; min-width: 2.4rem }
 .note, .scale, .legend { color: #5b6675; font-size: .85rem; margin: .25rem 0 }
@@ -59,7 +60,7 @@ def render_page(runs: Sequence[Run], sweep: Sweep | None = None) -> str:
     sections = {
         "Scores": [*map(table_html, summary_tables(runs, sweep)), *([] if sweep else _warnings(runs))],
         "Languages": [table_html(table, heat=True) for table in language_tables(runs)],
-        "Transfer gap": [*map(table_html, gap_tables(runs))],
+        "Transfer gap": [table_html(table, bars=True) for table in gap_tables(runs)],
         "Families and scripts": [table_html(table, heat=True) for table in groups],
         "Studies": [] if sweep else _by_run(runs, lambda run: map(table_html, study_tables(run.results))),
         "Training": _curves(runs, sweep),
