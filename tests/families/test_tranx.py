@@ -58,7 +58,7 @@ def placed(system, weights):
 
 
 def talkative_weights(system, seed, scale=0.7):
-    """Left to chance, most searches would end with an empty module or a bare keyword."""
+    """Left to chance, lists would close at once."""
     weights = random_weights(system, seed, scale)
     weights["action_bias"][0] -= 2
     return weights
@@ -132,7 +132,7 @@ def test_every_output_of_random_weights_parses(system):
         intents = [" ".join(generator.choices(pieces, k=count)) for count in range(12)]
         weights = placed(system, talkative_weights(system, seed, generator.choice([0.1, 1, 30])))
         predictions = system.predict(weights, intents, changes, "")
-        assert len([parse_code(code) for code in predictions]) == len(intents)
+        assert len(predictions) == len(intents) and all(parse_code(code).body for code in predictions)
         outputs.update(predictions)
     assert len(outputs) > 100
     assert set(changes) == {"intents cut to 8 words", "outputs closed early to fit 24 actions"}

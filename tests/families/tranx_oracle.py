@@ -51,6 +51,7 @@ class Oracle:
             table = w["rules"]
             written, copied = (table @ query + rule_bias).softmax(0), None
             rows = {rule: grammar.productions.index(rule) + 1 for rule in grammar.choices[field.type] if rule.node}
+            rows = {rule: row for rule, row in rows.items() if rule.name != "Empty"}
         options = {}
         for action, row in (rows | ({None: 0} if field.may_close else {})).items():
             probability, stack = written[row], [(field, rule, parent)] if field.repeats and action is not None else []

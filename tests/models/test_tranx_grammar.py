@@ -35,7 +35,8 @@ try: a @= b if c else d
 except* E: a = *b, c
 if a < b <= c > d >= e == f != g is h is not i in j not in k and l or not m: (n := ...)
 a + b - c * d / e % f ** g << h >> i | j ^ k & l // -m, +a, ~b
-[], {1, 2.5, 3j, 1e999}, {True: False, **None}, {a for a in b}, {a: b for a in c}, sum(a for a in b), f((a for a in b), 1)
+[], {1, 2.5, 3j, 1e999}, {True: False, **None}, {a for a in b}, {a: b for a in c}
+sum(a for a in b), f((a for a in b), 1)
 a[1:2:3, ::, *b], lambda a, b=1: 0, lambda a, /, *b, c=1, **d: 0
 '', ' ', 'two  spaces ', u'año 猫\n', b'\xff a', f'{a!r:>{b}} {{c}} {d}'
 match a:
@@ -69,9 +70,9 @@ def test_the_actions_of_a_call():
 
 def test_every_production_is_used_and_comes_back():
     tree = parse_code(SYNTAX + "".join(code for version, code in NEWER_SYNTAX.items() if sys.version_info >= version))
-    assert comes_back(tree)
+    assert comes_back(tree) and comes_back(parse_code("# A comment."))
     used = {action.name for action in actions_of(tree) if isinstance(action, Production)}
-    assert used == {rule.name for rule in GRAMMAR.productions if rule.node}
+    assert used | {"Empty"} == {rule.name for rule in GRAMMAR.productions if rule.node}
 
 
 def test_the_grammar_has_every_kind_of_node():

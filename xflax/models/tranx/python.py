@@ -5,7 +5,7 @@ It is the same on every version of Python, so that a run is too.
 """
 
 PYTHON = """
-module = Module(stmt* body)
+module = Module(stmt+ body) | Empty:Module()
 
 stmt = Expr(starred value) | Pass() | Break() | Continue() | Return(starred? value) | Delete(deleted+ targets)
     | Assign(target+ targets, starred value) | AugAssign(place target, operator op, starred value)
@@ -100,7 +100,7 @@ pattern = MatchValue(literal value) | MatchTrue:MatchSingleton(value=True) | Mat
     | Capture:MatchAs(capture? name) | MatchAs(pattern pattern, capture name)
 item_pattern = pattern | MatchStar(capture? name)
 entry_pattern = EntryPattern:Pair(key first, pattern second)
-named_pattern = NamedPattern:Pair(identifier first, pattern second)
+named_pattern = NamedPattern:Pair(capture first, pattern second)
 key = literal | singleton
 literal = signed | quoted | Path:Attribute(path value, identifier attr) | imaginary_number
     | NegativeImaginary:UnaryOp(minus op, imaginary_number operand)

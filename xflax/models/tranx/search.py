@@ -80,6 +80,8 @@ class Search:
             self._fits[number, vocabulary.closing(field)] = field.may_close
             for rule in grammar.choices.get(field.type, ()):
                 self._fits[number, vocabulary.action_id(rule)] = rule.node is not None
+        # Code that is only a comment has an empty tree, but that is no answer.
+        self._fits[vocabulary.field_ids[grammar.root]] &= self._arity > 0
 
     def columns(self, words: Sequence[str]) -> dict[str, list[int]]:
         """What the search needs to know of an intent."""
