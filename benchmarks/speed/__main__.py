@@ -203,7 +203,9 @@ def main() -> int:
         if name in WORK:
             report.compare(WORK[name])
         else:
-            {"start": report.time_to_first_step, "pipeline": report.pipeline_rate, "prepare": report.preparation}[name]()
+            {"start": report.time_to_first_step, "pipeline": report.pipeline_rate, "prepare": report.preparation}[
+                name
+            ]()
     peer_rates = ", ".join(f"PyTorch's {name} {rate / 1e9:,.0f}" for name, rate in rates.items())
     print(f"{_processor()}, {versions}, {peer_versions}. {given.model} in {precision}.")
     print(f"Matrix rates in GFLOP/s: XLA {our_rate / 1e9:,.0f}, {peer_rates}. The peer uses {variant} products.")

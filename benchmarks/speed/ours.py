@@ -1,6 +1,9 @@
 """xflax's side, through the classes that a run uses. It has a process to itself."""
 
+import itertools
+import sys
 import time
+from collections import Counter
 from typing import Any
 
 import jax
@@ -15,9 +18,11 @@ from xflax.experiment import environment
 from xflax.experiment.engine import Engine
 from xflax.experiment.finetune import Finetuning
 from xflax.experiment.splits import Splits
+from xflax.families.bart import Bart
 from xflax.models.layers import precision_of
 from xflax.models.params import Params
 from xflax.models.pretrained import WORDS
+from xflax.training.host_memory import keep_freed_memory, set_aside
 from xflax.training.layout import Layout
 
 _EPOCHS = 10
@@ -27,13 +32,16 @@ _GROUPED_BATCHES = 50
 # By whether the device is a GPU: the tokens in a round of inference, and in one of the peer's batches.
 _ROUND_TOKENS = {False: 6_000, True: 200_000}
 _PEER_BATCH_TOKENS = {False: 1024, True: 16_384}
+# The size and number of the peer's batches of intents.
+_SEARCH_BATCHES = {False: (24, 2), True: (128, 4)}
 
 
 def start(options: Options) -> Layout:
     """Sets the process up as the commands do."""
+    sys.modules["torch"] = None  # xflax does not install it, but Transformers imports it wherever it is found.
     environment.use_compile_cache()
     environment.pass_over_idle_libtpu()
-    environment.keep_freed_memory()
+    keep_freed_memory()
     layout = Layout(devices=jax.devices()[:1])
     if options.is_gpu and layout.platform != "gpu":
         raise UserError("PyTorch has a GPU, but JAX has none. Install jax[cuda12], or give --cpu.")
@@ -74,7 +82,7 @@ class Training(Side):
         assert finetuning.seen
         self.plan, self._word_of = finetuning.plan, finetuning.seen.rows
         weights = engine.load_weights()
-        self._pretrained_table = weights[WORDS]  # A run holds it throughout, so it counts in the peak.
+        self._pretrained_table = set_aside(weights[WORDS])  # As a run does.
         weights = finetuning.seen.narrow(weights)
         self._trainer = finetuning.train_step(weights)
         self._state = self._trainer.initial_state(weights)
@@ -167,8 +175,36 @@ class Inference(Side):
         while len(members):
             batch, members = np.split(members, [batch_tokens // sequences.lengths[members[0]]])
             batches.append(batch)
-        count = min(round(_ROUND_TOKENS[self.options.is_gpu] / batch_tokens), len(batches))
-        return [batches[int(quantile * len(batches))] for quantile in midpoints(count)]
+        return _spaced(batches, round(_ROUND_TOKENS[self.options.is_gpu] / batch_tokens))
+
+
+class Search:
+    """Timed from intents to text, with MCoNaLa's beam search."""
+
+    def __init__(self, work: Work, options: Options) -> None:
+        experiment = Experiment(task=work.task, model=Model(name=options.bart))
+        self._system = Bart(experiment, start(options), options.precision, ())
+        self._options = options
+        intents = sorted(set(read(work, options.data)[1]))
+        pieces = dict(zip(intents, self._system.tokenizer(intents)["input_ids"], strict=True))
+        intents.sort(key=lambda intent: len(pieces[intent]))
+        size, count = _SEARCH_BATCHES[options.is_gpu]
+        self._batches = _spaced([intents[at : at + size] for at in range(0, len(intents), size)], count)
+        self._weights = self._system.load_weights()
+
+    def setup(self) -> Setup:
+        self.run(0, 1)  # Compiles.
+        details = {"batches": self._batches, "settings": self._system.generation_settings()}
+        return Setup(self._options.bart, "generate", 0, [], [], {}, details)
+
+    def run(self, number: int, repeats: int) -> tuple[float, list[str]]:
+        started = time.perf_counter()
+        outputs = self._system.predict(self._weights, list(itertools.chain(*self._batches)), Counter(), "")
+        return time.perf_counter() - started, outputs
+
+
+def _spaced(batches: list[Any], count: int) -> list[Any]:
+    return [batches[int(quantile * len(batches))] for quantile in midpoints(min(count, len(batches)))]
 
 
 def _examples(sequences: Sequences, members: np.ndarray) -> list[Example]:

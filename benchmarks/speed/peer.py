@@ -67,7 +67,11 @@ class Machine:
 
     def describe(self) -> tuple[bool, str, str]:
         device = f", {torch.cuda.get_device_name()}" if self.is_gpu else ""
-        return self.is_gpu, self.precision, f"PyTorch {torch.__version__}, Transformers {transformers.__version__}{device}"
+        return (
+            self.is_gpu,
+            self.precision,
+            f"PyTorch {torch.__version__}, Transformers {transformers.__version__}{device}",
+        )
 
     def peak_bytes(self) -> int:
         return torch.cuda.max_memory_allocated() if self.is_gpu else peak_host_bytes()
@@ -176,5 +180,41 @@ class Inference(Side):
         if family == "retrieve":
             return torch.nn.functional.normalize((output.last_hidden_state * is_real[..., None]).sum(1))
         head, words = self.model.lm_head, self.setup.details["candidates"]
-        features = head.layer_norm(torch.nn.functional.gelu(head.dense(output.last_hidden_state[columns["is_mask"] > 0])))
+        features = head.layer_norm(
+            torch.nn.functional.gelu(head.dense(output.last_hidden_state[columns["is_mask"] > 0]))
+        )
         return features @ head.decoder.weight[words].T + head.bias[words]
+
+
+class Search(Side):
+    def __init__(self, work: Work, options: Options, setup: Setup) -> None:
+        super().__init__(work, options, setup)
+        self._tokenizer = transformers.AutoTokenizer.from_pretrained(setup.model)
+        self._stock_forward = self.model.forward
+
+    def use(self, variant: str) -> None:
+        super().use(variant)
+        self.model.forward = self.forward  # Which is what `generate` calls.
+
+    def warm_up(self) -> None:
+        self._generate(self.setup.details["batches"][0], max_new_tokens=3)
+
+    def run(self, number: int, repeats: int) -> tuple[float, list[str]]:
+        started = time.perf_counter()
+        outputs = [text for batch in self.setup.details["batches"] for text in self._generate(batch)]
+        return time.perf_counter() - started, outputs
+
+    def _module(self) -> Any:
+        return self._stock_forward
+
+    def _load(self) -> Any:
+        model = transformers.AutoModelForSeq2SeqLM.from_pretrained(self.setup.model, attn_implementation="sdpa")
+        # The checkpoint's own settings are for summaries, and forbid repeats.
+        model.generation_config = transformers.GenerationConfig(**self.setup.details["settings"])
+        return model.eval().to(self.dtype)
+
+    @torch.inference_mode()
+    def _generate(self, intents: list[str], **settings: Any) -> list[str]:
+        inputs = self._tokenizer(intents, padding=True, return_tensors="pt").to(self.device)
+        pieces = self.model.generate(**inputs, **settings)
+        return self._tokenizer.batch_decode(pieces, skip_special_tokens=True, clean_up_tokenization_spaces=False)
