@@ -18,20 +18,20 @@ def errors_html(details: Mapping[str, Any]) -> str:
             folds.append(note(f"{code}: no errors."))
             continue
         body = "\n".join(_error(error, code, is_code=details["family"] == "generate") for error in worst)
-        summary = f"{code}: {len(worst)} of {count:,} wrong, {errors[code]['order']}"
+        summary = f"{code}: {count:,} wrong; showing {len(worst)}, {errors[code]['order']}"
         folds.append(folded(summary, body, is_open=is_first))
         is_first = False
     return "\n".join(folds)
 
 
 def _error(error: Mapping[str, Any], language: str, *, is_code: bool) -> str:
-    rows = [
-        _row(_CAPTIONS.get(name, name), _text(text, is_code=name == "code")) for name, text in error["input"].items()
-    ]
+    inputs = error["input"].items()
+    rows = [_row(_CAPTIONS.get(name, name), _text(text, is_code=name == "code")) for name, text in inputs]
     if "words" in error:
-        rows.append(_row("tags", _tagged(error)))
+        rows.append(_row("word\ngold\npredicted", _tagged(error)))
     else:
-        rows += [_row(side, _text(error[side], is_code=is_code), side) for side in ("gold", "predicted")]
+        around = direction(error["input"].get("context", ""))
+        rows += [_row(side, _text(error[side], around, is_code=is_code), side) for side in ("gold", "predicted")]
     alike = f" · one of {error['alike']:,} with this confusion" if error.get("alike", 0) > 1 else ""
     caption = f'<p class="note">item <bdi>{escape(error["id"])}</bdi>{alike}</p>'
     # The language chooses between the Chinese and Japanese forms of a character.
@@ -42,18 +42,20 @@ def _row(name: str, content: str, kind: str = "input") -> str:
     return f'<dt lang="en">{escape(name)}</dt><dd class="{kind}">{content}</dd>'
 
 
-def _text(text: str, *, is_code: bool) -> str:
+def _text(text: str, around: str = "ltr", *, is_code: bool) -> str:
     if not text.strip():
         return '<i lang="en">nothing</i>'
-    return f'<pre dir="ltr">{escape(text)}</pre>' if is_code else f'<p dir="{direction(text)}">{escape(text)}</p>'
+    if is_code:
+        return f'<pre dir="ltr">{escape(text)}</pre>'
+    return f'<p dir="{direction(text, around)}">{escape(text)}</p>'
 
 
 def _tagged(error: Mapping[str, Any]) -> str:
     """Each word over its gold tag, and over the predicted one where that differs."""
-    words = []
+    words, around = [], direction(" ".join(error["words"]))
     for word, gold, predicted in zip(error["words"], error["gold"], error["predicted"], strict=True):
-        wrong = f'<s dir="ltr">{escape(predicted)}</s>' if predicted != gold else ""
-        words.append(
-            f'<span class="word"><bdi>{escape(word)}</bdi><small dir="ltr">{escape(gold)}</small>{wrong}</span>'
-        )
-    return f'<p dir="{direction(" ".join(error["words"]))}">{" ".join(words)}</p>'
+        lines = f'<bdi dir="{direction(word, around)}">{escape(word)}</bdi><small dir="ltr">{escape(gold)}</small>'
+        if predicted != gold:
+            lines += f'<small class="predicted" dir="ltr">{escape(predicted)}</small>'
+        words.append(f'<span class="word{" wrong" * (predicted != gold)}">{lines}</span>')
+    return f'<p dir="{around}">{" ".join(words)}</p>'

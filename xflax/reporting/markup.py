@@ -21,10 +21,11 @@ def escape(text: object) -> str:
     return html.escape(_INVISIBLE.sub(lambda found: f"<U+{ord(found[0]):04X}>", str(text)))
 
 
-def direction(text: str) -> str:
+def direction(text: str, around: str = "ltr") -> str:
     """By the most letters. A browser goes by the first, which in Arabic or Hebrew text may be of a Latin name."""
     kinds = Counter(map(unicodedata.bidirectional, text))
-    return "rtl" if kinds["R"] + kinds["AL"] > kinds["L"] else "ltr"
+    lead = kinds["R"] + kinds["AL"] - kinds["L"]
+    return "rtl" if lead > 0 else "ltr" if lead < 0 else around
 
 
 def note(text: str, kind: str = "note") -> str:
@@ -36,15 +37,17 @@ def folded(summary: str, body: str, *, is_open: bool = False) -> str:
 
 
 def table_html(table: Table, *, heat: bool = False, bars: bool = False) -> str:
-    """With its notes and exports. `heat` shades numbers from the lowest to the highest; `bars` draws the last column."""
+    """With its notes and exports. `heat` shades numbers from lowest to highest; `bars` draws the last column."""
     values = [cell.value for row in table.rows for cell in row if isinstance(cell, Number)]
     span = (min(values), max(values)) if heat and values else None
 
     def kind(index: int) -> str:
-        return ' class="label"' if index < table.labels else ""
+        is_wide = not heat and any(isinstance(row[index], Number) and " " in str(row[index]) for row in table.rows)
+        return ' class="label"' if index < table.labels else ' class="wide"' if is_wide else ""
 
-    head = "".join(f'<th scope="col"{kind(index)}>{escape(name)}</th>' for index, name in enumerate(table.header))
-    rows = ("".join(_cell(cell, kind(index), span) for index, cell in enumerate(row)) for row in table.rows)
+    kinds = list(map(kind, range(len(table.header))))
+    head = "".join(f'<th scope="col"{kinds[index]}>{escape(name)}</th>' for index, name in enumerate(table.header))
+    rows = ("".join(_cell(cell, kinds[index], span) for index, cell in enumerate(row)) for row in table.rows)
     drawn = _bars([row[-1] for row in table.rows]) if bars else [""] * len(table.rows)
     body = "\n".join(f"<tr>{row}{bar}</tr>" for row, bar in zip(rows, drawn, strict=True))
     head += "<th></th>" * bars

@@ -23,7 +23,7 @@ figure { margin: 1rem 0 1.6rem } figcaption { margin-bottom: .3rem }
 .scroll { overflow-x: auto }
 table { border-collapse: collapse; font-variant-numeric: tabular-nums; overflow-wrap: normal }
 th, td { border-bottom: 1px solid #e2e6eb; padding: .2rem .7rem; text-align: right } td { white-space: nowrap }
-th { border-bottom-color: #1c2430; vertical-align: bottom; font-weight: 600 }
+th { border-bottom-color: #1c2430; vertical-align: bottom; font-weight: 600 } th.wide { text-align: center }
 .label { text-align: left; white-space: normal } .label:first-child { white-space: nowrap; padding-left: 0 }
 td small { color: #5b6675; display: inline-block; text-align: left } .interval { min-width: 6.4rem }
 .bars { display: block; stroke: #1c2430 } .bars .bar { stroke: #8fc3de; stroke-width: 12 }
@@ -41,12 +41,13 @@ details figure { margin-left: 1rem } details figure .note { margin-left: 0 }
          max-width: 52rem }
 .error .note { margin-left: 0 }
 dl { display: grid; grid-template-columns: 6.5rem minmax(0, 1fr); gap: .2rem .6rem; margin: 0; align-items: baseline }
-dt { color: #5b6675; font-size: .85rem } dd, dd p, pre { margin: 0 } dd p, pre { white-space: pre-wrap }
+dt { color: #5b6675; font-size: .85rem; white-space: pre-line }
+dd, dd p, pre { margin: 0 } dd p, pre { white-space: pre-wrap }
 pre { font: .87rem/1.5 ui-monospace, monospace }
-dd.gold { color: #0b6b3a } dd.predicted, .word s { color: #b3261e }
+dd.gold { color: #0b6b3a } dd.predicted, .word .predicted { color: #b3261e }
 .word { display: inline-flex; flex-direction: column; text-align: center; vertical-align: top; margin: 0 .15rem .3rem }
-.word small, .word s { font-size: .72rem; line-height: 1.3 } .word small { color: #0b6b3a }
-.word:has(s) { background: #fdeeed; border-radius: 3px; padding: 0 .25rem }
+.word small { font-size: .72rem; line-height: 1.5; color: #0b6b3a }
+.wrong { background: #fdeeed; border-radius: 3px; padding: 0 .25rem }
 @media print { nav, .downloads { display: none } figure, .error { break-inside: avoid } }
 """
 _POLICY = "default-src 'none'; style-src 'unsafe-inline'"

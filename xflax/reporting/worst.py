@@ -77,11 +77,13 @@ def _answers(scorer: Scorer, questions: Sequence[Question], predictions: dict[st
     tally = scorer.tally(predictions, gold, language)
     assert tally is not None
     scores, by_id = scorer.from_totals(tally.T), {question.id: question for question in questions}
+    seen = Counter[str]()
     for key, exact, f1 in zip(gold, scores["exact_match"], scores["f1"], strict=True):
         if not exact:
             question, expected = by_id[key], " | ".join(dict.fromkeys(gold[key]))
-            context = _around_answer(question)
-            yield f1, _error(key, expected, predictions.get(key, ""), question=question.question, context=context)
+            texts = {"question": question.question, "context": _around_answer(question)}
+            seen[question.context] += 1  # Of equally wrong answers, show those of different passages.
+            yield (f1, seen[question.context]), _error(key, expected, predictions.get(key, ""), **texts)
 
 
 def _around_answer(question: Question) -> str:
