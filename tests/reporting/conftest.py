@@ -1,0 +1,38 @@
+import pytest
+
+from xflax import cli, files
+from xflax.benchmarks.registry import TASKS
+from xflax.benchmarks.scoring import language_file
+from xflax.config import Experiment
+from xflax.experiment import runner
+from xflax.experiment.details import write_details
+from xflax.experiment.run_folder import RunFolder
+
+
+@pytest.fixture
+def make_run(tmp_path):
+    """make_run(name, task, {language: (examples, predictions)}, **sections) finishes a run without a model."""
+
+    def make(name, task, by_language, **sections):
+        folder, task = RunFolder(tmp_path / name), TASKS[task]
+        for code, (examples, predictions) in by_language.items():
+            files.write_text(language_file(folder.predictions, task, code), task.scorer.format(predictions))
+            files.write_text(language_file(folder.labels, task, code, gold=True), task.scorer.format_gold(examples))
+        folder.write_record(task.name, {"data": {}, "data_notes": [], "model": {"name": "<b>model"}})
+        write_details(folder, task, {code: examples for code, (examples, _) in by_language.items()})
+        runner._report([Experiment(task=task.name, **sections)], folder, {})
+        return folder.root
+
+    return make
+
+
+@pytest.fixture
+def xflax(capsys):
+    """Gives stdout, or with status=2 the message."""
+
+    def run(*arguments, status=0):
+        capsys.readouterr()
+        assert cli.main(list(map(str, arguments))) == status
+        return capsys.readouterr()[bool(status)]
+
+    return run

@@ -1,0 +1,49 @@
+import csv
+import io
+
+import pytest
+
+from xflax.reporting.export import export
+from xflax.reporting.tables import Number, Table
+
+TABLE = Table(
+    "gap_50%",
+    ["run", "score"],
+    [["[a]|b_c", Number(-1 / 3, [-2, 1.5], mark="†")], ["<i>\\&\nx", Number(70, spread=0.5, mark="*")]],
+    ["* Two of three."],
+)
+
+
+def test_markdown():
+    assert export([TABLE], "markdown").splitlines()[2:] == [
+        "| run | score |",
+        "| :-- | --: |",
+        r"| \[a\]\|b_c | -0.33† [-2.00, 1.50] |",
+        r"| \<i\>\\\& x | 70.00\* ± 0.50 |",
+        "",
+        r"\* Two of three.",
+    ]
+
+
+def test_latex():
+    lines = export([TABLE], "latex").splitlines()
+    assert lines[2] == r"\caption{gap\_50\%. {*} Two of three.}"
+    assert lines[7:9] == [
+        r"{[}a{]}\textbar{}b\_c & $-$0.33\dag{} {\scriptsize [$-$2.00, 1.50]} \\",
+        r"\textless{}i\textgreater{}\textbackslash{}\& x & 70.00* {\scriptsize $\pm$ 0.50} \\",
+    ]
+
+
+def test_csv_keeps_numbers_whole_and_marks_and_notes():
+    assert list(csv.reader(io.StringIO(export([TABLE], "csv")), quoting=csv.QUOTE_NONNUMERIC)) == [
+        ["run", "score", "score low", "score high", "score sd", "score mark", "notes"],
+        ["[a]|b_c", -1 / 3, -2, 1.5, "", "†", "* Two of three."],
+        ["<i>\\&\nx", 70, "", "", 0.5, "*", ""],
+    ]
+
+
+@pytest.mark.parametrize("text", ["=1+1", "+1", "-A1", "@SUM(A1)", " =1", "\t1", "＝1"])
+def test_no_text_in_a_csv_is_a_formula(text):
+    table = Table(text, [text], [[text]], [text])
+    cells = [cell for row in csv.reader(io.StringIO(export([table, table], "csv"))) for cell in row]
+    assert set(cells) == {f"'{text}", "notes"}
