@@ -3,7 +3,7 @@ import pytest
 from tests.helpers import ROOT, write
 from xflax import UserError
 from xflax.config import Train
-from xflax.gin_files import format_experiments, load_experiments
+from xflax.gin_files import format_experiments, load_experiments, load_grid
 
 XNLI, ALL = "configs/xtreme/xnli.gin", "configs/xtreme/all.gin"
 
@@ -39,7 +39,9 @@ def test_a_preset_changes_only_its_tasks():
 def test_every_bundled_file_loads_from_any_folder_and_round_trips(path, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     macros = ["language='de'"] if "%language" in path.read_text() else []
-    experiments = load_experiments([XNLI, str(path.relative_to(ROOT))], macros)
+    configs = [XNLI, str(path.relative_to(ROOT))]
+    last_cell = [f"{name}={values[-1]!r}" for name, values in load_grid(configs).items()]
+    experiments = load_experiments(configs, [*macros, *last_cell])
     assert load_experiments([str(write(tmp_path / "config.gin", format_experiments(experiments)))]) == experiments
 
 

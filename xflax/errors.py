@@ -28,7 +28,9 @@ def error_at(path: object, line: int, cause: str) -> UserError:
 def suggest(name: str, known: Iterable[str]) -> str:
     """The remedy for an unknown name: its nearest match, or all the choices."""
     choices = sorted(known)
-    nearest = difflib.get_close_matches(name, choices, n=1, cutoff=0.75)
+    close = difflib.get_close_matches(name, choices, cutoff=0.75)
+    # difflib counts two swapped letters as no nearer than a wrong one.
+    nearest = sorted(close, key=lambda choice: sorted(choice) != sorted(name))
     return f"Did you mean {nearest[0]}?" if nearest else f"Choose from: {', '.join(choices)}."
 
 

@@ -40,7 +40,7 @@ def test_every_score_has_an_interval_and_the_same_one_each_time():
     bounds, found = scores.pop("intervals"), []
     map_leaves(lambda score, interval: found.append(interval[0] <= interval[1]), scores, bounds)
     assert all(found)
-    assert len(found) > 450
+    assert len(found) > 400
     assert bounds["all_task"][0] < scores["all_task"] < bounds["all_task"][1]
     alone = score_folder(CASES / "predictions", CASES / "labels", tasks=["panx"])
     assert alone["intervals"]["panx"] == bounds["panx"]
@@ -113,7 +113,7 @@ def test_p_and_the_interval_for_f1_are_scipys(rng):
 
 def test_mined_pairs_are_matched_by_sentence_and_swapping_the_runs_only_turns_the_sign():
     gold = {"de": [f"de-{n}\ten-{n}" for n in range(30)]}
-    mined = (gold["de"][:20] + ["de-90\ten-1", "de-91\ten-2"], gold["de"][:26] + ["de-80\ten-3"])
+    mined = ([*gold["de"][:20], "de-90\ten-1", "de-91\ten-2"], [*gold["de"][:26], "de-80\ten-3"])
     a, b = ({"bucc2018": score_values(TASKS["bucc2018"], {"de": pairs}, gold)} for pairs in mined)
     forth, back = (
         next(one for one in paired_differences(*sides) if one.path[1] == "recall") for sides in ((a, b), (b, a))

@@ -3,11 +3,11 @@ import statistics
 
 import pytest
 
-from tests.helpers import ROOT, files_in, results_of
+from tests.helpers import ROOT, files_in, results_of, write
 from xflax.config import Train
 from xflax.errors import UserError
 from xflax.formats.examples import TextExample
-from xflax.gin_files import load_experiments
+from xflax.gin_files import format_experiments, load_experiments
 
 XNLI = ["sweep", "--config=configs/xtreme/xnli.gin"]
 ADAPTERS, RATES = "gin/ablations/adapters.gin", "gin/ablations/learning_rate.gin"
@@ -68,9 +68,9 @@ def test_failed_partial_and_pending_cells_are_marked(make_run, xflax, monkeypatc
         epochs, seed, out = experiments[0].train.epochs, experiments[0].train.seed, experiments[0].run.out
         if (epochs, seed) in mishaps:
             raise mishaps[epochs, seed]
-        (tmp_path / out / "labels/custom_classify").mkdir(parents=True, exist_ok=True)
+        write(tmp_path / out / "config.gin", format_experiments(experiments))
         if epochs == 3 or (epochs, seed) == (4, 2):
-            (tmp_path / out / "labels/custom_classify/partial.txt").write_text("a file is short\n")
+            write(tmp_path / out / "labels/custom_classify/partial.txt", "a file is short\n")
         predictions = [example.label if n < seed**2 else "c" for n, example in enumerate(examples)]
         return results_of(make_run(out, "custom_classify", {"en": (examples, predictions)}, train=Train(seed=seed)))
 
