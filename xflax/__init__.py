@@ -1,6 +1,39 @@
 """Fine-tune and score multilingual and code models with JAX and Flax."""
 
+import importlib
+from typing import TYPE_CHECKING, Any
+
 from xflax.errors import UserError
+from xflax.formats.examples import Answer, Question, TaggedSentence, TextExample
+
+if TYPE_CHECKING:
+    from xflax.api.batches import TrainingBatches, logits_predictor
+    from xflax.api.encoder import load_encoder
+    from xflax.api.evaluation import evaluate
+    from xflax.api.tasks import register_task, run
 
 __version__ = "0.1.0"
-__all__ = ["UserError", "__version__"]
+__all__ = [
+    "Answer", "Question", "TaggedSentence", "TextExample", "TrainingBatches", "UserError", "__version__", "evaluate",
+    "load_encoder", "logits_predictor", "register_task", "run",
+]  # fmt: skip
+
+# Imported when first used, so that `xflax score` starts without JAX.
+_MODULES = {
+    "TrainingBatches": "batches",
+    "logits_predictor": "batches",
+    "load_encoder": "encoder",
+    "evaluate": "evaluation",
+    "register_task": "tasks",
+    "run": "tasks",
+}
+
+
+def __getattr__(name: str) -> Any:
+    if name not in _MODULES:
+        raise AttributeError(f"module 'xflax' has no attribute {name!r}")
+    return getattr(importlib.import_module(f"xflax.api.{_MODULES[name]}"), name)
+
+
+def __dir__() -> list[str]:
+    return sorted({*globals(), *__all__})

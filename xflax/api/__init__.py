@@ -1,0 +1,3 @@
+"""The functions behind the names that `xflax` exports. Import them from there."""
+
+__all__: list[str] = []

@@ -1,0 +1,118 @@
+"""Scores any model on a task, given a function from examples to predictions."""
+
+import tempfile
+from collections.abc import Callable, Sequence
+from pathlib import Path
+from typing import Any, Literal
+
+import numpy as np
+
+from xflax import files
+from xflax.api.tasks import Location, data_at
+from xflax.benchmarks.registry import find_task
+from xflax.benchmarks.scoring import PARTIAL_NOTE, language_file, score_folder
+from xflax.benchmarks.task import Task
+from xflax.benchmarks.xtreme.layout import is_labelled, without_labels
+from xflax.config import NO_MODEL, Experiment, Model, Run, Train
+from xflax.errors import UserError, suggest
+from xflax.experiment.code_splits import read_code_splits
+from xflax.experiment.splits import Splits, read_splits
+from xflax.formats.examples import TextExample
+from xflax.formats.text import join_lines
+
+Predict = Callable[[list[Any]], Any]
+
+
+def evaluate(
+    task: str,
+    predict: Predict,
+    *,
+    data: Location | None = None,
+    split: Literal["test", "dev"] = "test",
+    languages: Sequence[str] | None = None,
+    limit: int | None = None,
+    out: Location | None = None,
+) -> dict[str, Any]:
+    """The task's scores, shaped like its entry in results.json's `scores`; empty if the data has no labels.
+
+    `predict` gets one language's examples, without labels, and gives for each a label, its words' tags, an answer,
+    a word or code, and for retrieval a vector. `out` receives predictions/ and labels/, as `xflax score` reads them.
+    """
+    found = find_task(task)
+    if found.family == "masked":
+        raise UserError(f"{task} trains an adapter, and has no test set to evaluate a model on.")
+    run = Run(languages=Run.checked("languages", languages), limit=limit)
+    for code in run.languages or ():
+        if found.languages and code not in found.languages:
+            raise UserError(f"{code!r} is not a language of {task}. {suggest(code, found.languages)}")
+    target = None if out is None else files.as_path(out)
+    if target is not None and any((target / name).exists() for name in ("config.gin", f"predictions/{task}")):
+        raise UserError(f"{target} already holds a run, or predictions for {task}. Choose another folder.")
+    experiment = Experiment(
+        task=task, run=run, data=data_at(data, split), model=Model(name=NO_MODEL), train=Train(epochs=0)
+    )
+    splits = (read_code_splits if found.family == "generate" else read_splits)(found, experiment)
+    with tempfile.TemporaryDirectory() as scratch:
+        root = Path(scratch)
+        _write(found, splits, root, lambda code: _predictions(found, predict, splits, code, experiment))
+        scores = score_folder(root / "predictions", root / "labels", tasks=[task])
+        if target is not None:
+            files.copy_folder(root, target)
+    return scores.get(task, {})
+
+
+def _write(task: Task, splits: Splits, root: Path, predictions_for: Callable[[str], Any]) -> None:
+    for language, examples in splits.test.items():
+        predictions, path = predictions_for(language), language_file(root / "predictions", task, language)
+        files.write_text(path, task.scorer.format(predictions))
+        for suffix, text in task.scorer.companions(predictions):
+            files.write_text(path.with_suffix(f".{suffix}"), text)
+        if is_labelled(examples):
+            files.write_text(language_file(root / "labels", task, language, gold=True), task.scorer.format_gold(examples))
+    if splits.partial_reasons:
+        files.write_text(root / "labels" / task.name / PARTIAL_NOTE, join_lines(splits.partial_reasons))
+
+
+def _predictions(task: Task, predict: Predict, splits: Splits, language: str, experiment: Experiment) -> Any:
+    where, examples = f"{task.name} {language}", splits.test[language]
+    if task.family == "retrieve":
+        from xflax.experiment.retrieval import Search
+        from xflax.training.layout import Layout
+
+        search = Search(task.scorer, experiment.retrieval.neighbours, Layout(), _embedding(predict, where), [0])
+        return search.predict(examples, splits.dev.get(language))[0]
+    values = _one_each(predict, without_labels(examples), where)
+    known = set(task.labels if task.family in ("classify", "tag") else ())
+    for example, value in zip(examples, values, strict=True):
+        items = [value] if task.family != "tag" or isinstance(value, str) else list(value)
+        if task.family == "tag" and (isinstance(value, str) or len(items) != len(example.words)):
+            raise UserError(f"{where}: example {example.id} has {len(example.words)} words, and needs a tag for each.")
+        for item in items:
+            if not isinstance(item, str) or (known and item not in known):
+                wanted = f"one of {', '.join(task.labels)}" if known else "a string"
+                raise UserError(f"{where}: the prediction {item!r} for example {example.id} is not {wanted}.")
+    if task.family in ("span", "cloze"):
+        return {example.id: value for example, value in zip(examples, values, strict=True)}
+    return values
+
+
+def _one_each(predict: Predict, examples: list[Any], where: str) -> list[Any]:
+    values = predict(examples)
+    if isinstance(values, dict | str) or not hasattr(values, "__iter__"):
+        raise UserError(f"{where}: predict must give a list in the examples' order, not a {type(values).__name__}.")
+    values = list(np.asarray(values) if hasattr(values, "shape") else values)
+    if len(values) != len(examples):
+        raise UserError(f"{where}: predict gave {len(values)} predictions for {len(examples)} examples.")
+    return values
+
+
+def _embedding(predict: Predict, where: str) -> Callable[[Sequence[str], str], np.ndarray]:
+    def embed(sentences: Sequence[str], language: str) -> np.ndarray:
+        examples = [TextExample(str(index), language, text) for index, text in enumerate(sentences)]
+        vectors = np.asarray(_one_each(predict, examples, where))
+        if vectors.ndim != 2 or vectors.dtype.kind in "OSU" or not np.isfinite(vectors.astype(np.float32)).all():
+            raise UserError(f"{where}: for retrieval, predict must give a vector of finite numbers for each sentence.")
+        vectors = vectors.astype(np.float32)
+        return (vectors / np.maximum(np.linalg.norm(vectors, axis=1, keepdims=True), 1e-12))[:, None]
+
+    return embed

@@ -1,0 +1,151 @@
+"""xflax predict: labels new text or a file with a finished run's model."""
+
+import argparse
+import csv
+import io
+import json
+import sys
+from dataclasses import asdict
+from pathlib import Path
+from typing import Any
+
+import regex
+
+from xflax import files
+from xflax.errors import UserError, error_at
+from xflax.experiment.finished import FinishedRun
+from xflax.formats.code_lines import to_line
+from xflax.formats.examples import Question, TaggedSentence, TextExample
+from xflax.formats.own.columns import composed
+from xflax.formats.own.questions import read_questions
+from xflax.formats.own.tags import read_sentences_with_tags
+from xflax.formats.own.texts import read_classified, read_intents
+from xflax.formats.text import read_lines, suffix_of
+from xflax.launch import as_command
+from xflax.progress import log
+from xflax.reporting.export import inert
+
+_READERS: dict[str, Any] = {
+    "classify": read_classified,
+    "tag": read_sentences_with_tags,
+    "span": read_questions,
+    "generate": read_intents,
+}
+# Chinese and Japanese go character by character, as in WikiANN.
+_UNSPACED = r"[\p{Han}\p{Hiragana}\p{Katakana}]"
+_WORD = regex.compile(rf"[\w--{_UNSPACED}]+(?:(?:[-'’]|(?<=\d)[.,](?=\d))[\w--{_UNSPACED}]+)*|(?=\S)\X", regex.V1)
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    parser.usage = "%(prog)s RUN (TEXT... | --file FILE) [options]"
+    add = parser.add_argument
+    add("run", metavar="RUN", help="the --out folder of a finished run")
+    add("texts", nargs="*", metavar="TEXT", help="a text, a sentence to tag, a question or an intent")
+    add("--file", help="in the formats of your own data, or .txt with a text on each line; - is standard input")
+    add("--second", "--context", metavar="TEXT", help="the second text of each pair, or each question's context")
+    add("--language", help="of the texts; it matters to XLM and to language adapters (default: the training data's)")
+    add("--task", help="which task's model, if the run has several")
+    add("--out", metavar="FILE", help="a new file to write in place of standard output")
+    add("--format", choices=("text", "jsonl", "csv"), help="default: as --out ends, or else text")
+    add("--set", action="append", default=[], metavar="BINDING", help="a gin binding, such as 'Columns.text=2'")
+
+
+def run(arguments: argparse.Namespace) -> int:
+    if bool(arguments.texts) == (arguments.file is not None):
+        raise UserError("Give either texts right after RUN, or --file FILE.")
+    out = None if arguments.out is None else files.as_path(arguments.out)
+    if out is not None and out.exists():
+        raise UserError(f"{out} exists. Remove it, or choose another --out.")
+    finished = FinishedRun(files.as_path(arguments.run), arguments.task, arguments.set)
+    examples = _examples(finished, arguments)
+    with as_command():
+        predictions = finished.predict(examples)
+    kind = arguments.format or {".jsonl": "jsonl", ".csv": "csv"}.get(suffix_of(out) if out else "", "text")
+    if kind == "text":
+        text = _as_text(examples, predictions, finished.task.family)
+    else:
+        records = [_record(*pair) for pair in zip(examples, predictions, strict=True)]
+        text = _as_csv(records) if kind == "csv" else "".join(json.dumps(r, ensure_ascii=False) + "\n" for r in records)
+    if out is None:
+        sys.stdout.buffer.write(text.encode())  # UTF-8 in any locale.
+        sys.stdout.buffer.flush()
+    else:
+        files.write_text(out, text)
+        log.info(f"Wrote {len(examples)} predictions to {out}.")
+    return 0
+
+
+def _examples(finished: FinishedRun, arguments: argparse.Namespace) -> list[Any]:
+    family, language = finished.task.family, arguments.language or finished.source_language
+    takes_two = family == "span" or (family == "classify" and finished.takes_pairs)
+    flag, second = "--context" if family == "span" else "--second", arguments.second
+    if second is not None and not takes_two:
+        raise UserError(f"The {finished.task.name} model reads one text at a time. Leave out --second and --context.")
+    if regex.search(r"\p{Surrogate}", "".join([*arguments.texts, second or ""])):
+        raise UserError("A text on the command line is not UTF-8. Put it in a file, and give --file.")
+    if arguments.file is None:
+        if takes_two and second is None:
+            raise UserError(f"The {finished.task.name} model reads two texts. Give the other with {flag}.")
+        if not all(text.strip() for text in arguments.texts):
+            raise UserError("A text is empty.")
+        return [_example(family, str(index), language, text, second) for index, text in enumerate(arguments.texts)]
+    path = Path("/dev/stdin") if arguments.file == "-" else files.as_path(arguments.file)
+    if suffix_of(path) in ("", ".txt"):
+        return _read_plain(path, family, language, second, takes_two)
+    if second is not None:
+        raise UserError(f"{flag} goes with texts or a .txt file. {path.name} must hold both texts of each row.")
+    examples = _READERS[family](path, language, finished.experiment.columns, labels="ignored")
+    if family == "classify" and takes_two != (examples[0].second is not None):
+        found, wanted = ("single texts", "pairs") if takes_two else ("pairs", "single texts")
+        raise UserError(f"{path}: holds {found}, but the model was trained on {wanted}. Check Columns.second.")
+    return examples
+
+
+def _read_plain(path: Path, family: str, language: str, second: str | None, takes_two: bool) -> list[Any]:
+    """An example's id is its line number."""
+    lines, examples = read_lines(path), []
+    for number, line in enumerate(lines, 1):
+        if line.strip():
+            texts = line.split("\t") if takes_two and second is None else [line, second]
+            if len(texts) != 2:
+                raise error_at(path, number, "expected two texts with one tab between them.")
+            examples.append(_example(family, str(number), language, str(texts[0]), texts[1]))
+    if not examples:
+        raise UserError(f"{path}: holds no text.")
+    if blank := len(lines) - len(examples):
+        log.warning(f"{path}: {blank} blank lines get no prediction.")
+    if family == "tag" and len(examples) > 1 and all("\t" in line or " " not in line.strip() for line in lines):
+        log.warning(f"{path}: each line is read as a sentence. For a word on each line, name the file .conll.")
+    return examples
+
+
+def _example(family: str, key: str, language: str, text: str, second: str | None) -> Any:
+    if family == "tag":
+        return TaggedSentence(key, language, tuple(_WORD.findall(composed(text))))
+    if family == "span":
+        return Question(key, language, composed(text), second or "")
+    if family == "generate":
+        return TextExample(key, language, text.strip())
+    return TextExample(key, language, composed(text), second and composed(second))
+
+
+def _as_text(examples: list[Any], predictions: list[Any], family: str) -> str:
+    """A line for each example, or for each word."""
+    if family == "tag":
+        pairs = (zip(example.words, tags, strict=True) for example, tags in zip(examples, predictions, strict=True))
+        return "\n".join("".join(f"{word}\t{tag}\n" for word, tag in sentence) for sentence in pairs)
+    return "".join(f"{to_line(value) if len(predictions) > 1 else value}\n" for value in predictions)
+
+
+def _record(example: Any, prediction: Any) -> dict[str, Any]:
+    fields = {name: value for name, value in asdict(example).items() if value is not None and name != "language"}
+    return fields | {"prediction": prediction}
+
+
+def _as_csv(records: list[dict[str, Any]]) -> str:
+    text = io.StringIO()
+    writer = csv.writer(text)
+    writer.writerow(records[0])
+    for record in records:
+        writer.writerow(inert(value if isinstance(value, str) else " ".join(value)) for value in record.values())
+    return text.getvalue()
