@@ -1,9 +1,11 @@
 """Fine-tune, predict and score as a gin config says: python -m xflax.launch --config FILE."""
 
 import argparse
+import contextlib
 import dataclasses
 import os
 import sys
+from collections.abc import Iterator
 from pathlib import PurePosixPath
 from typing import Any
 
@@ -69,8 +71,9 @@ def experiments_from(arguments: argparse.Namespace) -> list[Experiment]:
     return [_with_absolute_paths(experiment, default_out) for experiment in experiments]
 
 
-def run(arguments: argparse.Namespace) -> int:
-    experiments = experiments_from(arguments)
+@contextlib.contextmanager
+def as_command() -> Iterator[None]:
+    """Joins the job's other hosts, and sets this process up to run models."""
     # Before JAX is imported. tf.data would warn at every step that lasts ten seconds.
     os.environ.setdefault("TF_CPP_MIN_LOG_LEVEL", "2")
     os.environ.setdefault("TF_ENABLE_ONEDNN_OPTS", "0")
@@ -80,6 +83,12 @@ def run(arguments: argparse.Namespace) -> int:
         use_compile_cache()
         pass_over_idle_libtpu()
         quieten_orbax()
+        yield
+
+
+def run(arguments: argparse.Namespace) -> int:
+    experiments = experiments_from(arguments)
+    with as_command():
         results, is_first = run_experiments(experiments), hosts.is_first()
     if is_first:
         _show(results, experiments[0].run.out)

@@ -68,7 +68,9 @@ def _write(task: Task, splits: Splits, root: Path, predictions_for: Callable[[st
         for suffix, text in task.scorer.companions(predictions):
             files.write_text(path.with_suffix(f".{suffix}"), text)
         if is_labelled(examples):
-            files.write_text(language_file(root / "labels", task, language, gold=True), task.scorer.format_gold(examples))
+            files.write_text(
+                language_file(root / "labels", task, language, gold=True), task.scorer.format_gold(examples)
+            )
     if splits.partial_reasons:
         files.write_text(root / "labels" / task.name / PARTIAL_NOTE, join_lines(splits.partial_reasons))
 

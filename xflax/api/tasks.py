@@ -47,7 +47,9 @@ def register_task(
 
     scorer = TASKS[f"custom_{family}"].scorer
     files = "the files that its reader expects"
-    TASKS[name] = Task(name, family, tuple(languages), checked, scorer, tuple(labels), languages[0], expected_files=files)
+    TASKS[name] = Task(
+        name, family, tuple(languages), checked, scorer, tuple(labels), languages[0], expected_files=files
+    )
 
 
 def run(*experiments: Experiment) -> dict[str, Any]:

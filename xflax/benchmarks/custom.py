@@ -9,7 +9,6 @@ from typing import Any
 from xflax.benchmarks.mconala.scorer import CodeBleu
 from xflax.benchmarks.scorers import Accuracy, Alignment, AnswerOverlap, Scorer, SpanF1
 from xflax.benchmarks.task import Task
-from xflax.config import Columns
 from xflax.data.folder import DataFolder
 from xflax.errors import UserError
 from xflax.formats.examples import Bitext, TextExample
@@ -78,17 +77,13 @@ def _read(read_file: Callable[..., Any], folder: DataFolder, split: str, languag
     is_translated = split.startswith("translate-")
     folder.used(path, f"{split}/{path.name}" if is_translated else path.name)
     read_as = "en" if split == "translate-test" else language
-    examples = read_file(path, read_as, folder.columns, needs_labels=split.endswith("train"))
+    examples = read_file(path, read_as, folder.columns, labels="needed" if split.endswith("train") else "optional")
     if isinstance(examples, Bitext):
         if twins := len(examples.foreign) - len(set(examples.foreign.values())):
             folder.note(f"{path.name}: {twins} sentences repeat an earlier one, which is found in their place")
     elif hollow := sum(isinstance(e, TextExample) and "" in (e.text, e.second) for e in examples):
         folder.note(f"{path.name}: {hollow} of {len(examples)} examples have an empty text, and are kept")
     return examples
-
-
-def _read_translations(path: Path, language: str, columns: Columns, *, needs_labels: bool) -> Bitext:
-    return read_translations(path, language, columns)
 
 
 def _task(family: str, read_file: Callable[..., Any], scorer: Scorer, formats: str) -> Task:
@@ -111,6 +106,6 @@ TASKS = (
         "tag", read_sentences_with_tags, SpanF1(token_accuracy=True, parse=parse_any_tag), f"CoNLL, CoNLL-U, {_TABLES}"
     ),
     _task("span", read_questions, AnswerOverlap(), f"SQuAD JSON, {_TABLES}"),
-    _task("retrieve", _read_translations, Alignment(), _TABLES),
+    _task("retrieve", read_translations, Alignment(), _TABLES),
     _task("generate", read_intents, CodeBleu(), _TABLES),
 )

@@ -13,7 +13,7 @@ from typing import Any, ClassVar
 import numpy as np
 
 from xflax.errors import UserError, error_at, excerpt
-from xflax.formats.predictions import check_spelling, read_id_pairs, read_labels, read_tags, why_miscounted
+from xflax.formats.predictions import check_sides, check_spelling, read_id_pairs, read_labels, read_tags, why_miscounted
 from xflax.formats.squad import format_squad, read_squad
 from xflax.formats.tagged import read_blocks
 from xflax.formats.text import join_lines, read_json
@@ -230,6 +230,9 @@ class MinedPairs(Scorer):
 
     def read(self, path: Path) -> list[str]:
         return read_id_pairs(path)
+
+    def check(self, predictions: Sequence[str], gold: Sequence[str], path: Path) -> None:
+        check_sides(path, predictions, gold)
 
     def gold(self, examples: Any) -> list[str]:
         return ["\t".join(pair) for pair in examples.label]

@@ -24,6 +24,7 @@ from xflax.formats.text import read_lines, suffix_of
 from xflax.launch import as_command
 from xflax.progress import log
 from xflax.reporting.export import inert
+from xflax.training import hosts
 
 _READERS: dict[str, Any] = {
     "classify": read_classified,
@@ -59,7 +60,9 @@ def run(arguments: argparse.Namespace) -> int:
     finished = FinishedRun(files.as_path(arguments.run), arguments.task, arguments.set)
     examples = _examples(finished, arguments)
     with as_command():
-        predictions = finished.predict(examples)
+        predictions, is_first = finished.predict(examples), hosts.is_first()
+    if not is_first:
+        return 0
     kind = arguments.format or {".jsonl": "jsonl", ".csv": "csv"}.get(suffix_of(out) if out else "", "text")
     if kind == "text":
         text = _as_text(examples, predictions, finished.task.family)

@@ -1,9 +1,6 @@
 """xflax sweep: a grid of runs, and one table."""
 
 import argparse
-import contextlib
-import os
-from collections.abc import Iterator
 from pathlib import Path, PurePosixPath
 
 from xflax import files, launch
@@ -14,7 +11,7 @@ from xflax.gin_files import load_grid
 from xflax.progress import log
 from xflax.reporting.export import FORMATS, export
 from xflax.reporting.sweeps import SEED
-from xflax.training import cluster, hosts, preemption
+from xflax.training import hosts
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -40,7 +37,7 @@ def run(arguments: argparse.Namespace) -> int:
     if arguments.dry_run:
         print("\n".join(str(root / cell.folder) for cell in cells))
         return 0
-    with _as_command():
+    with launch.as_command():
         sweep, is_first = run_sweep(grid, cells, root), hosts.is_first()
     if is_first:
         print(export([sweep.table()], arguments.format))
@@ -48,21 +45,6 @@ def run(arguments: argparse.Namespace) -> int:
     if failed := sum(cell["status"] == "failed" for cell in sweep.cells):
         raise UserError(f"{failed} of {len(cells)} cells failed; the same command tries them again.")
     return 0
-
-
-@contextlib.contextmanager
-def _as_command() -> Iterator[None]:
-    os.environ.setdefault("TF_CPP_MIN_LOG_LEVEL", "2")
-    os.environ.setdefault("TF_ENABLE_ONEDNN_OPTS", "0")
-    with cluster.joined(), preemption.handling_sigterm():
-        from xflax.experiment.environment import pass_over_idle_libtpu, quieten_orbax, use_compile_cache
-        from xflax.training.host_memory import keep_freed_memory
-
-        use_compile_cache()
-        pass_over_idle_libtpu()
-        keep_freed_memory()
-        quieten_orbax()
-        yield
 
 
 def _seeds(text: str) -> list[int]:

@@ -1,16 +1,16 @@
 """Reads and checks the data of a run that writes code, before any model is loaded."""
 
 import hashlib
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 
+from xflax.benchmarks.mconala import tasks as mconala
 from xflax.benchmarks.mconala.layout import LANGUAGES, Part
 from xflax.benchmarks.mconala.supply import CodeSupply
-from xflax.benchmarks.scoring import LIMITED
 from xflax.benchmarks.task import Task
 from xflax.config import Adapter, Experiment, Generate, Tae, Transfer, Tranx
 from xflax.errors import UserError, suggest
-from xflax.experiment.splits import Splits
+from xflax.experiment.splits import Splits, read_splits
 from xflax.formats.examples import TextExample
 
 # TAE auto-encodes only snippets that are longer than this.
@@ -28,6 +28,9 @@ class CodeSplits(Splits):
 
 
 def read_code_splits(task: Task, experiment: Experiment) -> CodeSplits:
+    if task not in mconala.TASKS:
+        _check_own_settings(task, experiment)
+        return CodeSplits(**vars(read_splits(task, experiment)))
     _check_settings(task, experiment)
     supply = CodeSupply(task, experiment.data)
     reader = _Reader(task, experiment, supply)
@@ -36,13 +39,7 @@ def read_code_splits(task: Task, experiment: Experiment) -> CodeSplits:
         reader.add_training(splits)
     elif experiment.data.split == "dev":
         supply.note("the dev set is part of the training file: a model that did not hold it out has seen it")
-    splits.hashes = supply.hashes()
-    for text, partial in supply.notes().items():
-        (splits.partial_reasons if partial else splits.notes).append(text)
-    if experiment.run.limit is not None:
-        splits.partial_reasons.append(f"{LIMITED} {experiment.run.limit} examples of each split")
-    if experiment.data.split != "test":
-        splits.partial_reasons.append(f"scored on the {experiment.data.split} split, not on test")
+    splits.describe(supply.hashes(), supply.notes(), experiment)
     return splits
 
 
@@ -72,6 +69,34 @@ def _check_settings(task: Task, experiment: Experiment) -> None:
         ),
         "its only dev set is English, and belongs to the conala task. Add --languages en, or leave Data.split at "
         "'test'": experiment.data.split == "dev" and _training_language(task, experiment) not in task.languages,
+        "Generate.data is empty. Name some of curated, mined and api": not generate.data and _trains(experiment),
+        "Generate.data or Pretrain.data names a corpus twice": any(
+            len(set(names)) < len(names) for names in (generate.data, experiment.pretrain.data)
+        ),
+        "Generate.mined_limit is set, but no mined data is read. Set it to None, or add 'mined' to Generate.data or "
+        "Pretrain.data": generate.mined_limit is not None and not reads_mined,
+    }
+    _refuse(task, experiment, faults)
+
+
+def _check_own_settings(task: Task, experiment: Experiment) -> None:
+    generate = experiment.generate
+    corpora = (generate.data, generate.mined_limit, experiment.pretrain.data)
+    faults = {
+        "Generate.data, Generate.mined_limit and Pretrain.data choose among CoNaLa's corpora. Remove them": (
+            corpora != (Generate().data, None, ())
+        ),
+        "there is no mined code to auto-encode. Set Tae.monolingual_ratio = 0": (
+            _auto_encodes(experiment) and _trains(experiment)
+        ),
+    }
+    _refuse(task, experiment, faults)
+
+
+def _refuse(task: Task, experiment: Experiment, faults: Mapping[str, object]) -> None:
+    """The first of `faults` that applies, or of those that hold for any data."""
+    generate = experiment.generate
+    general = {
         "Data.tfds does not apply. Give --data a folder": experiment.data.tfds is not None,
         "adapters do not apply to code generation. Remove the Adapter settings": experiment.adapter != Adapter(),
         f"Tae settings are given, but Generate.system is {generate.system!r}": (
@@ -80,14 +105,8 @@ def _check_settings(task: Task, experiment: Experiment) -> None:
         f"Tranx settings are given, but Generate.system is {generate.system!r}": (
             experiment.tranx != Tranx() and generate.system != "tranx"
         ),
-        "Generate.data is empty. Name some of curated, mined and api": not generate.data and _trains(experiment),
-        "Generate.data or Pretrain.data names a corpus twice": any(
-            len(set(names)) < len(names) for names in (generate.data, experiment.pretrain.data)
-        ),
-        "Generate.mined_limit is set, but no mined data is read. Set it to None, or add 'mined' to Generate.data or "
-        "Pretrain.data": generate.mined_limit is not None and not reads_mined,
     }
-    for fault, applies in faults.items():
+    for fault, applies in {**faults, **general}.items():
         if applies:
             raise UserError(f"{task.name}: {fault}.")
 

@@ -7,6 +7,7 @@ from collections.abc import Callable, Iterable, Sequence
 from dataclasses import replace
 from typing import Any
 
+from xflax.config import NO_MODEL
 from xflax.errors import UserError, excerpt
 from xflax.experiment.split_reader import ByLanguage, SplitReader
 from xflax.models.hub import ModelFiles
@@ -38,7 +39,8 @@ def settle_labels(reader: SplitReader, listed: tuple[str, ...], splits: dict[str
 
 
 def _labels_without_training(reader: SplitReader, test: ByLanguage) -> Counter[str]:
-    named = ModelFiles(reader.experiment.model.name).settings().get("id2label")
+    model = reader.experiment.model.name
+    named = model != NO_MODEL and ModelFiles(model).settings().get("id2label")
     if named and not reader.experiment.adapter.load_head:
         return Counter(label.removeprefix("LABEL_") for label in named.values())
     return labels_in(reader.read("train", reader.source) or (example for part in test.values() for example in part))

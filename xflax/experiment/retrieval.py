@@ -1,31 +1,35 @@
 """Predictions for the retrieval tasks: embed both sides, search, and for BUCC tune and mine."""
 
 from collections import Counter
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from typing import Any, cast
 
 import numpy as np
 
-from xflax.benchmarks.scorers import Alignment
+from xflax.benchmarks.scorers import Alignment, Scorer
 from xflax.benchmarks.xtreme import mining
 from xflax.experiment.engine import Engine
 from xflax.families.retrieve import Retrieve
 from xflax.formats.examples import Bitext
 from xflax.models.params import Params
+from xflax.training.layout import Layout
 from xflax.training.neighbours import nearest
 
+Embed = Callable[[Sequence[str], str], np.ndarray]
 
-class Retrieval:
-    """One language's work. `changes` counts the sentences cut and the pairs discarded."""
 
-    def __init__(self, engine: Engine, weights: Params) -> None:
-        self._engine, self._weights = engine, weights
-        self._layers = cast(Retrieve, engine.family).layers(engine.pretrained.config.layers)
+class Search:
+    """One language's work. `embed` gives unit vectors, (sentences, layers, width), of sentences in a language."""
+
+    def __init__(self, scorer: Scorer, neighbours: int, layout: Layout, embed: Embed, layers: Sequence[int]) -> None:
+        self._scorer, self._neighbours, self._layout, self._layers = scorer, neighbours, layout, layers
+        self._vectors_of = embed
+        # The sentences cut and the pairs discarded.
         self.changes: Counter[str] = Counter()
 
     def predict(self, test: Bitext, dev: Bitext | None) -> tuple[list[str], dict[str, Any]]:
         """The chosen layer's predictions, and what to record: with all_layers, every layer's score."""
-        scorer = self._engine.task.scorer
+        scorer = self._scorer
         record: dict[str, Any] = {"layer": self._layers[0]}
         if isinstance(scorer, Alignment):
             by_layer = self._align(test)
@@ -49,11 +53,11 @@ class Retrieval:
         """English is the query. Of identical foreign sentences the first is found."""
         ids = list(bitext.foreign)
         sides = self._embed(bitext, list(bitext.foreign.values()), list(bitext.english.values()))
-        found = (nearest(english, foreign, 1, self._engine.layout)[1] for foreign, english in sides)
+        found = (nearest(english, foreign, 1, self._layout)[1] for foreign, english in sides)
         return [[ids[number] for number in numbers[:, 0]] for numbers in found]
 
     def _mine(self, bitext: Bitext) -> Iterator[mining.Candidates]:
-        k, layout = self._engine.experiment.retrieval.neighbours, self._engine.layout
+        k, layout = self._neighbours, self._layout
         sides = self._embed(bitext, mining.distinct(bitext.foreign), mining.distinct(bitext.english))
         for index, (foreign, english) in enumerate(sides):
             forward, backward = nearest(foreign, english, k, layout), nearest(english, foreign, k, layout)
@@ -66,9 +70,18 @@ class Retrieval:
         self, bitext: Bitext, foreign: Sequence[str], english: Sequence[str]
     ) -> list[tuple[np.ndarray, np.ndarray]]:
         """Both sides' vectors, for each layer."""
-        engine, vectors = self._engine, []
-        for sentences, language in ((foreign, bitext.language), (english, "en")):
+        vectors = self._vectors_of(foreign, bitext.language), self._vectors_of(english, "en")
+        return [(vectors[0][:, index], vectors[1][:, index]) for index in range(len(self._layers))]
+
+
+class Retrieval(Search):
+    """With an engine's encoder."""
+
+    def __init__(self, engine: Engine, weights: Params) -> None:
+        def embed(sentences: Sequence[str], language: str) -> np.ndarray:
             encoded = engine.family.encode(sentences, language, training=False)
             self.changes += encoded.changes
-            vectors.append(engine.predict(self._weights, sentences, encoded, f"{engine.task.name}: {language}"))
-        return [(vectors[0][:, index], vectors[1][:, index]) for index in range(len(self._layers))]
+            return engine.predict(weights, sentences, encoded, f"{engine.task.name}: {language}")
+
+        layers = cast(Retrieve, engine.family).layers(engine.pretrained.config.layers)
+        super().__init__(engine.task.scorer, engine.experiment.retrieval.neighbours, engine.layout, embed, layers)

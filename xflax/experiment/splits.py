@@ -7,7 +7,7 @@ from typing import Any
 from xflax.benchmarks.scorers import MinedPairs
 from xflax.benchmarks.scoring import LIMITED
 from xflax.benchmarks.task import Task
-from xflax.benchmarks.xtreme.layout import count, is_labelled  # noqa: F401
+from xflax.benchmarks.xtreme.layout import count
 from xflax.benchmarks.xtreme.prepare import count_fault
 from xflax.benchmarks.xtreme.supply import Supply, root_of
 from xflax.config import Experiment
@@ -30,6 +30,16 @@ class Splits:
     notes: list[str] = field(default_factory=list)
     # What `xflax predict` must know once the data is gone.
     facts: dict[str, Any] = field(default_factory=dict)
+
+    def describe(self, hashes: dict[str, str], notes: dict[str, bool], experiment: Experiment) -> None:
+        """`notes` are what the readers said, and whether each makes the scores partial."""
+        self.hashes = hashes
+        for text, partial in notes.items():
+            (self.partial_reasons if partial else self.notes).append(text)
+        if experiment.run.limit is not None:
+            self.partial_reasons.append(f"{LIMITED} {experiment.run.limit} examples of each split")
+        if experiment.data.split != "test":
+            self.partial_reasons.append(f"scored on the {experiment.data.split} split, not on test")
 
     def by_name(self) -> dict[str, ByLanguage]:
         return {"train": self.train, "dev": self.dev, "test": self.test}
@@ -62,17 +72,18 @@ def read_splits(task: Task, experiment: Experiment) -> Splits:
         splits.labels = settle_labels(reader, splits.labels, splits.by_name())
     if task.family == "classify":
         splits.facts["pairs"] = _has_pairs(reader, splits)
-    if task.read_languages and splits.train:
+    if task.read_languages and splits.train and experiment.data.split == "test":
         _note_overlap(reader, splits)
     splits.facts["labels"] = list(splits.labels)
-    splits.hashes = supply.hashes()
-    for text, partial in supply.notes().items():
-        (splits.partial_reasons if partial else splits.notes).append(text)
-    if experiment.run.limit is not None:
-        splits.partial_reasons.append(f"{LIMITED} {experiment.run.limit} examples of each split")
-    if experiment.data.split != "test":
-        splits.partial_reasons.append(f"scored on the {experiment.data.split} split, not on test")
+    splits.describe(supply.hashes(), supply.notes(), experiment)
     return splits
+
+
+def read_training(task: Task, experiment: Experiment) -> tuple[ByLanguage, tuple[str, ...]]:
+    """The training examples and the labels, with no need of a test set."""
+    reader = SplitReader(task, experiment, Supply(task, experiment.data))
+    train = reader.train([])
+    return train, settle_labels(reader, task.labels, {"train": train}) if task.family != "span" else ()
 
 
 def _compare_counts(reader: SplitReader, splits: Splits) -> None:

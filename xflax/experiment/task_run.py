@@ -9,7 +9,7 @@ from typing import Any, cast
 from xflax import files
 from xflax.benchmarks.registry import find_task
 from xflax.benchmarks.scoring import PARTIAL_NOTE, language_file
-from xflax.benchmarks.xtreme.layout import without_labels
+from xflax.benchmarks.xtreme.layout import is_labelled, without_labels
 from xflax.config import NO_MODEL, Adapter, Experiment
 from xflax.errors import UserError
 from xflax.experiment import environment
@@ -22,7 +22,7 @@ from xflax.experiment.engine import Engine, announce
 from xflax.experiment.finetune import Finetuning
 from xflax.experiment.retrieval import Retrieval
 from xflax.experiment.run_folder import RunFolder
-from xflax.experiment.splits import is_labelled, read_splits
+from xflax.experiment.splits import read_splits
 from xflax.formats.text import join_lines
 from xflax.models.adapters import switched_off
 from xflax.models.hub import ModelFiles
@@ -54,6 +54,7 @@ class TaskRun:
             examples["the dev set"] = _digest(*self.splits.dev.values())
         folder.check_unchanged(self.task.name, "examples", self.record.get("examples", {}), examples)
         self.record |= {"data": self.splits.hashes, "examples": examples, "data_notes": self.splits.notes}
+        self.record["facts"] = self.splits.facts
 
     def run(self) -> None:
         task, folder = self.task, self.folder

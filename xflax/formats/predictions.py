@@ -13,6 +13,8 @@ from xflax.formats.text import read_lines
 from xflax.progress import log
 
 _HEADERS = ("prediction", "predictions", "predictedlabel", "goldlabel")
+# A short test set may lack a label that is predicted.
+_FEW = 10
 _ID_PAIR = re.compile(r'"?([\w.-]+)"?(?: *[\t,;|] *| +)"?([\w.-]+)"?')
 
 
@@ -48,6 +50,12 @@ def read_id_pairs(path: Path) -> list[str]:
     return read
 
 
+def check_sides(path: Path, predicted: Sequence[str], gold: Sequence[str]) -> None:
+    swapped = {"\t".join(pair.split("\t")[::-1]) for pair in predicted}
+    if set(gold).isdisjoint(predicted) and swapped.intersection(gold):
+        raise UserError(f"{path}: its columns are swapped. Each line is a foreign id, a tab and an English id.")
+
+
 def why_miscounted(predictions: Sequence[str], gold: Sequence[str]) -> str:
     """A sentence on the likely cause, where a file has too many lines."""
     if len(predictions) > len(gold) and "" in predictions:
@@ -69,6 +77,10 @@ def check_spelling(path: Path, predicted: Sequence[str], gold: Sequence[str]) ->
         if key and key in by_key
     }
     if not (count := sum(label in near for label in predicted)):
+        strangers = [label for label in predicted if label not in known]
+        if len(strangers) > max(len(predicted) / 2, _FEW):
+            example = excerpt(strangers[0])
+            log.warning(f"{path}: {len(strangers)} predictions, such as {example}, occur nowhere among the labels.")
         return
     found, meant = next(iter(near.items()))
     message = (

@@ -48,7 +48,7 @@ def read_tagged(path: Path, language: str, tags: Sequence[str], *, prefixed: boo
                 if not word.startswith(f"{language}:"):
                     raise error_at(path, number, f"the word {excerpt(word)} lacks its '{language}:' prefix.")
                 word = word[len(language) + 1 :]
-            words.append(word if word.strip() else "")
+            words.append(word.strip(" ") if word.strip() else "")
         sentences.append(TaggedSentence(str(index), language, tuple(words), tuple(found) if has_tags else None))
     if not has_tags:
         lines = [entry for block in blocks for entry in block]

@@ -21,7 +21,7 @@ _LATEX_SYMBOLS = str.maketrans(
 def export(tables: Sequence[Table], kind: str) -> str:
     """Several tables follow one another, with a blank line between them."""
     if kind == "csv" and len(tables) > 1:
-        return "\n\n".join(f"{_csv_lines([[_inert(table.title)]])}\n{_csv(table)}" for table in tables)
+        return "\n\n".join(f"{_csv_lines([[inert(table.title)]])}\n{_csv(table)}" for table in tables)
     return "\n\n".join(map(FORMATS[kind], tables))
 
 
@@ -43,7 +43,7 @@ def _csv(table: Table) -> str:
     for index, name in enumerate(table.header):
         cells = [row[index] for row in table.rows]
         numbers = [cell if isinstance(cell, Number) else Number(0) for cell in cells]
-        columns.append([_inert(name), *(cell.value if isinstance(cell, Number) else _inert(cell) for cell in cells)])
+        columns.append([inert(name), *(cell.value if isinstance(cell, Number) else inert(cell) for cell in cells)])
         details = {
             "low": [number.interval[0] if number.interval else None for number in numbers],
             "high": [number.interval[1] if number.interval else None for number in numbers],
@@ -51,11 +51,11 @@ def _csv(table: Table) -> str:
             "mark": [number.mark or None for number in numbers],
         }
         given = {detail: values for detail, values in details.items() if any(value is not None for value in values)}
-        columns += [[_inert(f"{name} {detail}"), *values] for detail, values in given.items()]
+        columns += [[inert(f"{name} {detail}"), *values] for detail, values in given.items()]
     rows = [list(row) for row in zip(*columns, strict=True)]
     if table.notes:
         rows += [] if table.rows else [[None] * len(columns)]
-        notes = ["notes", _inert(" ".join(table.notes)), *[None] * (len(rows) - 2)]
+        notes = ["notes", inert(" ".join(table.notes)), *[None] * (len(rows) - 2)]
         rows = [[*row, note] for row, note in zip(rows, notes, strict=True)]
     return _csv_lines(rows)
 
@@ -68,7 +68,7 @@ def _csv_lines(rows: Sequence[Sequence[object]]) -> str:
     return text.getvalue().removesuffix("\n")
 
 
-def _inert(text: str) -> str:
+def inert(text: str) -> str:
     return f"'{text}" if _FORMULA.match(text) else text
 
 

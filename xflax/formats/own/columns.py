@@ -4,10 +4,13 @@ import re
 import unicodedata
 from collections.abc import Callable, Iterable, Sequence
 from pathlib import Path
+from typing import Literal
 
 from xflax.config import Columns
 from xflax.errors import UserError
 from xflax.formats.table import Table, read_table
+
+Labels = Literal["needed", "optional", "ignored"]
 
 ID_NAMES = ("id", "idx", "uid", "guid", "qid", "question_id", "pair_id")
 
@@ -49,6 +52,14 @@ def need_column(
     if column in taken:
         raise UserError(f"{table.path}: Columns.{setting} is {table.title(column)}, which holds another field too.")
     return column
+
+
+def label_column(
+    table: Table, columns: Columns, usual: Sequence[str], taken: Sequence[int | None], labels: Labels
+) -> int | None:
+    if labels == "ignored" or (labels == "optional" and find_column(table, columns, "label", usual, taken) is None):
+        return None
+    return need_column(table, columns, "label", usual, taken)
 
 
 def no_column(table: Table, columns: Columns, setting: str, usual: Sequence[str]) -> UserError:

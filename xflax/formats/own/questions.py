@@ -1,13 +1,22 @@
 """Questions about a context: SQuAD's JSON, or a table with a row for each."""
 
 import re
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
 from xflax.config import Columns
 from xflax.errors import UserError, excerpt
 from xflax.formats.examples import Answer, Question
-from xflax.formats.own.columns import all_or_none, filled_texts, find_column, ids_of, need_column, open_table
+from xflax.formats.own.columns import (
+    Labels,
+    all_or_none,
+    filled_texts,
+    ids_of,
+    label_column,
+    need_column,
+    open_table,
+)
 from xflax.formats.squad import check_answers, read_squad
 from xflax.formats.table import Table
 from xflax.progress import log
@@ -17,25 +26,29 @@ _CONTEXT_NAMES = ("context", "passage", "paragraph", "document", "text")
 _ANSWER_NAMES = ("answers", "answer", "answer_text", "label")
 
 
-def read_questions(path: Path, language: str, columns: Columns, *, needs_labels: bool = False) -> list[Question]:
+def read_questions(path: Path, language: str, columns: Columns, *, labels: Labels = "optional") -> list[Question]:
     table = open_table(path, columns, (*_QUESTION_NAMES, *_CONTEXT_NAMES, *_ANSWER_NAMES))
     if "data" in table.names and len(table.rows) == 1:
-        return _read_nested(path, language)
+        return _read_nested(path, language) if labels != "ignored" else _read_without_answers(path, language)
     question = need_column(table, columns, "question", _QUESTION_NAMES)
     context = need_column(table, columns, "context", _CONTEXT_NAMES, [question])
-    answer = find_column(table, columns, "label", _ANSWER_NAMES, [question, context])
-    if needs_labels or answer is not None:
-        answer = need_column(table, columns, "label", _ANSWER_NAMES, [question, context])
+    answer = label_column(table, columns, _ANSWER_NAMES, [question, context], labels)
     filled_texts(table, context, str.strip)
     contexts = table.texts(context)  # As written, since offsets count every character.
-    labels: list[Any] = [None] * len(contexts)
+    answers: list[Any] = [None] * len(contexts)
     if answer is not None and all_or_none(table, answer, found := _answers(table, answer, contexts)):
-        labels = found
-    fields = zip(ids_of(table, columns, unique=True), filled_texts(table, question), contexts, labels, strict=True)
+        answers = found
+    fields = zip(ids_of(table, columns, unique=True), filled_texts(table, question), contexts, answers, strict=True)
     questions = [Question(key, language, *rest) for key, *rest in fields]
     for (place, _), entry in zip(table.rows, questions, strict=True):
         check_answers(f"{path}, {place}", entry)
     return questions
+
+
+def _read_without_answers(path: Path, language: str) -> list[Question]:
+    if not (questions := read_squad(path, language, check_offsets=False)):
+        raise UserError(f"{path}: holds no questions.")
+    return [replace(question, label=None) for question in questions]
 
 
 def _read_nested(path: Path, language: str) -> list[Question]:

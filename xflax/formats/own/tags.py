@@ -13,13 +13,14 @@ from xflax.formats.conllu import read_conllu
 from xflax.formats.delimited import SEPARATORS, Row
 from xflax.formats.examples import TaggedSentence
 from xflax.formats.own.columns import (
+    Labels,
     all_or_none,
     clean_label,
     composed,
     filled_texts,
-    find_column,
     given_names,
     ids_of,
+    label_column,
     need_column,
 )
 from xflax.formats.table import Table, find_names, is_json, table_of_records, table_of_rows
@@ -34,14 +35,14 @@ _NO_WORD = re.compile(r'"?-DOCSTART-|"?# ?[\w. -]+ = |# newdoc|# newpar')
 
 
 def read_sentences_with_tags(
-    path: Path, language: str, columns: Columns, *, needs_labels: bool = False
+    path: Path, language: str, columns: Columns, *, labels: Labels = "optional"
 ) -> list[TaggedSentence]:
     if is_json(path):
         table = table_of_records(path, read_records(path))
     else:
         lines = ["" if _NO_WORD.match(line) else line for line in read_lines(path)]
         if suffix_of(path) == ".conllu" or _are_conllu(lines):
-            return _read_conllu(path, language, columns)
+            return _read_conllu(path, language, columns, labels)
         table = _table_of_lines(path, lines, columns)
     if not table.rows:
         raise UserError(f"{path}: holds no examples.")
@@ -49,9 +50,7 @@ def read_sentences_with_tags(
         columns = _without_header(table, columns)
     breaks = None if is_json(path) else _sentence_column(table, columns)
     word = need_column(table, columns, "text", _WORD_NAMES, [breaks])
-    tag = find_column(table, columns, "label", _TAG_NAMES, [word])
-    if needs_labels or tag is not None:
-        tag = need_column(table, columns, "label", _TAG_NAMES, [word])
+    tag = label_column(table, columns, _TAG_NAMES, [word], labels)
     # Tags hold no spaces, unless a row is a whole sentence.
     has_sentences = is_json(path) or (
         table.names and any(len(text.split()) > 1 for text in table.texts(word if tag is None else tag)[:100])
@@ -66,22 +65,29 @@ def _are_conllu(lines: list[str]) -> bool:
     return len(first) == len(_CONLLU_COLUMNS) and bool(re.fullmatch(r"1(-\d+)?", first[0]))
 
 
-def _read_conllu(path: Path, language: str, columns: Columns) -> list[TaggedSentence]:
+def _read_conllu(path: Path, language: str, columns: Columns, labels: Labels) -> list[TaggedSentence]:
     column = Table(path, list(_CONLLU_COLUMNS), []).find("upos" if columns.label is None else columns.label)
     if column is None:
         raise UserError(f"{path}: Columns.label is {columns.label!r}; CoNLL-U has {', '.join(_CONLLU_COLUMNS)}.")
     sentences = read_conllu([path], language, None, column)
-    if all(tag == "_" for sentence in sentences for tag in sentence.label or ()):
+    if not sentences:
+        raise UserError(f"{path}: holds no examples.")
+    if labels == "ignored" or all(tag == "_" for sentence in sentences for tag in sentence.label or ()):
         return [replace(sentence, label=None) for sentence in sentences]
     return sentences
 
 
 def _table_of_lines(path: Path, lines: list[str], columns: Columns) -> Table:
     """No cell goes on over lines here, since a word may well be a quote."""
-    separator = columns.separator or delimited.declared_separator(lines) or _guess_separator(lines)
-    known = (*_WORD_NAMES, *_TAG_NAMES, *given_names(columns))
+    given = columns.separator or delimited.declared_separator(lines)
+    known = (*_WORD_NAMES, *_TAG_NAMES, *_SENTENCE_NAMES, *given_names(columns))
     # One usual name, such as "text", may just as well be a word.
-    found = None if columns.header is False else find_names(path, lines, known, [separator], least=2)
+    found = (
+        None if columns.header is False else find_names(path, lines, known, [given] if given else SEPARATORS, least=2)
+    )
+    separator = found[0] if found else given or _guess_separator(lines)
+    if separator == " " and not found and columns.header is not False:
+        found = find_names(path, lines[:1], known, [separator], least=2)
     if separator == " ":
         rows = [(number, re.findall(r"[^ \t]+", line)) for number, line in enumerate(lines, 1) if line.strip(" \t")]
     elif separator == "\t":

@@ -7,11 +7,12 @@ from xflax.config import Columns
 from xflax.errors import UserError
 from xflax.formats.examples import Bitext, TextExample
 from xflax.formats.own.columns import (
+    Labels,
     all_or_none,
     clean_label,
     filled_texts,
-    find_column,
     ids_of,
+    label_column,
     need_column,
     no_column,
     open_table,
@@ -37,7 +38,7 @@ _ENGLISH_NAMES = ("target", "tgt", "translation", "english", "en", "eng", "sente
 _LONGEST_GUESSED_LABEL = 40
 
 
-def read_classified(path: Path, language: str, columns: Columns, *, needs_labels: bool = False) -> list[TextExample]:
+def read_classified(path: Path, language: str, columns: Columns, *, labels: Labels = "optional") -> list[TextExample]:
     usual = (*TEXT_NAMES, *LABEL_NAMES, *(name for pair in PAIR_NAMES for name in pair))
     table = open_table(path, columns, usual, _separator_of(path))
     if not table.names:
@@ -47,23 +48,21 @@ def read_classified(path: Path, language: str, columns: Columns, *, needs_labels
         columns = replace(columns, text=pair[0], second=pair[1])
     first = need_column(table, columns, "text", TEXT_NAMES)
     second = None if columns.second is None else need_column(table, columns, "second", (), [first])
-    label = find_column(table, columns, "label", LABEL_NAMES, [first, second])
-    if needs_labels or label is not None:
-        label = need_column(table, columns, "label", LABEL_NAMES, [first, second])
+    label = label_column(table, columns, LABEL_NAMES, [first, second], labels)
     _say_choice(table, text=first, second=second, label=label)
-    labels = [] if label is None else [clean_label(text) for text in table.texts(label)]
+    classes = [] if label is None else [clean_label(text) for text in table.texts(label)]
     absent = [None] * len(table.rows)
     fields = zip(
         ids_of(table, columns),
         filled_texts(table, first),
         absent if second is None else filled_texts(table, second),
-        labels if label is not None and all_or_none(table, label, labels) else absent,
+        classes if label is not None and all_or_none(table, label, classes) else absent,
         strict=True,
     )
     return [TextExample(key, language, text, other, found) for key, text, other, found in fields]
 
 
-def read_intents(path: Path, language: str, columns: Columns, *, needs_labels: bool = False) -> list[TextExample]:
+def read_intents(path: Path, language: str, columns: Columns, *, labels: Labels = "optional") -> list[TextExample]:
     table = open_table(path, columns, (*INTENT_NAMES, *CODE_NAMES), _separator_of(path))
     _need_header_or_numbers(table, columns, INTENT_NAMES)
     intent = need_column(table, columns, "text", INTENT_NAMES)
@@ -71,18 +70,16 @@ def read_intents(path: Path, language: str, columns: Columns, *, needs_labels: b
     if columns.text is None and (original := table.find("intent")) is not None:
         # As in CoNaLa, whose rewritten_intent may be null.
         intents = [text or other.strip() for text, other in zip(intents, table.texts(original), strict=True)]
-    code = find_column(table, columns, "label", CODE_NAMES, [intent])
-    if needs_labels or code is not None:
-        code = need_column(table, columns, "label", CODE_NAMES, [intent])
+    code = label_column(table, columns, CODE_NAMES, [intent], labels)
     _say_choice(table, text=intent, label=code)
     snippets = [] if code is None else [text.replace("\r\n", "\n").strip() for text in table.texts(code)]
-    labels = snippets if code is not None and all_or_none(table, code, snippets) else [None] * len(intents)
-    fields = zip(ids_of(table, columns), intents, labels, strict=True)
+    written = snippets if code is not None and all_or_none(table, code, snippets) else [None] * len(intents)
+    fields = zip(ids_of(table, columns), intents, written, strict=True)
     return [TextExample(key, language, text, label=snippet) for key, text, snippet in fields]
 
 
-def read_translations(path: Path, language: str, columns: Columns) -> Bitext:
-    """Each row holds a sentence and its translation. Ids are row numbers from 0."""
+def read_translations(path: Path, language: str, columns: Columns, *, labels: Labels = "optional") -> Bitext:
+    """Each row holds a sentence and its translation, so `labels` changes nothing. Ids are row numbers from 0."""
     foreign_names = (language, *_FOREIGN_NAMES)
     table = open_table(path, columns, (*foreign_names, *_ENGLISH_NAMES), _separator_of(path))
     if (nested := table.find("translation")) is not None and isinstance(table.rows[0][1][nested], dict):
