@@ -88,21 +88,19 @@ def test_beam_search_matches_generate(tiny_code_model, tmp_path, architecture, b
     options = {"beam_size": beams, "length_penalty": penalty, "max_length": 56}
     system = open_system(tiny_code_model(architecture), layout=mesh and Layout(mesh), tokens=280 * beams, **options)
     # Sharper layers make the output follow the source, and a likelier end gives it lengths of every kind.
-    weights = {name: value * (2 if name.endswith("kernel") else 1) for name, value in system.load_weights().items()}
+    weights = {name: value * (3 if name.endswith("kernel") else 1) for name, value in system.load_weights().items()}
     last_norm = "decoder/final_norm/bias" if architecture == "mbart" else "decoder/layers/1/norm/bias"
-    weights[last_norm] += END * weights["words/embedding"][system.search.end_id]
+    end = np.random.default_rng(0).normal(0, 0.15, 32).astype(np.float32)
+    weights["words/embedding"] = weights["words/embedding"].at[system.search.end_id].set(end)
+    weights[last_norm] += end if architecture == "mbart" else 2 * end
     rng = random.Random(0)
     intents = ["".join(rng.choices("abcdefgh().,", k=rng.choice([1, 5, 9, 20, 30, 60]))) for _ in range(40)]
     theirs, tokenizer = exported(system, weights, tmp_path)
     ours = system.generator(weights, Sequences.from_lists(input_ids=tokenizer(intents)["input_ids"]))
     assert ours == their_outputs(theirs, tokenizer, intents)
     lengths = set(map(len, ours))
-    print(sorted(map(len, ours)))
     assert len(lengths) > 4
     assert 56 in lengths
-
-
-END = 3
 
 
 def test_mbart_has_two_new_languages_that_survive_export(tiny_code_model, tmp_path):
