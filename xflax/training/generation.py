@@ -55,14 +55,17 @@ class Generator:
         by_slot: Any = layout.rows
         self.placed = beam.Slots(by_slot, by_slot, by_slot, layout.replicated)  # type: ignore[arg-type]
 
+        def model(weights: Params) -> Any:
+            return params.merge(graph, layout.for_products(weights))
+
         def empty(weights: Params, shape: Shape) -> beam.Slots:
-            return beam.empty_slots(params.merge(graph, weights), search, *shape[:3], dtype)
+            return beam.empty_slots(model(weights), search, *shape[:3], dtype)
 
         def admit(weights: Params, slots: beam.Slots, *arrivals: Any) -> beam.Slots:
-            return beam.admit(params.merge(graph, weights), search, slots, *arrivals)
+            return beam.admit(model(weights), search, slots, *arrivals)
 
         def advance(weights: Params, slots: beam.Slots, most_running: Any) -> tuple[beam.Slots, beam.Outcome]:
-            slots = beam.advance(params.merge(graph, weights), search, slots, most_running)
+            slots = beam.advance(model(weights), search, slots, most_running)
             return slots, slots.beams.outcome
 
         self.empty = jax.jit(empty, static_argnums=1, out_shardings=self.placed)

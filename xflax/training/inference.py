@@ -43,7 +43,7 @@ class Predictor:
         per_device = _TOKENS_PER_DEVICE.get(layout.platform, _TOKENS_PER_ACCELERATOR)
         self._batch_tokens = batch_tokens or per_device * layout.row_shards
         self.apply = jax.jit(
-            lambda weights, batch: reduce(params.merge(graph, weights), batch),
+            lambda weights, batch: reduce(params.merge(graph, layout.for_products(weights)), batch),
             out_shardings=layout.replicated,
         )
 

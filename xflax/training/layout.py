@@ -51,6 +51,16 @@ class Layout:
         spec = PartitionSpec(_BATCH_AXES, *[PartitionSpec.UNCONSTRAINED] * (activations.ndim - 1))
         return jax.lax.with_sharding_constraint(activations, NamedSharding(self.mesh, spec))
 
+    def for_products(self, weights: Mapping[str, jax.Array]) -> dict[str, jax.Array]:
+        """Inside jit. On a mesh with all three axes, gathers the weights over fsdp before anything multiplies by them.
+
+        Left to do that itself, XLA (jaxlib 0.10.2) may swap a product's rows between devices and never swap them back.
+        """
+        if 1 in self.mesh.shape.values():
+            return dict(weights)
+        gathered = {name: self._split(weight.shape, "tensor") for name, weight in weights.items()}
+        return jax.lax.with_sharding_constraint(dict(weights), gathered)
+
     def place_weight(self, value: np.ndarray) -> jax.Array:
         return self.place(value, self.of_weight(value.shape))
 

@@ -81,7 +81,7 @@ class TrainStep:
         """The mean loss and its gradient. The mean is over the whole step, however its rows are split."""
 
         def summed(weights: Params, part: Batch, key: jax.Array) -> tuple[jax.Array, jax.Array]:
-            return self._loss(params.merge(self._graph, {**frozen, **weights}), part, key)
+            return self._loss(params.merge(self._graph, self._layout.for_products(frozen | weights)), part, key)
 
         differentiate = jax.value_and_grad(summed, has_aux=True)
         parts = self._train.accumulation
