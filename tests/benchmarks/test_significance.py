@@ -152,3 +152,14 @@ def test_the_simulated_test_holds_its_level_only_with_the_correction_and_has_pow
     assert max(equal["average"], equal["some language, Holm"]) <= most
     assert equal["some language, uncorrected"] > 0.25
     assert simulation.FINDINGS[6].measure(trials=20, **options)["average"] > 0.8
+
+
+def test_a_held_out_loss_has_an_interval_if_its_file_has_each_texts():
+    def scored(losses):
+        return {"adapter": score_values(TASKS["language_adapter"], {"text": losses}, {"text": ["a", "b"]})}
+
+    losses = {"loss": 2.5, "loss_without_adapter": 4.0}
+    by_text = {"pieces": [1, 3], "loss": [1.0, 9.0], "loss_without_adapter": [4.0, 12.0]}
+    assert intervals(scored(losses)) == {}
+    found = intervals(scored(losses | {"by_text": by_text}))["adapter"]
+    assert (found["avg_loss"], found["avg_loss_without_adapter"]) == ([1, 3], [4, 4])

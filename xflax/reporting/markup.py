@@ -12,6 +12,7 @@ from xflax.reporting.tables import Cell, Number, Table
 
 # Control characters, and those that would override the direction of what follows, are shown by their number.
 _INVISIBLE = re.compile("[\x00-\x08\x0b-\x1f\x7f-\x9f\u202d\u202e\ud800-\udfff]")
+_UNFOLDED = 4
 _DOWNLOADS = {"markdown": "Markdown", "csv": "CSV", "latex": "LaTeX"}
 # From pale yellow to deep blue: lightness alone carries the order, so it survives colour blindness and print.
 _SCALE = ((255, 252, 228), (190, 228, 190), (96, 184, 194), (38, 104, 168), (14, 36, 100))
@@ -36,6 +37,13 @@ def folded(summary: str, body: str, *, is_open: bool = False) -> str:
     return f"<details{' open' * is_open}><summary>{escape(summary)}</summary>\n{body}\n</details>"
 
 
+def first_few(parts: list[str], kind: str) -> list[str]:
+    """Folds the rest of a long list away."""
+    if len(parts) <= _UNFOLDED + 1:
+        return parts
+    return [*parts[:_UNFOLDED], folded(f"{len(parts) - _UNFOLDED} more {kind}", "\n".join(parts[_UNFOLDED:]))]
+
+
 def table_html(table: Table, *, heat: bool = False, bars: bool = False) -> str:
     """With its notes and exports. `heat` shades numbers from lowest to highest; `bars` draws the last column."""
     values = [cell.value for row in table.rows for cell in row if isinstance(cell, Number)]
@@ -57,7 +65,7 @@ def table_html(table: Table, *, heat: bool = False, bars: bool = False) -> str:
             f"<figure><figcaption><b>{escape(table.title)}</b>{_downloads(table)}</figcaption>",
             f'<div class="scroll">{grid}</div>' if table.rows else "",
             _legend(*span) if span and span[0] < span[1] else "",
-            *map(note, table.notes),
+            *first_few([*map(note, table.notes)], "notes"),
             "</figure>",
         ]
     )

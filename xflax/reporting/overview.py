@@ -14,7 +14,7 @@ PARTIAL = "†"
 # With more languages than this, a table has one in each row.
 _MOST_COLUMNS = 16
 
-# What stands side by side in a table, by its label: one run's tasks, or one task of several runs.
+# What stands side by side in a table, by its label: different tasks, or one task of several runs.
 Series = Mapping[str, tuple[Run, str]]
 
 
@@ -50,7 +50,7 @@ def language_tables(runs: Sequence[Run]) -> list[Table]:
             [label, *(_language_score(run, task, code) for code in codes), _average(run, task)]
             for label, (run, task) in series.items()
         ]
-        header = ["task" if len(runs) == 1 else "run", *codes, "average"]
+        header = ["run" if suffix else "task", *codes, "average"]
         if len(codes) > _MOST_COLUMNS:
             header, rows = ["language", *series], [list(row) for row in zip(header, *rows, strict=True)][1:]
         tables.append(Table(f"scores by language{suffix}", header, rows, _series_notes(series)))
@@ -99,9 +99,10 @@ def tasks_of(runs: Sequence[Run]) -> list[str]:
 def _all_series(runs: Sequence[Run]) -> dict[str, Series]:
     """By the end of their table's title. Losses are left out: they have no languages, and another scale."""
     scored = [(run, task) for run in runs for task in run.tasks if not run.lower_is_better(task)]
+    tasks = {task for _, task in scored}
     series: dict[str, dict[str, tuple[Run, str]]] = defaultdict(dict)
     for run, task in scored:
-        suffix, label = ("", task) if len(runs) == 1 else (f": {task}", run.name)
+        suffix, label = ("", task) if len(scored) == len(tasks) else (f": {task}", run.name)
         series[suffix][label] = run, task
     return dict(series)
 

@@ -4,9 +4,10 @@ import re
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Sequence
 
+from xflax.config import NO_MODEL
 from xflax.reporting.charts import Points, legend, line_chart
 from xflax.reporting.error_list import errors_html
-from xflax.reporting.markup import escape, folded, note, table_html
+from xflax.reporting.markup import escape, first_few, folded, note, table_html
 from xflax.reporting.overview import gap_tables, group_tables, language_tables, summary_tables
 from xflax.reporting.runs import Run
 from xflax.reporting.sweeps import Sweep
@@ -20,6 +21,8 @@ h2 { font-size: 1.2rem; margin: 2.2rem 0 .6rem; padding-bottom: .2rem; border-bo
 a { color: #1a5fa8 } nav { margin-top: .8rem } nav a { margin-right: 1rem; white-space: nowrap }
 figure { margin: 1rem 0 1.6rem } figcaption { margin-bottom: .3rem }
 .downloads { font-size: .8rem; margin-left: 1rem } .downloads a { margin-right: .3rem }
+.maps { display: flex; flex-wrap: wrap; gap: 0 2.5rem } .maps figure { min-width: min(17rem, 100%); max-width: 100% }
+.maps .note { width: 0; min-width: 100% } figure summary { color: #5b6675; font-size: .85rem }
 .scroll { overflow-x: auto }
 table { border-collapse: collapse; font-variant-numeric: tabular-nums; overflow-wrap: normal }
 th, td { border-bottom: 1px solid #e2e6eb; padding: .2rem .7rem; text-align: right } td { white-space: nowrap }
@@ -60,9 +63,9 @@ def render_page(runs: Sequence[Run], sweep: Sweep | None = None) -> str:
     groups = (table for kind in ("family", "script") for table in group_tables(runs, kind))
     sections = {
         "Scores": [*map(table_html, summary_tables(runs, sweep)), *([] if sweep else _warnings(runs))],
-        "Languages": [table_html(table, heat=True) for table in language_tables(runs)],
+        "Languages": _heat_maps(language_tables(runs)),
         "Transfer gap": [table_html(table, bars=True) for table in gap_tables(runs)],
-        "Families and scripts": [table_html(table, heat=True) for table in groups],
+        "Families and scripts": _heat_maps(groups),
         "Studies": [] if sweep else _by_run(runs, lambda run: map(table_html, study_tables(run.results))),
         "Training": _curves(runs, sweep),
         "Worst errors": [] if sweep else _by_run(runs, _errors),
@@ -71,7 +74,7 @@ def render_page(runs: Sequence[Run], sweep: Sweep | None = None) -> str:
     }
     anchors = {name: name.lower().replace(" ", "-") for name, parts in sections.items() if parts}
     models = dict.fromkeys((run.results.get("model") or {}).get("name", "") for run in runs)
-    body = [f"<h1>{escape(title)}</h1>", note(", ".join(filter(None, models)))]
+    body = [f"<h1>{escape(title)}</h1>", note(", ".join(name for name in models if name not in ("", NO_MODEL)))]
     body.append("<nav>" + " ".join(f'<a href="#{anchor}">{name}</a>' for name, anchor in anchors.items()) + "</nav>")
     for name, anchor in anchors.items():
         body += [f'<h2 id="{anchor}">{name}</h2>', *sections[name]]
@@ -90,8 +93,13 @@ def _by_run(runs: Sequence[Run], render: Callable[[Run], Iterable[str]]) -> list
 
 def _warnings(runs: Sequence[Run]) -> list[str]:
     texts = [f"{run.name}: " * (len(runs) > 1) + text for run in runs for text in run.results["warnings"]]
-    notes = [note(text, "warning") for text in texts]
-    return notes if len(notes) <= 4 else [*notes[:3], folded(f"{len(notes) - 3} more warnings", "\n".join(notes[3:]))]
+    return first_few([note(text, "warning") for text in texts], "warnings")
+
+
+def _heat_maps(tables: Iterable[Table]) -> list[str]:
+    """Side by side, where they fit."""
+    figures = "\n".join(table_html(table, heat=True) for table in tables)
+    return [f'<div class="maps">{figures}</div>'] if figures else []
 
 
 def _curves(runs: Sequence[Run], sweep: Sweep | None) -> list[str]:
