@@ -43,6 +43,7 @@ match a:
     case 1 | -2.5 | 3j | -4j | -1 + 2j | 'a' | b.c.d | True | False | None: pass
     case [a, *_] | {'k': _, None: b, **rest} | C(a, b=c) as d if e: pass
 """
+F_STRINGS = ("JoinedStr", "TemplateStr")
 NEWER_SYNTAX = {
     (3, 12): "type A[T: int, *Ts, **P] = list[T]\ndef f[T](): pass\n",
     (3, 13): "class C[T = int]: pass\n",
@@ -111,7 +112,7 @@ def test_every_random_derivation_parses():
                 yield generator.choice([token for token in tokens if PRIMITIVES[field.type].takes(token)])
             else:
                 # Whether an f-string can be written depends on its quotes, so the caller of the search checks those.
-                rules = [rule for rule in GRAMMAR.choices[field.type] if rule.node and "Str" not in rule.name[1:]]
+                rules = [rule for rule in GRAMMAR.choices[field.type] if rule.node and rule.name not in F_STRINGS]
                 if not rules:
                     break
                 rules.sort(key=lambda rule: sum(fewest[child] for child in rule.fields))
