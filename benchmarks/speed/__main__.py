@@ -180,6 +180,7 @@ def _parse() -> argparse.Namespace:
     parser.add_argument("--cpu", action="store_true", help="even if there is a GPU")
     parser.add_argument("--precision", choices=["float32", "bfloat16"], help="float32, or on a GPU bfloat16")
     parser.add_argument("--compile", action="store_true", help="also time torch.compile, as on a GPU")
+    parser.add_argument("--cpu-time", action="store_true", help="for a busy machine; pin it to one core with taskset")
     return parser.parse_args()
 
 
@@ -188,11 +189,12 @@ def main() -> int:
     for name in given.only:
         locate(WORK[OTHER_ROWS.get(name, name)], given.data)
     os.environ.update(ENVIRONMENT | ({"JAX_PLATFORMS": "cpu", "CUDA_VISIBLE_DEVICES": ""} if given.cpu else {}))
-    with Process("peer.Machine", given.precision) as peer:
-        is_gpu, precision, peer_versions = peer.call("describe")
-        rates = peer.call("matrix_rates")
-    rounds = given.rounds or (9 if is_gpu else 3)
-    options = Options(given.data, given.model, given.cloze_model, given.bart, is_gpu, precision, rounds)
+    with Process("peer.Hardware") as hardware:
+        is_gpu = hardware.call("has_gpu")
+    precision, rounds = given.precision or ("bfloat16" if is_gpu else "float32"), given.rounds or (9 if is_gpu else 3)
+    options = Options(given.data, given.model, given.cloze_model, given.bart, is_gpu, precision, rounds, given.cpu_time)
+    with Process("peer.Machine", options) as peer:
+        rates, peer_versions = peer.call("matrix_rates"), peer.call("describe")
     with Process("ours.Machine", options) as ours:
         our_rate, versions = ours.call("matrix_rate"), ours.call("describe")
     variant = "oneDNN" if rates.get("oneDNN", 0) > WORTHWHILE * rates["stock"] else "stock"
@@ -209,7 +211,8 @@ def main() -> int:
     peer_rates = ", ".join(f"PyTorch's {name} {rate / 1e9:,.0f}" for name, rate in rates.items())
     print(f"{_processor()}, {versions}, {peer_versions}. {given.model} in {precision}.")
     print(f"Matrix rates in GFLOP/s: XLA {our_rate / 1e9:,.0f}, {peer_rates}. The peer uses {variant} products.")
-    print(f"Seconds are the median (range) of {rounds} rounds, and speed-ups are ratios of their sums.\n")
+    clock = "CPU seconds" if given.cpu_time else "Seconds"
+    print(f"{clock} are the median (range) of {rounds} rounds, and speed-ups are ratios of their sums.\n")
     print("\n\n".join(report.tables()))
     if report.disagreements:
         print(f"\nThe two sides disagree on: {', '.join(report.disagreements)}.")

@@ -4,7 +4,6 @@ import contextlib
 import dataclasses
 import importlib.util
 import itertools
-import time
 from pathlib import Path
 
 from ours import Side
@@ -30,17 +29,17 @@ class Feeding(Side):
             dataclasses.replace(example, text=f"{example.text} {number}", second=f"{example.second} {number}")
             for number, example in zip(range(count), itertools.cycle(self.examples))
         ]
-        before, started = _resident_bytes(), time.perf_counter()
+        before, started = _resident_bytes(), self.options.now()
         Finetuning(self.engine, Splits(train={"en": examples}))
-        return time.perf_counter() - started, peak_host_bytes() - before
+        return self.options.now() - started, peak_host_bytes() - before
 
     def tokens_per_second(self) -> tuple[float, bool]:
         """Real tokens in packed batches, and whether they came through tf.data."""
         batches = pipeline.batches(Finetuning(self.engine, Splits(train={"en": self.examples})).plan)
         next(batches)
-        started = time.perf_counter()
+        started = self.options.now()
         tokens = sum(int((batch["segment_ids"] > 0).sum()) for batch in itertools.islice(batches, _TIMED_STEPS))
-        return tokens / (time.perf_counter() - started), importlib.util.find_spec("tensorflow") is not None
+        return tokens / (self.options.now() - started), importlib.util.find_spec("tensorflow") is not None
 
 
 def _resident_bytes() -> int:

@@ -2,7 +2,6 @@
 
 import itertools
 import sys
-import time
 from collections import Counter
 from typing import Any
 
@@ -108,11 +107,11 @@ class Training(Side):
         )
 
     def run(self, number: int, repeats: int) -> tuple[float, None]:
-        started = time.perf_counter()
+        started = self.options.now()
         for _ in range(repeats):
             self._step(self.plan.batch(self._steps[number]))
         jax.block_until_ready(self._state)
-        return (time.perf_counter() - started) / repeats, None
+        return (self.options.now() - started) / repeats, None
 
     def _step(self, batch: dict[str, np.ndarray]) -> None:
         self._state, _ = self._trainer.step(self._state, {}, self.engine.layout.place_batch(batch, (0, 1)))
@@ -163,9 +162,9 @@ class Inference(Side):
         return self._setup([batches] * options.rounds, [flops] * options.rounds, self._weights, **details)
 
     def run(self, number: int, repeats: int) -> tuple[float, dict[str, np.ndarray]]:
-        started = time.perf_counter()
+        started = self.options.now()
         outputs = self.engine.predictor(self._weights, self._sequences)
-        return time.perf_counter() - started, outputs
+        return self.options.now() - started, outputs
 
     def _sorted_batches(self, sequences: Sequences) -> list[np.ndarray]:
         """Evenly spaced batches of the whole sorted set, so that the peer pads as little as it would on all of it."""
@@ -184,7 +183,7 @@ class Search:
     def __init__(self, work: Work, options: Options) -> None:
         experiment = Experiment(task=work.task, model=Model(name=options.bart))
         self._system = Bart(experiment, start(options), options.precision, ())
-        self._options = options
+        self.options = options
         intents = sorted(set(read(work, options.data)[1]))
         pieces = dict(zip(intents, self._system.tokenizer(intents)["input_ids"], strict=True))
         intents.sort(key=lambda intent: len(pieces[intent]))
@@ -195,12 +194,12 @@ class Search:
     def setup(self) -> Setup:
         self.run(0, 1)  # Compiles.
         details = {"batches": self._batches, "settings": self._system.generation_settings()}
-        return Setup(self._options.bart, "generate", 0, [], [], {}, details)
+        return Setup(self.options.bart, "generate", 0, [], [], {}, details)
 
     def run(self, number: int, repeats: int) -> tuple[float, list[str]]:
-        started = time.perf_counter()
+        started = self.options.now()
         outputs = self._system.predict(self._weights, list(itertools.chain(*self._batches)), Counter(), "")
-        return time.perf_counter() - started, outputs
+        return self.options.now() - started, outputs
 
 
 def _spaced(batches: list[Any], count: int) -> list[Any]:
@@ -214,14 +213,14 @@ def _examples(sequences: Sequences, members: np.ndarray) -> list[Example]:
 
 class Machine:
     def __init__(self, options: Options) -> None:
-        self._options = options
+        self.options = options
         start(options)
 
     def matrix_rate(self) -> float:
-        dtype, rows = self._options.precision, 16_384 if self._options.is_gpu else 2048
+        dtype, rows = self.options.precision, 16_384 if self.options.is_gpu else 2048
         x, weight = (jax.numpy.ones(shape, dtype) for shape in ((rows, 768), (768, 3072)))
         product = jax.jit(lambda x, weight: jax.numpy.matmul(x, weight, precision=precision_of(x)))
-        return best_rate(lambda: product(x, weight), jax.block_until_ready, 2 * x.size * 3072, self._options.is_gpu)
+        return best_rate(lambda: product(x, weight), jax.block_until_ready, 2 * x.size * 3072, self.options)
 
     def describe(self) -> str:
         return f"jax {jax.__version__}"

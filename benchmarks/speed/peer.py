@@ -1,6 +1,5 @@
 """PyTorch Transformers' side, with SDPA and fused AdamW. It has a process to itself."""
 
-import time
 from typing import Any
 
 import numpy as np
@@ -44,42 +43,41 @@ def _onednn_linear(layer: Any, x: torch.Tensor) -> torch.Tensor:
     return _onednn_product(x, layer.packed, layer.bias)
 
 
+class Hardware:
+    def has_gpu(self) -> bool:
+        return torch.cuda.is_available()
+
+
 class Machine:
-    def __init__(self, precision: str | None) -> None:
-        self.is_gpu = torch.cuda.is_available()
-        self.device = torch.device("cuda" if self.is_gpu else "cpu")
-        self.precision = precision or ("bfloat16" if self.is_gpu else "float32")
-        self.dtype = getattr(torch, self.precision)
+    def __init__(self, options: Options) -> None:
+        self.options = options
+        self.device, self.dtype = torch.device("cuda" if options.is_gpu else "cpu"), getattr(torch, options.precision)
         transformers.logging.set_verbosity_error()
         transformers.logging.disable_progress_bar()
 
     def wait(self, *_: Any) -> None:
-        if self.is_gpu:
+        if self.options.is_gpu:
             torch.cuda.synchronize()
 
     def matrix_rates(self) -> dict[str, float]:
-        rows = 16_384 if self.is_gpu else 2048
+        rows = 16_384 if self.options.is_gpu else 2048
         x, weight = (torch.ones(size, 768, dtype=self.dtype, device=self.device) for size in (rows, 3072))
         products = {"stock": lambda: torch.nn.functional.linear(x, weight)}
         if self.device.type == "cpu" and self.dtype == torch.float32 and torch.backends.mkldnn.is_available():
             products["oneDNN"] = lambda: _onednn_product(x, weight)
-        return {name: best_rate(call, self.wait, 2 * x.numel() * 3072, self.is_gpu) for name, call in products.items()}
+        return {name: best_rate(call, self.wait, 2 * x.numel() * 3072, self.options) for name, call in products.items()}
 
-    def describe(self) -> tuple[bool, str, str]:
-        device = f", {torch.cuda.get_device_name()}" if self.is_gpu else ""
-        return (
-            self.is_gpu,
-            self.precision,
-            f"PyTorch {torch.__version__}, Transformers {transformers.__version__}{device}",
-        )
+    def describe(self) -> str:
+        device = f", {torch.cuda.get_device_name()}" if self.options.is_gpu else ""
+        return f"PyTorch {torch.__version__}, Transformers {transformers.__version__}{device}"
 
     def peak_bytes(self) -> int:
-        return torch.cuda.max_memory_allocated() if self.is_gpu else peak_host_bytes()
+        return torch.cuda.max_memory_allocated() if self.options.is_gpu else peak_host_bytes()
 
 
 class Side(Machine):
     def __init__(self, work: Work, options: Options, setup: Setup) -> None:
-        super().__init__(options.precision)
+        super().__init__(options)
         self.work, self.setup = work, setup
         self.model = self.forward = self._load().to(self.device)
         self._compiled: Any = None
@@ -127,11 +125,11 @@ class Training(Side):
     def run(self, number: int, repeats: int, batching: str = "dynamic") -> tuple[float, None]:
         (batch,) = (self.setup.details["grouped"] if batching == "grouped" else self.setup.rounds)[number]
         self.wait()
-        started = time.perf_counter()
+        started = self.options.now()
         for _ in range(repeats):
             self._step(batch, self.work.max_length if batching == "padded" else None)
         self.wait()
-        return (time.perf_counter() - started) / repeats, None
+        return (self.options.now() - started) / repeats, None
 
     def _step(self, batch: list[Example], length: int | None) -> None:
         inputs, columns = self._padded(batch, length)
@@ -162,9 +160,9 @@ class Inference(Side):
         self._predict(self.setup.rounds[0][0])
 
     def run(self, number: int, repeats: int) -> tuple[float, np.ndarray]:
-        started = time.perf_counter()
+        started = self.options.now()
         outputs = torch.cat([self._predict(batch) for batch in self.setup.rounds[number]]).float().cpu().numpy()
-        return time.perf_counter() - started, outputs
+        return self.options.now() - started, outputs
 
     def _module(self) -> Any:
         return self.model.base_model if self.setup.family == "cloze" else self.model
@@ -200,9 +198,9 @@ class Search(Side):
         self._generate(self.setup.details["batches"][0], max_new_tokens=3)
 
     def run(self, number: int, repeats: int) -> tuple[float, list[str]]:
-        started = time.perf_counter()
+        started = self.options.now()
         outputs = [text for batch in self.setup.details["batches"] for text in self._generate(batch)]
-        return time.perf_counter() - started, outputs
+        return self.options.now() - started, outputs
 
     def _module(self) -> Any:
         return self._stock_forward

@@ -29,6 +29,10 @@ class Options:
     is_gpu: bool
     precision: str
     rounds: int
+    cpu_time: bool
+
+    def now(self) -> float:
+        return time.process_time() if self.cpu_time else time.perf_counter()
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -134,13 +138,13 @@ def peak_host_bytes() -> int:
     return resource.getrusage(resource.RUSAGE_SELF).ru_maxrss * (1 if sys.platform == "darwin" else 1024)
 
 
-def best_rate(product: Callable[[], Any], wait: Callable[[Any], Any], flops: float, is_gpu: bool) -> float:
+def best_rate(product: Callable[[], Any], wait: Callable[[Any], Any], flops: float, options: Options) -> float:
     """FLOP/s in the fastest of several trials."""
-    calls, best = 50 if is_gpu else 1, 0.0
+    calls, best = 50 if options.is_gpu else 1, 0.0
     for _ in range(20):
-        started = time.perf_counter()
+        started = options.now()
         for _ in range(calls):
             result = product()
         wait(result)
-        best = max(best, calls * flops / (time.perf_counter() - started))
+        best = max(best, calls * flops / (options.now() - started))
     return best
