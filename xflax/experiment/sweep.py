@@ -44,7 +44,8 @@ def plan_cells(grid: Mapping[str, Sequence[Any]], root: Path, resolve: Resolver)
         raise UserError("There is nothing to vary. Add --seeds 1,2,3, a --grid, or a config from gin/ablations/.")
     if (count := math.prod(map(len, grid.values()))) > MOST_CELLS:
         raise UserError(f"The grid has {count:,} cells, and the limit is {MOST_CELLS:,}. Try fewer values.")
-    names, cells = sorted(grid, key=lambda name: name != SEED), {}
+    names = sorted(grid, key=lambda name: name != SEED)
+    cells: dict[str, Cell] = {}
     for point in itertools.product(*(grid[name] for name in names)):
         values = dict(zip(names, point, strict=True))
         folder = _folder_name(values)

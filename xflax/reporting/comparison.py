@@ -111,7 +111,7 @@ def _rescore(run: Run, name: str) -> ScoredTask:
 def _check_same_items(a: Run, b: Run, first: ScoredTask, second: ScoredTask, codes: Sequence[str]) -> list[str]:
     """Gives notes on what could not be checked."""
     task = first.task.name
-    texts = [run.details.get(task, {}).get("texts") for run in (a, b)]
+    texts = [run.details.get(task, {}).get("texts", {}) for run in (a, b)]
     is_translated = any(run.results["settings"][task].get("Transfer.setting") == "translate-test" for run in (a, b))
     other_texts = [code for code in codes if all(texts) and texts[0].get(code) != texts[1].get(code)]
     for code in codes:
@@ -134,7 +134,8 @@ def _check_same_items(a: Run, b: Run, first: ScoredTask, second: ScoredTask, cod
 
 
 def _restricted(scored: ScoredTask, codes: Sequence[str], reasons: list[str]) -> ScoredTask:
-    by_language, tallies = ({code: part[code] for code in codes} for part in (scored.by_language, scored.tallies))
+    by_language = {code: scored.by_language[code] for code in codes}
+    tallies = {code: scored.tallies[code] for code in codes}
     return replace(scored, by_language=by_language, tallies=tallies, partial_reasons=reasons)
 
 

@@ -44,7 +44,7 @@ def _csv(table: Table) -> str:
         cells = [row[index] for row in table.rows]
         numbers = [cell if isinstance(cell, Number) else Number(0) for cell in cells]
         columns.append([inert(name), *(cell.value if isinstance(cell, Number) else inert(cell) for cell in cells)])
-        details = {
+        details: dict[str, Sequence[object]] = {
             "low": [number.interval[0] if number.interval else None for number in numbers],
             "high": [number.interval[1] if number.interval else None for number in numbers],
             "sd": [number.spread for number in numbers],

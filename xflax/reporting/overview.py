@@ -28,7 +28,7 @@ def report_tables(runs: Sequence[Run], sweep: Sweep | None = None) -> list[Table
 def summary_tables(runs: Sequence[Run], sweep: Sweep | None) -> list[Table]:
     if sweep:
         return [sweep.table()]
-    paths = {task: (task, "avg_metric") for task in tasks_of(runs)}
+    paths: dict[str, tuple[str, ...]] = {task: (task, "avg_metric") for task in tasks_of(runs)}
     paths |= {group: (group,) for group in GROUPS if any(group in run.scores for run in runs)}
     rows: list[list[Cell]] = [[name, *(_score(run, *path) for run in runs)] for name, path in paths.items()]
     notes = [note for run in runs for note in _notes(run, named=len(runs) > 1)] + _interval_notes(runs)

@@ -23,7 +23,7 @@ Record = dict[str, Any]
 
 def cell_record(folder: str, values: Mapping[str, Any], results: Mapping[str, Any] | None, cause: str = "") -> Record:
     """With neither results nor the cause of a failure, the cell is pending."""
-    record = {"folder": folder, "values": dict(values), "scores": {}, "partial": {}, "warnings": []}
+    record: Record = {"folder": folder, "values": dict(values), "scores": {}, "partial": {}, "warnings": []}
     if results is None:
         return record | {"status": "failed" if cause else "pending", "cause": cause}
     scores, tasks = results["scores"], tasks_in(results["scores"])
