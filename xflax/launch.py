@@ -79,9 +79,11 @@ def as_command() -> Iterator[None]:
     os.environ.setdefault("TF_ENABLE_ONEDNN_OPTS", "0")
     with cluster.joined(), preemption.handling_sigterm():
         from xflax.experiment.environment import pass_over_idle_libtpu, quieten_orbax, use_compile_cache
+        from xflax.training.host_memory import keep_freed_memory
 
         use_compile_cache()
         pass_over_idle_libtpu()
+        keep_freed_memory()
         quieten_orbax()
         yield
 

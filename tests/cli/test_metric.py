@@ -34,6 +34,8 @@ def test_lists_and_shows_every_metric(run):
         ("accuracy", {"p.txt": "1\r\n0\r\n\r\n", "r.json": "[1, 1]"}, {"accuracy": 0.5}),
         ("f1 --option average=None", {"p": "cat\ndog\n", "r.jsonl": '"cat"\n"cat"\n'}, {"f1": [2 / 3, 0]}),
         ("recall --config multilabel --option average=micro", {"p": "1 0\n", "r": "1 1\n"}, {"recall": 0.5}),
+        ("accuracy", {"p.csv": "Run 3\nid;Prediction\n1;a\n2;b\n", "r": '"a"\n"a"\n'}, {"accuracy": 0.5}),
+        ("exact_match", {"p.jsonl": '\n{"snippet": "a\\nb"}\n', "r.tsv": 'reference\n"a\nb"\n'}, {"exact_match": 1}),
         ("mse --option squared=False", {"p": "0.5\n", "r": "2.5"}, {"mse": 2}),
         ("pearsonr", {"p": "1\n1\n", "r": "1\n2\n"}, {"pearsonr": None}),
         ("wer", {"p": "a\u2028b\n\n", "r": "a\u2028b\nc\n"}, {"wer": 0.5}),

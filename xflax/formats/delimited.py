@@ -78,6 +78,9 @@ def split_rows(path: Path, lines: Sequence[str], separator: str, width: int | No
         return literal
     starts = {number for number, _ in quoted}
     swallowed = next(number for number, _ in literal if number not in starts)
+    if usual_width(quoted) == 1:  # Any line looks like a row of one column.
+        log.warning(f"{path}: {len(literal) - len(quoted)} lines, first line {swallowed}, go on with a quoted cell.")
+        return quoted
     raise error_at(
         path,
         max(number for number in starts if number < swallowed),

@@ -1,0 +1,222 @@
+"""Files as people save them give the clean file's examples, or a message that names the cause."""
+
+import csv
+import gzip
+import io
+import json
+import random
+
+import pytest
+
+from tests.data_helpers import read
+from tests.helpers import write
+from xflax.benchmarks.scorers import Accuracy, MinedPairs, SpanF1
+from xflax.benchmarks.xtreme.tagging import PANX_TAGS
+from xflax.config import Columns
+from xflax.errors import UserError
+from xflax.formats import text as text_layer
+from xflax.formats.examples import Answer
+from xflax.formats.own.questions import read_questions
+from xflax.formats.own.tags import read_sentences_with_tags
+from xflax.formats.own.texts import read_classified, read_intents, read_translations
+from xflax.formats.pairs import read_pairs
+from xflax.formats.parallel import read_sentences_by_id
+from xflax.formats.tagged import read_tagged
+from xflax.formats.text import read_json, read_lines, read_records
+
+HEADER = ["sentence1", "sentence2", "label"]
+ROWS = [['"No," he said; twice', "Schön, ja", "1"], ['5" tall', "b|c", "0"], ["third", "d e", "1"]]
+SENTENCES = [(("Anna", ",", '"'), ("B-PER", "O", "O")), (("#", "Paris", '"'), ("O", "B-LOC", "O"))]
+WORD_ROWS = [row for words, tags in SENTENCES for row in (*map(list, zip(words, tags, strict=True)), [])]
+
+
+def as_csv(rows, **options):
+    text = io.StringIO()
+    csv.writer(text, **options).writerows(rows)
+    return text.getvalue()
+
+
+def joined(rows, separator="\t"):
+    return "".join(separator.join(row) + "\n" for row in rows)
+
+
+SAVED = {
+    "no quoting": joined,
+    "commas": as_csv,
+    "semicolons": lambda rows: as_csv(rows, delimiter=";"),
+    "quoted tabs": lambda rows: as_csv(rows, delimiter="\t", quoting=csv.QUOTE_ALL),
+    "old Mac": lambda rows: as_csv(rows, lineterminator="\r"),
+    "closing separator": lambda rows: as_csv([*row, ""] for row in rows),
+    "title": lambda rows: as_csv([["Report", ""], [], *rows]),
+    "export details": lambda rows: joined([["# Exported: 2024-05-01"], *rows]),
+    "header case": lambda rows: joined([[f" {name.upper()} " for name in rows[0]], *rows[1:]]),
+    "empty rows": lambda rows: as_csv([*rows, ["", "", ""], ["", "", ""]]),
+}
+
+
+@pytest.mark.parametrize("save", SAVED.values(), ids=SAVED)
+def test_every_table_reader_gives_the_clean_result(save, tmp_path):
+    path = write(tmp_path / "f.csv", save([HEADER, *ROWS]))
+    write(tmp_path / "pawsx/de/test_2k.tsv", save([["id", *HEADER], *([str(n), *row] for n, row in enumerate(ROWS))]))
+    own, prepared = read_classified(path, "de", Columns()), read_pairs(path, "de", ("0", "1"))
+    for examples in (own, prepared, read("pawsx", tmp_path, "test", "de")):
+        assert [[example.text, example.second, example.label] for example in examples] == ROWS
+    by_id = {f"de-{number}": row[0] for number, row in enumerate(ROWS)}
+    assert read_sentences_by_id(write(path, save([["id", "text"], *map(list, by_id.items())]))) == by_id
+    write(path, save([["word", "tag"], *WORD_ROWS]))
+    for sentences in (read_sentences_with_tags(path, "de", Columns()), read_tagged(path, "de", PANX_TAGS)):
+        assert [(sentence.words, sentence.label) for sentence in sentences] == SENTENCES
+
+
+def test_whatever_the_csv_module_writes_is_read_back_or_refused(tmp_path):
+    rng, refused = random.Random(0), 0
+    for _ in range(400):
+        pieces = ['"', '""', ",", ";", "\t", "\n", " ", "|", "a", "ä", "'"]
+        rows = [
+            ["x" + "".join(rng.choices(pieces, k=rng.randint(0, 4))) + "y", f"c{n}"] for n in range(rng.randint(1, 4))
+        ]
+        order = rng.choice([1, -1])
+        options = {"delimiter": rng.choice(",;\t|"), "quoting": rng.choice([csv.QUOTE_ALL, csv.QUOTE_MINIMAL])}
+        path = write(tmp_path / "f.csv", as_csv([row[::order] for row in [["text", "label"], *rows]], **options))
+        try:
+            assert [[example.text, example.label] for example in read_classified(path, "", Columns())] == rows
+        except UserError as error:
+            assert "a quote opens here" in str(error)
+            refused += 1
+    assert refused < 8
+
+
+@pytest.mark.parametrize(
+    ("name", "text", "columns", "expected"),
+    [
+        ("f.csv", 'text,label\n"open,a\n"b, c",b\n"No" he said,1.0\n', {}, ['"open|a', "b, c|b", '"No" he said|1']),
+        ("f.csv", "sep=;\ntext;label\na,b;x\ntext;label\nScho\u0308n;y\n", {}, ["a,b|x", "Schön|y"]),
+        ("f.csv", "text\na, b\nc, d\n", {}, ["a, b|None", "c, d|None"]),
+        ("f.tsv", "greeting\thi\nquestion\twhy\ngreeting\tyo\n", {}, ["hi|greeting", "why|question", "yo|greeting"]),
+        ("f.txt", "a, b\nc, d\n", {}, ["a, b|None", "c, d|None"]),
+        ("f.csv", "Klasse,Satz\nx,a\n", {"text": "satz", "label": "Klasse"}, ["a|x"]),
+        ("f.csv", "x:7:a\n", {"text": 3, "label": 1, "header": False, "separator": ":"}, ["a|x"]),
+        ("f.json", '{"Text": "a\\ud83d", "label": true}\n\n{"Text": 7, "label": 0}\n', {}, ["a\ufffd|true", "7|0"]),
+    ],
+)
+def test_columns_are_found(name, text, columns, expected, tmp_path):
+    examples = read_classified(write(tmp_path / name, text), "", Columns(**columns))
+    assert [f"{example.text}|{example.label}" for example in examples] == expected
+
+
+@pytest.mark.parametrize(
+    ("name", "text", "columns", "message"),
+    [
+        ("f.tsv", 'text\tlabel\n"No\ta\nsize 5"\tb\n', {}, "line 2: a quote opens here"),
+        ("f.csv", "text,label\na,x\nb, c,y\n", {}, "line 3: has 3 columns, but the header on line 1 has 2"),
+        ("f.csv", "text,label\na,x\nb,\n", {}, "line 3: 'label' is empty, in 1 of 2 rows"),
+        ("f.csv", "review,comment,label\na,b,x\n", {}, "'review' and 'comment' could each be the text"),
+        ("f.csv", "text,Label,label \na,b,x\n", {"label": "LABEL"}, "2 columns are called 'LABEL'"),
+        ("f.csv", "Satz,Klasse\na,x\n", {}, "no header that names a column text"),
+        ("f.csv", "Satz,Klasse\na,x\n", {"text": 1, "label": 2}, "not clear whether there is a header"),
+        ("f.csv", "text,label\na,x\n", {"label": "klasse"}, "no column 'klasse', which Columns.label asks for"),
+        ("f.jsonl", '{"text": "a", "label": ["x", "y"]}', {}, "'label' should be one value"),
+        ("f.json", '[{"text": "a", "label": 1},]', {}, "no comma after the last item"),
+        ("f.csv", "```csv\ntext,label\na,x\n```\n", {}, "Markdown code fence"),
+        ("f.csv", "PK\x03\x04", {}, "Excel workbook"),
+        ("f.csv", "text,label\n", {}, "holds no examples"),
+    ],
+)
+def test_an_ambiguous_table_is_refused(name, text, columns, message, tmp_path):
+    with pytest.raises(UserError, match=message):
+        read_classified(write(tmp_path / name, text), "", Columns(**columns), labels="needed")
+
+
+@pytest.mark.parametrize(
+    ("name", "text"),
+    [
+        ("f.conll", '-DOCSTART- -X- O\n\n# id = 1\nAnna NNP B-PER\n, , O\n" " O\n\n# # O\nParis NNP B-LOC\n" " O\n'),
+        ("f.tsv", '1\tAnna\tB-PER\n2\t,\tO\n3\t"\tO\n\n1\t#\tO\n2\tParis\tB-LOC\n3\t"\tO\n'),
+        ("f.csv", 'Sentence #,Word,Tag\ns1,Anna,B-PER\n,",",O\n,"""",O\ns2,#,O\n,Paris,B-LOC\n,"""",O\n'),
+        ("f.csv", as_csv([["tokens", "ner_tags"], *([str(list(side)) for side in pair] for pair in SENTENCES)])),
+        ("f.tsv", joined([["text", "tags"], *(map(" ".join, pair) for pair in SENTENCES)])),
+        ("f.json", json.dumps([{"tokens": words, "tags": tags} for words, tags in SENTENCES])),
+        ("f.txt", joined([str(n % 4 + 1), r[0], "_", r[1], *"______"] if r else r for n, r in enumerate(WORD_ROWS))),
+    ],
+)
+def test_every_layout_of_tags_gives_the_same_sentences(name, text, tmp_path):
+    sentences = read_sentences_with_tags(write(tmp_path / name, text), "", Columns())
+    assert [(sentence.words, sentence.label) for sentence in sentences] == SENTENCES
+
+
+def test_answers_are_placed_in_their_context_or_refused(tmp_path):
+    def answers(**fields):
+        path = write(tmp_path / "f.jsonl", json.dumps({"question": "?", "context": " a b a", **fields}))
+        return read_questions(path, "", Columns())[0].label
+
+    assert answers(answer="b") == (Answer("b", 3),)
+    assert answers(answer="a", answer_start=5.0) == answers(answers=[{"text": "a", "answer_start": 5}])
+    assert answers(answers={"text": ["a", "b"], "answer_start": [5, 3]}) == (Answer("a", 5), Answer("b", 3))
+    for fields, message in (({"answer": "c"}, "does not occur"), ({"answer": "b", "answer_start": 2}, "Offsets count")):
+        with pytest.raises(UserError, match=message):
+            answers(**fields)
+
+
+def test_intents_and_translations_are_read_as_conala_and_hugging_face_store_them(tmp_path):
+    records = [{"intent": "a", "rewritten_intent": other, "snippet": "x\r\ny"} for other in (None, "b")]
+    examples = read_intents(write(tmp_path / "f.json", json.dumps(records)), "en", Columns())
+    assert [(example.text, example.label) for example in examples] == [("a", "x\ny"), ("b", "x\ny")]
+    bitext = read_translations(
+        write(tmp_path / "f.json", '{"translation": {"en": "one", "de": "eins"}}'), "de", Columns()
+    )
+    assert (bitext.foreign, bitext.english) == ({"0": "eins"}, {"0": "one"})
+
+
+@pytest.mark.parametrize(
+    ("scorer", "text", "expected"),
+    [
+        (Accuracy(), '"a"\r\n"b"\r\n', ["a", "b"]),
+        (Accuracy(), "Prediction;\na;\nb;\n;\n", ["a", "b"]),
+        (SpanF1(), "Anna,B-PER\nsees,O\n,\nParis,B-LOC\n", [["B-PER", "O"], ["B-LOC"]]),
+        (SpanF1(), '"B-PER"\n"O"\n', [["B-PER", "O"]]),
+        (MinedPairs(), '"de-1";"en-2"\nde-3;en-4\n', ["de-1\ten-2", "de-3\ten-4"]),
+    ],
+)
+def test_predictions_from_a_spreadsheet_are_read(scorer, text, expected, tmp_path):
+    assert scorer.read(write(tmp_path / "f", text)) == expected
+
+
+@pytest.mark.parametrize(
+    ("scorer", "predictions", "gold", "message"),
+    [
+        (Accuracy(), ["1.0", "0.0"], ["1", "0"], "spelt unlike the labels"),
+        (Accuracy(), ["0,neutral", "1,neutral"], ["neutral", "entailment"], "spelt unlike the labels"),
+        (Accuracy(), ["a", "", "b"], ["a", "b"], "Line 2 is blank"),
+        (Accuracy(), ["Results", "a"], ["a"], "a header"),
+        (MinedPairs(), ["en-2\tde-1"], ["de-1\ten-2"], "columns are swapped"),
+    ],
+)
+def test_predictions_that_would_score_0_by_their_form_are_refused(scorer, predictions, gold, message, tmp_path):
+    with pytest.raises(UserError, match=message):
+        scorer.check(predictions, gold, tmp_path)
+
+
+def test_a_benchmarks_file_is_found_gzipped(tmp_path):
+    (tmp_path / "de").mkdir()
+    (tmp_path / "de/test.gz").write_bytes(gzip.compress("de:Anna\tB-PER\r\n".encode("utf-16")))
+    assert read("panx", tmp_path, "test", "de")[0].words == ("Anna",)
+
+
+def test_each_limit_holds_at_its_edge(tmp_path, monkeypatch):
+    path = tmp_path / "f"
+    assert read_json(write(path, "[" * 100 + "]" * 100 + " ")) and read_lines(write(path, "a" * 10_000_000))
+    for content, reader, message in (
+        (b"[" * 101 + b"]" * 101, read_json, "the limit is 100 levels"),
+        (b"1\n" + b"[" * 200_000, read_records, "line 2: the JSON is nested too deeply"),
+        (b"9" * 5000, read_json, "thousands of digits"),
+        (b"\n" + b"a" * 10_000_001, read_lines, "line 2: is longer than the limit"),
+        (gzip.compress(b"a" * (1 << 20)) * 5000, read_lines, "the limit for a gzip file of its size"),
+    ):
+        monkeypatch.setattr(text_layer, "MAX_FILE_BYTES", 20 << 20)
+        path.write_bytes(content)
+        with pytest.raises(UserError, match=message):
+            reader(path)
+    with path.open("wb") as file:
+        file.truncate(21 << 20)
+    with pytest.raises(UserError, match="larger than the limit"):
+        read_lines(path)
