@@ -33,7 +33,9 @@ def loss(model, batch, key):
     return ((outputs - 1) ** 2).sum(), batch["segment_ids"].sum().astype(float)
 
 
-def train(folder, settings=TRAIN, *, layout=None, scores=None, on_step=None, on_evaluation=None, profile=False):
+def train(
+    folder, settings=TRAIN, *, layout=None, scores=None, on_step=None, on_evaluation=None, profile=False, seen=None
+):
     layout = layout or Layout(devices=jax.devices()[:1])
     graph, weights = params.split(Dense(16, 16, rngs=nnx.Rngs(0)))
     weights = {name: layout.place_weight(np.asarray(weight)) for name, weight in weights.items()}
@@ -48,6 +50,8 @@ def train(folder, settings=TRAIN, *, layout=None, scores=None, on_step=None, on_
     def evaluate(weights, step):
         if on_evaluation:
             on_evaluation(step, layout)
+        if seen is not None:
+            seen[step] = np.array(weights["kernel"])
         return scores[step]
 
     monitor = Monitor("toy", STEPS, folder / "logs", flops.FlopCount(100, 0), layout, profile=profile)
@@ -113,6 +117,36 @@ def test_the_best_weights_survive_resuming_and_an_evaluation_cut_short(tmp_path)
     with pytest.raises(Preempted, match="Step 5 is saved"):
         train(tmp_path, scores=SCORES, on_step=sigterm_at(5))
     assert as_bytes(train(tmp_path, scores=SCORES)) == as_bytes(expected)
+
+
+def test_patience_goes_back_to_the_best_weights_at_half_the_rate_and_then_stops(tmp_path):
+    settings = replace(TRAIN, schedule="constant", eval_every=1, grace=3, patience=2, trials=2)
+    scores, seen = dict.fromkeys(range(1, STEPS + 1), 1.0) | {1: 5.0, 6: 6.0}, {}
+    chosen = train(tmp_path / "whole", settings, scores=scores, seen=seen)
+    # Steps 2 and 3 are within the grace, so patience runs out at 5, and after the gain at 8.
+    assert (chosen.step, chosen.last_step) == (6, 8)
+    # Adam moves a weight by about the rate.
+    assert np.abs(seen[5] - seen[4]).mean() == pytest.approx(0.01, rel=0.2)
+    assert np.abs(seen[6] - seen[1]).mean() == pytest.approx(0.005, rel=0.2)
+    for stop in (4, 6, 8):
+        with pytest.raises(Preempted):
+            train(tmp_path, settings, scores=scores, on_step=sigterm_at(stop))
+    resumed = train(tmp_path, settings, scores=scores)
+    assert (as_bytes(resumed), resumed.last_step) == (as_bytes(chosen), 8)
+
+
+def test_the_polyak_average_is_what_is_evaluated_kept_and_resumed(tmp_path):
+    settings, plain = replace(TRAIN, eval_every=1), {}
+    rising = {step: float(step) for step in range(1, STEPS + 1)}
+    train(tmp_path / "plain", settings, scores=rising, seen=plain)
+    expected, averaged = np.asarray(Dense(16, 16, rngs=nnx.Rngs(0)).kernel[...]), {}
+    with pytest.raises(Preempted):
+        train(tmp_path, replace(settings, polyak=0.25), scores=rising, seen=averaged, on_step=sigterm_at(5))
+    chosen = train(tmp_path, replace(settings, polyak=0.25), scores=rising, seen=averaged)
+    for step, kernel in plain.items():
+        expected = 0.75 * expected + 0.25 * kernel
+        np.testing.assert_allclose(averaged[step], expected, atol=1e-6)
+    np.testing.assert_allclose(chosen.weights["kernel"], expected, atol=1e-6)
 
 
 def test_only_the_newest_checkpoints_are_kept(tmp_path):

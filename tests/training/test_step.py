@@ -3,6 +3,7 @@ import numpy as np
 import pytest
 import torch
 import transformers
+from flax import nnx
 
 from tests.tiny_models import AUTO_CLASSES
 from xflax.benchmarks.registry import TASKS, open_folder
@@ -11,6 +12,7 @@ from xflax.data.packing import assemble, pack
 from xflax.data.plan import BatchPlan
 from xflax.families.registry import FAMILIES
 from xflax.models import params
+from xflax.models.layers import Dense
 from xflax.models.pretrained import WORDS, Pretrained
 from xflax.models.tokenizer import load_tokenizer
 from xflax.training.layout import Layout
@@ -104,3 +106,32 @@ def test_packed_equals_padded_equals_accumulated(prepare, task):
     for found in (gradients(packed), gradients(packed, accumulation=3)):
         for ours, padded in zip(found, expected, strict=True):
             np.testing.assert_allclose(ours, padded, atol=2e-6, rtol=1e-5)
+
+
+@pytest.mark.parametrize("schedule", ["linear", "constant"])
+def test_two_rates_and_beta2_match_pytorchs_adam(schedule):
+    train = Train(
+        learning_rate=0.1, encoder_learning_rate=0.02, adam_beta2=0.9, warmup_steps=2, schedule=schedule, decay_steps=9
+    )
+    model = nnx.Dict(encoder=Dense(2, 2, rngs=nnx.Rngs(0)), decoder=Dense(2, 2, rngs=nnx.Rngs(1)))
+    graph, weights = params.split(model)
+    theirs = {name: torch.tensor(np.array(weight), requires_grad=True) for name, weight in weights.items()}
+    groups = [{"params": [value], "lr": 0.02 if "encoder" in name else 0.1} for name, value in theirs.items()]
+    optimizer = torch.optim.Adam(groups, betas=(0.9, 0.9))
+    rates = transformers.get_scheduler(schedule.replace("constant", "constant_with_warmup"), optimizer, 2, 9)
+
+    def distance(weights):
+        return sum(((weight - 1) ** 4).sum() for weight in weights.values())
+
+    layout = Layout(devices=jax.devices()[:1])
+    trainer = TrainStep(graph, lambda model, *_: (distance(params.split(model)[1]), 1), weights, train, 6, layout)
+    state, batch = trainer.initial_state(weights), dict.fromkeys(("segment_ids", "positions"), np.ones((1, 1), int))
+    for _ in range(6):
+        state, _ = trainer.step(state, {}, batch)
+        distance(theirs).backward()
+        torch.nn.utils.clip_grad_norm_(theirs.values(), train.clip_norm)
+        optimizer.step()
+        rates.step()
+        optimizer.zero_grad()
+    for name, weight in state.weights.items():
+        np.testing.assert_allclose(weight, theirs[name].detach(), atol=1e-5)

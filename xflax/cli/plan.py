@@ -11,7 +11,7 @@ from xflax import launch
 from xflax.reporting.tables import Table, as_text
 
 if TYPE_CHECKING:
-    from xflax.experiment.planning import StepPlan, TaskPlan
+    from xflax.experiment.step_plan import StepPlan, TaskPlan
 
 _FORMAT = 1
 _ABSENT = "-"
@@ -89,7 +89,7 @@ def _table(plan: "TaskPlan", topology: str, chip_memory: int) -> Table:
 
 
 def _notes(plan: "TaskPlan", chip_memory: int) -> list[str]:
-    notes, trains = [], plan.steps[0].name == "train"
+    notes, trains = [], plan.steps[0].name.endswith("train")
     if plan.worst_case_reason:
         case = "every example fills a row and every word is trained" if trains else "rows of the greatest length"
         notes.append(f"The worst case ({case}), because {plan.worst_case_reason}.")

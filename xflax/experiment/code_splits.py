@@ -26,6 +26,11 @@ class CodeSplits(Splits):
     # Code to auto-encode: each example's text is its label.
     monolingual: list[TextExample] = field(default_factory=list)
 
+    @property
+    def corpus(self) -> list[TextExample]:
+        """The pairs of both stages."""
+        return [*self.pretrain, *(pair for part in self.train.values() for pair in part)]
+
 
 def read_code_splits(task: Task, experiment: Experiment) -> CodeSplits:
     if task not in mconala.TASKS:

@@ -1,7 +1,7 @@
 """What a task would cost on a TPU slice, found by compiling its real steps from shapes alone."""
 
-from collections.abc import Callable, Iterable, Sequence
-from dataclasses import dataclass, field, replace
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, replace
 from statistics import fmean
 from typing import Any
 
@@ -16,19 +16,19 @@ from xflax.benchmarks.xtreme.supply import Supply
 from xflax.config import Experiment
 from xflax.data.plan import round_up
 from xflax.errors import UserError
+from xflax.experiment.code_planning import CodePlanner
 from xflax.experiment.engine import Engine
 from xflax.experiment.finetune import Finetuning
 from xflax.experiment.splits import Splits, read_splits, trains
+from xflax.experiment.step_plan import SAMPLED_STEPS, Planner, Shapes, StepPlan, TaskPlan, placed
 from xflax.formats.cloze import MASK, ClozeItem
 from xflax.formats.examples import Answer, Bitext, Question, TaggedSentence, TextExample
 from xflax.models.pretrained import WORDS
-from xflax.progress import log
 from xflax.training.inference import BATCHES_IN_FLIGHT
 from xflax.training.layout import Layout
 from xflax.training.step import TrainStep
-from xflax.training.topology import Cost, OutOfMemoryError, bytes_per_device, compiled_cost
+from xflax.training.topology import bytes_per_device
 
-_SAMPLED_STEPS = 200
 # Encoding one of these shows which columns a family's batches have.
 _STAND_INS: dict[str, Callable[[Task], Any]] = {
     "classify": lambda task: TextExample("0", "en", "a", "a", task.labels[0]),
@@ -39,39 +39,6 @@ _STAND_INS: dict[str, Callable[[Task], Any]] = {
     "masked": lambda task: TextExample("0", "en", "a"),
 }
 
-Shapes = dict[str, Any]
-
-
-@dataclass
-class StepPlan:
-    """One compiled step, at its largest batch. Sizes are bytes on one chip."""
-
-    name: str
-    rows: int
-    row_length: int
-    # What stays on the chip while the step runs, without being its input.
-    beside: dict[str, int]
-    padding_share: float | None = None
-    # The arithmetic that an average step's real tokens need, on all chips together.
-    model_flops: float | None = None
-    fused_attention: bool = False
-    cost: Cost | None = None
-    refusal: str | None = None
-    memory: int | None = None
-    fits: bool = False
-    remedies: list[str] = field(default_factory=list)
-
-
-@dataclass
-class TaskPlan:
-    task: str
-    model: str
-    precision: str
-    mesh: dict[str, int]
-    # Why the worst case was planned; None if the real data was.
-    worst_case_reason: str | None
-    steps: list[StepPlan]
-
 
 def plan_task(experiment: Experiment, devices: Sequence[Any]) -> TaskPlan:
     task, layout = find_task(experiment.task), Layout(experiment.mesh, devices)
@@ -80,12 +47,15 @@ def plan_task(experiment: Experiment, devices: Sequence[Any]) -> TaskPlan:
             f"Reading {experiment.model.name} would download its weights. Give --model the model that it was "
             "trained from, or a folder with its config.json and tokenizer files."
         )
+    chip_memory = devices[0].device_memory_bytes_limit
+    if task.family == "generate":
+        return CodePlanner(experiment, layout, chip_memory).plan(task)
     splits, reason = _local_splits(task, experiment)
     if splits is None and task.read_labels:
         raise UserError(f"{task.name} takes its labels from its data, but {reason}.")
     task = replace(task, labels=splits.labels) if splits else task
     engine = Engine(task, experiment, layout, next(iter(splits.train or splits.test)) if splits else "en")
-    planner = _Planner(engine, splits, devices[0].device_memory_bytes_limit)
+    planner = _EncoderPlanner(experiment, layout, chip_memory, engine, splits)
     steps = planner.training() if trains(task, experiment) else [planner.prediction({})]
     return TaskPlan(task.name, experiment.model.name, engine.precision, dict(layout.mesh.shape), reason, steps)
 
@@ -108,10 +78,9 @@ def _local_splits(task: Task, experiment: Experiment) -> tuple[Splits | None, st
 
 
 @dataclass(frozen=True)
-class _Planner:
+class _EncoderPlanner(Planner):
     engine: Engine
     splits: Splits | None
-    chip_memory: int
 
     def training(self) -> list[StepPlan]:
         """The train step, then the prediction step."""
@@ -131,20 +100,18 @@ class _Planner:
                 shapes[WORDS] = seen_table
             trainer, rows, padding = finetuning.train_step(shapes), plan.row_counts[-1], plan.padding_share
             selects = bool(self.splits.dev) and plan.steps > train.eval_every
-            lengths = [plan.sequences.lengths[plan.members(step)] for step in range(min(plan.steps, _SAMPLED_STEPS))]
+            lengths = [plan.sequences.lengths[plan.members(step)] for step in range(min(plan.steps, SAMPLED_STEPS))]
 
-        beside = (
-            {} if frozen else {"pretrained word table": bytes_per_device(_placed({WORDS: table}, layout.of_weight))}
-        )
+        beside = {} if frozen else {"pretrained word table": bytes_per_device(placed({WORDS: table}, layout.of_weight))}
         if selects:
-            beside["best weights"] = bytes_per_device(_placed(shapes, layout.of_optimizer_state))
+            beside["best weights"] = bytes_per_device(placed(shapes, layout.of_optimizer_state))
         count = engine.flop_count()
         model_flops = fmean(count.total(part.sum(), np.square(part).sum()) for part in lengths)
         step = StepPlan("train", rows, length, beside, padding, model_flops)
         state = trainer.abstract_state
-        self._compile(step, trainer.step, state, _placed(frozen, layout.of_weight), self._batch(step, training=True))
+        self.compile(step, trainer.step, state, placed(frozen, layout.of_weight), self._batch(step, training=True))
         if not step.fits:
-            step.remedies = [*self._fewer_activations(rows), *self._fewer_weights()]
+            step.remedies = [*self.fewer_activations(rows), *self.fewer_weights()]
         if not selects:
             return [step, self.prediction({})]
         # Predicting on dev reads the state's own weights, but for the word table, which is widened into a copy.
@@ -156,29 +123,15 @@ class _Planner:
         rows, length = engine.predictor.shape(engine.family.max_length)
         name = "embed" if engine.task.family == "retrieve" else "predict"
         step = StepPlan(name, rows, length, beside, self._prediction_padding())
-        inputs = _placed(engine.shapes, layout.of_weight), self._batch(step, training=False)
+        inputs = placed(engine.shapes, layout.of_weight), self._batch(step, training=False)
         results = jax.eval_shape(engine.predictor.apply, *inputs)
-        beside["results in flight"] = BATCHES_IN_FLIGHT * bytes_per_device(
-            _placed(results, lambda _: layout.replicated)
-        )
-        self._compile(step, engine.predictor.apply, *inputs)
+        beside["results in flight"] = BATCHES_IN_FLIGHT * bytes_per_device(placed(results, lambda _: layout.replicated))
+        self.compile(step, engine.predictor.apply, *inputs)
         if not step.fits:
             if rows > layout.row_shards:
                 step.remedies = [f"Train.eval_batch_tokens = {rows * length // 2} halves the batch."]
-            step.remedies += self._fewer_weights()
+            step.remedies += self.fewer_weights()
         return step
-
-    def _compile(self, step: StepPlan, function: Any, *inputs: Any) -> None:
-        log.info(f"{self.engine.task.name}: compiling the {step.name} step.")
-        lowered = function.lower(*inputs)
-        step.fused_attention = "tpu_custom_call" in lowered.as_text()
-        try:
-            step.cost = compiled_cost(lowered)
-        except OutOfMemoryError as error:
-            step.refusal = str(error)
-            return
-        step.memory = step.cost.memory + sum(step.beside.values())
-        step.fits = step.memory <= self.chip_memory
 
     def _batch(self, step: StepPlan, *, training: bool) -> Shapes:
         engine = self.engine
@@ -198,25 +151,3 @@ class _Planner:
             sequences = self.engine.encode(examples).sequences
         padded = sum(rows * length for _, (rows, length) in self.engine.predictor.batches(sequences))
         return 1 - int(sequences.lengths.sum()) / padded
-
-    def _fewer_activations(self, rows: int) -> Iterable[str]:
-        experiment = self.engine.experiment
-        parts = experiment.train.accumulation
-        if rows > self.engine.layout.row_shards * parts:
-            yield f"Train.accumulation = {2 * parts} halves the activations and keeps the batch size."
-        if not experiment.model.remat:
-            yield "Model.remat = True recomputes each layer's activations instead of keeping them."
-        if self.engine.precision == "float32":
-            yield "Model.precision = 'bfloat16' halves the activations."
-
-    def _fewer_weights(self) -> Iterable[str]:
-        if self.engine.layout.mesh.shape["data"] > 1:
-            yield "Mesh.fsdp = -1 with Mesh.data = 1 splits the weights over the chips."
-        yield "A larger slice, or chips with more memory."
-
-
-def _placed(shapes: Shapes, sharding_of: Callable[[Sequence[int]], Any]) -> Shapes:
-    return {
-        name: jax.ShapeDtypeStruct(array.shape, array.dtype, sharding=sharding_of(array.shape))
-        for name, array in shapes.items()
-    }

@@ -70,8 +70,7 @@ class TaskRun:
             folder.write_record(task.name, self.record)
             return
         if isinstance(self.splits, CodeSplits):
-            corpus = [*self.splits.pretrain, *(pair for part in self.splits.train.values() for pair in part)]
-            writer = CodeEngine(task, self.experiment, self.layout, corpus)
+            writer = CodeEngine(task, self.experiment, self.layout, self.splits.corpus)
             self._record_machine(writer.precision)
             weights = self._weights(writer)
             for language in pending:

@@ -61,9 +61,10 @@ class Attention(nnx.Module):
 
     def __call__(self, x: jax.Array, seen: KeyValues, mask: jax.Array, key: jax.Array | None) -> jax.Array:
         """`mask` is (rows, queries, keys)."""
-        query, (keys, values), precision = self._by_head(self.query(x), len(mask)), seen, precision_of(x)
+        (keys, values), precision = seen, precision_of(x)
+        query = self._by_head(self.query(x) * keys.shape[-1] ** -0.5, len(mask))
         scores = jnp.einsum("rhqd,rhkd->rhqk", query, keys, precision=precision, preferred_element_type=jnp.float32)
-        scores = jnp.where(mask[:, None], scores * query.shape[-1] ** -0.5, -1e30)
+        scores = jnp.where(mask[:, None], scores, -1e30)
         weights = dropout(jax.nn.softmax(scores).astype(x.dtype), self.config.attention_dropout, key)
         mixed = jnp.einsum("rhqk,rhkd->rhqd", weights, values, precision=precision)
         return self.output(self.config.pin(mixed.swapaxes(1, 2).reshape(x.shape)))
