@@ -37,13 +37,23 @@ def decay_factor(train: Train, total_steps: int, step: int) -> float:
 def adamw(train: Train) -> optax.GradientTransformation:
     """Gives the direction of an update; `descend` applies the rate."""
     return optax.chain(
-        optax.clip_by_global_norm(train.clip_norm) if train.clip_norm else optax.identity(),
+        _clip(train.clip_norm) if train.clip_norm else optax.identity(),
         optax.scale_by_adam(b2=train.adam_beta2, eps=train.adam_epsilon),
         # Biases and LayerNorm's weights, which are the vectors, do not decay.
         optax.add_decayed_weights(
             train.weight_decay, mask=lambda weights: jax.tree.map(lambda weight: weight.ndim > 1, weights)
         ),
     )
+
+
+def _clip(limit: float) -> optax.GradientTransformation:
+    """As one factor, which XLA folds into Adam's passes. optax's own clipping makes a further pass of its own."""
+
+    def clipped(gradients: Any, _: Any) -> Any:
+        factor = limit / jnp.maximum(optax.tree.norm(gradients), limit)
+        return jax.tree.map(lambda gradient: gradient * factor, gradients)
+
+    return optax.stateless(clipped)
 
 
 def descend(weights: Params, directions: Any, train: Train, total_steps: int, step: jax.Array, scale: Any) -> Params:

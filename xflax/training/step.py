@@ -83,20 +83,22 @@ class TrainStep:
         def summed(weights: Params, part: Batch, key: jax.Array) -> tuple[jax.Array, jax.Array]:
             return self._loss(params.merge(self._graph, self._layout.for_products(frozen | weights)), part, key)
 
-        differentiate = jax.value_and_grad(summed, has_aux=True)
+        def mean(weights: Params) -> jax.Array:
+            total, weight = summed(weights, batch, key)
+            return total / jax.lax.stop_gradient(jnp.maximum(weight, 1))
+
         parts = self._train.accumulation
         if parts == 1:
-            (total, weight), gradients = differentiate(weights, batch, key)
-        else:
-            # Each part takes every n-th row, so that rows stay on their devices.
-            stacked = jax.tree.map(lambda rows: rows.reshape(-1, parts, *rows.shape[1:]).swapaxes(0, 1), batch)
+            # Dividing the loss, not each gradient, spares a pass over the weights.
+            return jax.value_and_grad(mean)(weights)
 
-            def add_part(sums: Any, inputs: tuple[Batch, jax.Array]) -> tuple[Any, None]:
-                return jax.tree.map(jnp.add, sums, differentiate(weights, *inputs)), None
+        def add_part(sums: Any, inputs: tuple[Batch, jax.Array]) -> tuple[Any, None]:
+            return jax.tree.map(jnp.add, sums, jax.value_and_grad(summed, has_aux=True)(weights, *inputs)), None
 
-            zeros = ((jnp.zeros(()), jnp.zeros(())), jax.tree.map(jnp.zeros_like, weights))
-            inputs = (stacked, jax.random.split(key, parts))
-            ((total, weight), gradients), _ = jax.lax.scan(add_part, zeros, inputs)
+        # Each part takes every n-th row, so that rows stay on their devices.
+        stacked = jax.tree.map(lambda rows: rows.reshape(-1, parts, *rows.shape[1:]).swapaxes(0, 1), batch)
+        zeros = ((jnp.zeros(()), jnp.zeros(())), jax.tree.map(jnp.zeros_like, weights))
+        ((total, weight), gradients), _ = jax.lax.scan(add_part, zeros, (stacked, jax.random.split(key, parts)))
         scale = 1 / jnp.maximum(weight, 1)
         return total * scale, jax.tree.map(lambda gradient: gradient * scale, gradients)
 
