@@ -83,10 +83,13 @@ def _answers(rng: Generator, difficulty: np.ndarray, shared: float) -> np.ndarra
     return _counted(exact, np.where(exact, 1, rng.uniform(-1, 1, len(exact)).clip(0)))
 
 
-def reader(per_paragraph: int) -> System:
-    return lambda rng, items: {
-        "en": Tally(_answers(rng, rng.normal(size=items // per_paragraph).repeat(per_paragraph), 0.2))
-    }
+def reader(per_paragraph: int, *, by_paragraph: bool = False) -> System:
+    def system(rng: Generator, items: int) -> TestSet:
+        paragraphs = np.arange(items // per_paragraph).repeat(per_paragraph)
+        rows = _answers(rng, rng.normal(size=items // per_paragraph)[paragraphs], 0.2)
+        return {"en": Tally(rows, paragraphs.astype(str).tolist() if by_paragraph else None)}
+
+    return system
 
 
 def partly_parallel(rng: Generator, items: int) -> TestSet:
@@ -213,8 +216,9 @@ COVERAGE = (
     Coverage("weak: few items", "xnli", classifier(0.9), 20),
     Coverage("weak: few errors", "xnli", classifier(0.98), 100),
     Coverage("weak: very low code BLEU", "conala", coder(0.04), 210),
-    Coverage("weak: answer F1, 5 related questions a paragraph", "xquad", reader(5), 1190, ("avg_f1",)),
+    Coverage("weak: items related in fives, unknown to xflax", "xquad", reader(5), 1190, ("avg_f1",)),
     Coverage("weak: mean of 15 parallel languages of unequal length", "xnli", unevenly_cut, 100),
+    Coverage("answer F1, 5 related questions a paragraph", "xquad", reader(5, by_paragraph=True), 1190, ("avg_f1",)),
 )
 FINDINGS = (
     Findings("equal accuracy", "xnli", two_classifiers(), 1000),

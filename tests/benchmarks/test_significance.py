@@ -16,6 +16,7 @@ from xflax.benchmarks.resampling import Tally
 from xflax.benchmarks.scorers import Accuracy
 from xflax.benchmarks.scoring import intervals, score_folder, score_values
 from xflax.benchmarks.significance import paired_differences
+from xflax.formats.examples import Answer, Question
 
 CASES = Path(__file__).parent / "scoring_cases"
 
@@ -61,6 +62,18 @@ def test_sentences_are_resampled_and_not_tags():
     scored = score_values(TASKS["udpos"], {"en": gold[:20] + [["X"] * 20] * 20}, {"en": gold})
     expected = scipy.stats.binom.ppf([0.025, 0.975], 40, 0.5) * 2.5
     assert intervals({"udpos": scored})["udpos"]["token_accuracy"]["en"] == pytest.approx(expected, abs=2.5)
+
+
+@pytest.mark.parametrize(("paragraphs", "units"), [(40, 40), (10, 50)])
+def test_paragraphs_are_resampled_unless_they_are_few(paragraphs, units):
+    questions = [
+        Question(f"{n}-{k}", "en", "?", f"yes {n}", (Answer("yes", 0),)) for n in range(paragraphs) for k in range(5)
+    ]
+    predictions = {question.id: "yes" for question in questions[: len(questions) // 2]}
+    scored = score_values(TASKS["xquad"], {"en": predictions}, {"en": TASKS["xquad"].scorer.gold(questions)})
+    expected = scipy.stats.binom.ppf([0.025, 0.975], units, 0.5) * 100 / units
+    assert intervals({"xquad": scored})["xquad"]["f1"]["en"] == pytest.approx(expected, abs=2.5)
+    assert len(set(scored.tallies["en"].ids)) == units
 
 
 @pytest.mark.parametrize("by_id", [False, True])

@@ -37,7 +37,7 @@ class Tally:
         return self.rows.sum(axis=0, dtype=np.float64)[:, None]
 
     def on(self, ids: Sequence[str]) -> np.ndarray:
-        """A row for each of `ids`, which include its own. The other rows are 0."""
+        """For each of `ids`, which include its own, the sum of the rows of that name."""
         place = {key: index for index, key in enumerate(ids)}
         rows = np.zeros((len(ids), self.rows.shape[1]))
         np.add.at(rows, [place[key] for key in self.ids or ()], self.rows)
@@ -115,7 +115,8 @@ def _blocks(tallies: Mapping[str, Tally]) -> list[dict[str, np.ndarray]]:
         by_length[len(ids)] = {code: tallies[code].on(ids) for code in sharing}
     for code, tally in tallies.items():
         if code not in sharing:
-            by_length[len(tally.rows)][code] = tally.rows
+            rows = tally.rows if tally.ids is None else tally.on(list(dict.fromkeys(tally.ids)))
+            by_length[len(rows)][code] = rows
     return list(by_length.values())
 
 

@@ -13,6 +13,7 @@ from typing import Any, ClassVar
 import numpy as np
 
 from xflax.errors import UserError, error_at, excerpt
+from xflax.formats.examples import Question
 from xflax.formats.predictions import check_sides, check_spelling, read_id_pairs, read_labels, read_tags, why_miscounted
 from xflax.formats.squad import format_squad, read_squad
 from xflax.formats.tagged import read_blocks
@@ -23,6 +24,8 @@ from xflax.progress import log
 Scores = dict[str, float]
 # Each metric for many test sets at once, such as the resamples of a bootstrap.
 ScoreArrays = dict[str, np.ndarray]
+
+_FEWEST_PARAGRAPHS = 30
 
 
 class Scorer(ABC):
@@ -78,7 +81,7 @@ class Scorer(ABC):
         raise NotImplementedError(f"{type(self).__name__} has a tally, so it needs from_totals.")
 
     def item_ids(self, predictions: Any, gold: Any) -> list[str] | None:
-        """A name for each row of the tally, where rows are matched by name and not by position."""
+        """A name for each row of the tally, where rows are matched by name. Rows of one name are drawn together."""
         return None
 
     def score(self, predictions: Any, gold: Any, language: str) -> Scores:
@@ -254,6 +257,15 @@ def _foreign_id(pair: str) -> str:
     return pair.partition("\t")[0]
 
 
+class _Answers(dict[str, list[str]]):
+    """Gold answers by question id. `paragraphs` has for each id the lowest id of its paragraph."""
+
+    def __init__(self, questions: Sequence[Question]) -> None:
+        super().__init__((one.id, [answer.text for answer in one.label or ()] or [""]) for one in questions)
+        lowest = {one.context: one.id for one in sorted(questions, key=lambda one: one.id, reverse=True)}
+        self.paragraphs = {one.id: lowest[one.context] for one in questions}
+
+
 @dataclass(frozen=True)
 class AnswerOverlap(Scorer):
     """A JSON object from question id to answer. Labels are SQuAD JSON."""
@@ -275,7 +287,7 @@ class AnswerOverlap(Scorer):
         return predictions
 
     def gold(self, examples: Any) -> dict[str, list[str]]:
-        return {example.id: [answer.text for answer in example.label or ()] or [""] for example in examples}
+        return _Answers(examples)
 
     def format_gold(self, examples: Any) -> str:
         return format_squad(examples)
@@ -289,7 +301,9 @@ class AnswerOverlap(Scorer):
             log.warning(f"{path}: {missing} of {len(gold)} questions have no answer; each scores 0.")
 
     def item_ids(self, predictions: dict[str, str], gold: dict[str, list[str]]) -> list[str]:
-        return list(gold)
+        """A paragraph's questions tend to fail together, so they are one item, if enough paragraphs are left."""
+        paragraphs = list(gold.paragraphs.values()) if isinstance(gold, _Answers) else []
+        return paragraphs if len(set(paragraphs)) >= _FEWEST_PARAGRAPHS else list(gold)
 
     def tally(self, predictions: dict[str, str], gold: dict[str, list[str]], language: str) -> np.ndarray:
         tokenize = partial(answers.mlqa_tokens, language=language) if self.mlqa_rules else answers.squad_tokens
