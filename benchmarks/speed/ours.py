@@ -168,7 +168,7 @@ class Inference(Side):
 
     def _sorted_batches(self, sequences: Sequences) -> list[np.ndarray]:
         """Evenly spaced batches of the whole sorted set, so that the peer pads as little as it would on all of it."""
-        members = np.unique(sequences.originals())
+        members = np.unique(sequences.originals)
         batch_tokens, batches = _PEER_BATCH_TOKENS[self.options.is_gpu], []
         members = members[np.argsort(-sequences.lengths[members], kind="stable")]
         while len(members):

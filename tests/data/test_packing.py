@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 
 from xflax.data import pipeline
-from xflax.data.packing import Sequences, assemble, pack
+from xflax.data.packing import Sequences, assemble, max_segments, pack
 from xflax.data.plan import BatchPlan
 
 
@@ -65,3 +65,8 @@ def test_a_run_has_few_shapes_and_host_shares_make_up_the_batch():
 def test_the_pipeline_yields_the_plan_from_any_step():
     plan = plan_of()
     np.testing.assert_equal(list(pipeline.batches(plan, 15)), [plan.batch(step) for step in range(15, 21)])
+
+
+def test_no_row_of_a_step_holds_more_sequences_than_a_classifier_reads():
+    plan = BatchPlan(numbered_sequences(0, longest=2), batch_size=32, row_length=40, seed=0, steps=5)
+    assert plan.batch(0)["segment_ids"].max() == max_segments(40)

@@ -1,6 +1,7 @@
 """Token sequences, and their packing into fixed rows."""
 
 import bisect
+import functools
 import itertools
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
@@ -43,6 +44,7 @@ class Sequences:
         """Each token's index within its sequence."""
         return np.arange(self.lengths.sum()) - np.repeat(self.starts, self.lengths)
 
+    @functools.cached_property
     def originals(self) -> np.ndarray:
         """For each sequence, the number of the first that equals it in every column."""
         tokens = np.stack(list(self.columns.values()), 1)

@@ -55,13 +55,13 @@ class Predictor:
 
         Equal sequences run once.
         """
-        originals = sequences.originals()
+        originals = sequences.originals
         is_copy = originals != np.arange(len(sequences))
         share, votes = self._layout.host_share(), Votes(self._layout)
         outputs: dict[str, np.ndarray] = {}
         waiting: collections.deque[tuple[Placement, dict[str, jax.Array]]] = collections.deque()
         with progress_bar(description, int((~is_copy).sum()), "seq", leave=False) as bar:
-            for rows, shape in self.batches(sequences, np.flatnonzero(~is_copy)):
+            for rows, shape in self.batches(sequences):
                 votes.stop_if_asked()
                 batch = self._layout.place_batch(assemble_share(sequences, rows, shape, share), share)
                 waiting.append((Placement.of(sequences, rows, shape[1]), self.apply(weights, batch)))
@@ -77,12 +77,9 @@ class Predictor:
             values[is_copy] = values[sources[is_copy]]
         return outputs
 
-    def batches(
-        self, sequences: Sequences, members: np.ndarray | None = None
-    ) -> Iterator[tuple[list[list[int]], tuple[int, int]]]:
-        """Long sequences go first, and short ones fill the gaps in their rows."""
-        lengths = sequences.lengths
-        left = np.arange(len(sequences)) if members is None else members
+    def batches(self, sequences: Sequences) -> Iterator[tuple[list[list[int]], tuple[int, int]]]:
+        """The distinct sequences. Long ones go first, and short ones fill the gaps in their rows."""
+        lengths, left = sequences.lengths, np.unique(sequences.originals)
         for row_length, longer_than in ((self._max_length, _SHORT_ROW), (min(_SHORT_ROW, self._max_length), -1)):
             if not (lengths[left] > longer_than).any():
                 continue
@@ -92,6 +89,10 @@ class Predictor:
             shape = self.shape(row_length)
             for start in range(0, len(rows), shape[0]):
                 yield rows[start : start + shape[0]], shape
+
+    def padding_share(self, sequences: Sequences) -> float:
+        padded = sum(rows * length for _, (rows, length) in self.batches(sequences))
+        return 1 - int(sequences.lengths[np.unique(sequences.originals)].sum()) / padded
 
     def _collect(
         self,
