@@ -3,4 +3,4 @@
 set -euo pipefail
 # shellcheck source=scripts/environment.sh
 source "$(dirname "$0")/environment.sh" requirements-test.txt
-python -m pytest "$@"
+python -m pytest --numprocesses=2 --dist=loadfile "$@"

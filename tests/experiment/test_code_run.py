@@ -50,7 +50,7 @@ def test_tae_learns_and_one_model_serves_four_languages(tiny_code_model, code_da
     assert min(results["scores"]["mconala"]["bleu"][language] for language in ("es", "ja", "ru")) > 90
     assert results["tasks"]["mconala"]["training"]["task"] == "conala"
     capsys.readouterr()
-    assert main(["predict", str(tmp_path), "--text", "sort `myRows` with `Größe`"]) == 0
+    assert main(["predict", str(tmp_path), "sort `myRows` with `Größe`"]) == 0
     assert "sorted(myRows, key=Größe)" in capsys.readouterr().out
 
 
