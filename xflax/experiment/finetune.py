@@ -15,6 +15,7 @@ from xflax.models.params import Params
 from xflax.models.pretrained import WORDS
 from xflax.models.tokenizer import LOWERCASE
 from xflax.progress import log
+from xflax.training.host_memory import set_aside
 from xflax.training.optimizer import decay_factor, has_closed_form_decay
 from xflax.training.step import TrainStep
 from xflax.training.vocabulary import SeenWords
@@ -55,13 +56,13 @@ class Finetuning:
         log.info(stage.describe(sum(examples.values()), engine.precision))
         weights, frozen = engine.adapting.partition(engine.load_weights())
         if self.seen:
-            pretrained_table = weights[WORDS]
+            pretrained_table = set_aside(weights[WORDS])
             weights = self.seen.narrow(weights)
 
         def whole(trained: Params, step: int) -> Params:
             if not self.seen:
                 return frozen | trained
-            return self.seen.widen(trained, pretrained_table, decay_factor(train, plan.steps, step))
+            return self.seen.widen(trained, pretrained_table(), decay_factor(train, plan.steps, step))
 
         # With one evaluation, at the end, there would be nothing to choose between.
         dev = self.splits.dev if plan.steps > train.eval_every else {}

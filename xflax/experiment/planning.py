@@ -149,5 +149,4 @@ class _EncoderPlanner(Planner):
             sequences = self.engine.family.encode(sentences, examples.language, training=False).sequences
         else:
             sequences = self.engine.encode(examples).sequences
-        padded = sum(rows * length for _, (rows, length) in self.engine.predictor.batches(sequences))
-        return 1 - int(sequences.lengths.sum()) / padded
+        return self.engine.predictor.padding_share(sequences)
