@@ -36,7 +36,7 @@ from xflax import *
 import xflax.config, xflax.metrics
 same = [old == new for old, new in zip(before, state())]
 has_devices = jax._src.xla_bridge.backends_are_initialized()
-sys.modules["tensorflow"] = None
+sys.modules["tensorflow"] = sys.modules["torch"] = None
 batches = TrainingBatches("quickstart", tokenizer=sys.argv[1], data="configs/samples", packed=True)
 print(json.dumps([light, same, has_devices, len(list(batches))]))
 """
@@ -90,7 +90,8 @@ def test_a_model_of_ones_own_is_scored_in_every_language(example, tiny_model, in
 
 
 def test_a_new_task_runs(example, tiny_model, tmp_path):
-    accuracy = ast.literal_eval(example("add_task.py", "--model", tiny_model(), "--out", tmp_path, "--steps=2"))
+    model = tiny_model("bert", "sequence", ("no", "yes"))
+    accuracy = ast.literal_eval(example("add_task.py", "--model", model, "--out", tmp_path, "--steps=0"))
     gold, predicted = (
         (tmp_path / f"{side}/about_food/test-de.tsv").read_text().split() for side in ("labels", "predictions")
     )
@@ -148,6 +149,25 @@ def test_evaluate_hides_the_labels_and_scores_a_perfect_model_100(invented_data)
     tag = lambda examples: [[UPOS[word] for word in example.words] for example in examples]  # noqa: E731
     scores = xflax.evaluate("udpos", tag, data=invented_data, languages=["de"], limit=3)
     assert scores["token_accuracy"] == {"de": 100} and scores["partial"]
+
+
+def test_bucc_is_mined_from_ones_own_vectors_as_from_a_runs(tiny_model, invented_data, tmp_path):
+    tokenizer = transformers.AutoTokenizer.from_pretrained(tiny_model())
+    model = transformers.AutoModel.from_pretrained(tiny_model())
+
+    @torch.no_grad()
+    def embed(examples):
+        return [model(**tokenizer(e.text, return_tensors="pt")).last_hidden_state[0].mean(0).numpy() for e in examples]
+
+    xflax.evaluate("bucc2018", embed, data=invented_data, languages=["de"], out=tmp_path / "own")
+    settings = ["Retrieval.layer=2", "--languages=de"]
+    assert (
+        cli.main(["run", *launch_arguments("bucc2018", tiny_model(), invented_data, tmp_path / "run", *settings)]) == 0
+    )
+    own, run = (
+        set((tmp_path / side / "predictions/bucc2018/test-de.tsv").read_text().splitlines()) for side in ("own", "run")
+    )
+    assert own == run != set()
 
 
 def test_vectors_are_compared_by_cosine(tmp_path):

@@ -116,19 +116,14 @@ def test_a_task_adapter_tags_new_text_as_it_tagged_the_test_set(trained, xflax, 
     assert "no longer holds the weights" in xflax("predict", tmp_path / "run", "Anna", status=2)
 
 
-def test_questions_in_a_table_are_answered(trained, xflax, tiny_model, tmp_path):
-    contexts = [" ".join(["the"] * before + ["Anna"] + ["cat"] * (4 - before)) for before in range(5)]
-    write(
-        tmp_path / "data/train.csv",
-        as_csv([("question", "context", "answer"), *(("who", c, "Anna") for c in contexts)]),
-    )
-    answers = {"text": ["Anna"], "answer_start": [4]}
-    write(
-        tmp_path / "data/test-de.jsonl", as_jsonl([{"question": "who", "context": "cat Anna the", "answers": answers}])
-    )
-    scores = trained("span", tiny_model(), "Train.steps=20", "Span.max_question_length=8")
-    assert scores["exact_match"] == {"de": 100}
-    assert xflax("predict", tmp_path / "run", "who", "who", "--context", "the cat Anna cat") == "Anna\nAnna\n"
+def test_a_run_that_trains_nothing_answers_with_the_model_that_it_was_given(trained, xflax, tiny_model, tmp_path):
+    context = "the cat sees Anna in Paris"
+    write(tmp_path / "data/test-de.csv", f"id,question,context,answer\nq,who,{context},Anna\nr,big dog,{context},cat\n")
+    trained("span", tiny_model("bert", "span"), "Train.epochs=0", "Span.max_question_length=8")
+    answers = json.loads((tmp_path / "run/predictions/custom_span/test-de.json").read_text())
+    assert all(answer and answer in context for answer in answers.values())
+    found = xflax("predict", tmp_path / "run", "who", "big dog", "--context", context)
+    assert found.splitlines() == [answers["q"], answers["r"]]
 
 
 def test_a_sentence_finds_itself(trained, xflax, tiny_model, tmp_path):

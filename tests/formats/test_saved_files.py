@@ -93,6 +93,7 @@ def test_whatever_the_csv_module_writes_is_read_back_or_refused(tmp_path):
         ("f.csv", "sep=;\ntext;label\na,b;x\ntext;label\nScho\u0308n;y\n", {}, ["a,b|x", "Schön|y"]),
         ("f.csv", "text\na, b\nc, d\n", {}, ["a, b|None", "c, d|None"]),
         ("f.tsv", "greeting\thi\nquestion\twhy\ngreeting\tyo\n", {}, ["hi|greeting", "why|question", "yo|greeting"]),
+        ("f.tsv", "query\twhy\nchat\thi\nquery\twho\n", {}, ["why|query", "hi|chat", "who|query"]),
         ("f.txt", "a, b\nc, d\n", {}, ["a, b|None", "c, d|None"]),
         ("f.csv", "Klasse,Satz\nx,a\n", {"text": "satz", "label": "Klasse"}, ["a|x"]),
         ("f.csv", "x:7:a\n", {"text": 3, "label": 1, "header": False, "separator": ":"}, ["a|x"]),

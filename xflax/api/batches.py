@@ -1,5 +1,6 @@
 """A task's examples as numpy batches, for a loop or a model of the caller's own."""
 
+import functools
 import os
 from collections import Counter
 from collections.abc import Callable, Iterator, Sequence
@@ -100,15 +101,20 @@ def logits_predictor(
     train, pieces = Train(max_length=max_length, batch_size=batch_size), _tokenizer(tokenizer)
     experiment, shape = Experiment(task="", train=train, span=span or Span()), (batch_size, max_length)
 
+    @functools.cache
+    def compiled(kind: type) -> tuple[Family, Any]:
+        family = FAMILIES[_FAMILY_OF[kind]](pieces, labels, experiment)
+        return family, jax.jit(lambda values, batch: family.reduce(_answering(values), batch))
+
     def predict(examples: Sequence[Example]) -> list[Any]:
         if not examples:
             return []
         if type(examples[0]) not in _FAMILY_OF:
             raise UserError("logits_predictor serves classification, tagging and question answering.")
-        family = FAMILIES[_FAMILY_OF[type(examples[0])]](pieces, labels, experiment)
+        kind: type = type(examples[0])
+        family, reduce = compiled(kind)
         encoded = family.encode(examples, examples[0].language, training=False)
         sequences, parts = encoded.sequences, []
-        reduce = jax.jit(lambda values, batch: family.reduce(_answering(values), batch))
         for start in range(0, len(sequences), batch_size):
             members = np.arange(start, min(start + batch_size, len(sequences)))
             batch = _padded(sequences, members, shape)

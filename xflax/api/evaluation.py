@@ -42,6 +42,8 @@ def evaluate(
     if found.family == "masked":
         raise UserError(f"{task} trains an adapter, and has no test set to evaluate a model on.")
     run = Run(languages=Run.checked("languages", languages), limit=limit)
+    if run.languages == ():
+        raise UserError("languages is empty. Name some, or leave it out to evaluate all that are present.")
     for code in run.languages or ():
         if found.languages and code not in found.languages:
             raise UserError(f"{code!r} is not a language of {task}. {suggest(code, found.languages)}")

@@ -77,11 +77,21 @@ def read_table(
         separator = separator or (best if width > 1 else _NO_SEPARATOR)
     rows = delimited.split_rows(path, lines, separator or delimited.guess_separator(lines) or _NO_SEPARATOR, width)
     rows = [row for row in rows if any(cell.strip() for cell in row[1])]
-    return table_of_rows(path, rows, has_header=bool(found or header))
+    return table_of_rows(path, rows, has_header=bool(header or (found and not _are_values(rows, known))))
 
 
 def is_json(path: Path) -> bool:
     return suffix_of(path) in JSON_SUFFIXES
+
+
+def _are_values(rows: list[Row], known: Collection[str]) -> bool:
+    """Whether the first row's known names recur below it, as a label such as "question" would."""
+    if not rows:
+        return False
+    keys, first = set(map(name_key, known)), rows[0][1]
+    named = [index for index, cell in enumerate(first) if name_key(cell) in keys]
+    others = [cells for _, cells in rows if cells != first and len(cells) == len(first)]
+    return len(named) == 1 and any(cells[named[0]] == first[named[0]] for cells in others)
 
 
 def table_of_records(path: Path, records: Sequence[tuple[str, Any]]) -> Table:
@@ -141,5 +151,5 @@ def table_of_rows(path: Path, rows: list[Row], *, has_header: bool) -> Table:
             remedy = " Put a cell that holds the separator in double quotes." if len(cells) > width else ""
             raise error_at(path, number, f"has {len(cells)} columns, but {model} {width}.{remedy}")
     # Files that were joined keep the header of each.
-    body = [row for row in rows if not has_header or row[1] != first]
+    body = [row for row in rows[1:] if width == 1 or row[1] != first] if has_header else rows
     return Table(path, first[:width] if has_header else [], [(f"line {n}", cells[:width]) for n, cells in body])
