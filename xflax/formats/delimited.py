@@ -151,7 +151,8 @@ def _quoted_rows(lines: Sequence[str], separator: str) -> tuple[list[Row], bool]
     rows: list[Row] = []
     position, number, has_strays = 0, 1, False
     while position < len(text):
-        start, cells = position, []
+        start = position
+        cells: list[str] = []
         while not cells or text[position - 1] != "\n":
             found = cell_pattern.match(text, position)
             assert found is not None

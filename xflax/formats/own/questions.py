@@ -39,7 +39,7 @@ def read_questions(path: Path, language: str, columns: Columns, *, labels: Label
     if answer is not None and all_or_none(table, answer, found := _answers(table, answer, contexts)):
         answers = found
     fields = zip(ids_of(table, columns, unique=True), filled_texts(table, question), contexts, answers, strict=True)
-    questions = [Question(key, language, *rest) for key, *rest in fields]
+    questions = [Question(key, language, asked, text, label) for key, asked, text, label in fields]
     for (place, _), entry in zip(table.rows, questions, strict=True):
         check_answers(f"{path}, {place}", entry)
     return questions
