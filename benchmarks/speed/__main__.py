@@ -20,7 +20,7 @@ from typing import Any
 
 import numpy as np
 from process import Process
-from work import WORK, Options, Work, locate
+from work import WORK, Options, Setup, Work, locate
 
 from xflax.errors import UserError
 
@@ -53,33 +53,34 @@ class Report:
 
     def compare(self, work: Work) -> None:
         options, kind = self.options, "Training" if work.trains else "Search" if work.task == "mconala" else "Inference"
-        with Process(f"ours.{kind}", work, options) as ours:
+        with Process(f"ours.{kind}", work, options) as ours, Process(f"peer.{kind}", work, options) as peer:
             setup = ours.call("setup")
-            with Process(f"peer.{kind}", work, options, setup) as peer:
-                peer.call("use", self.variant)
-                peer.call("warm_up")
-                turns = [(self._run(ours, number), self._run(peer, number)) for number in range(options.rounds)]
-                mine, theirs = ([turn[side][0] for turn in turns] for side in (0, 1))
-                if work.trains:
-                    self._add_training_figures(work, setup.details, ours.call("peak_bytes"), peer.call("peak_bytes"))
-                else:
-                    self._check_outputs(work, setup.family, turns[0][0][1], turns[0][1][1])
-                share = f"{sum(setup.flops) / sum(mine) / self.matrix_rate:.0%}" if setup.flops else ""
-                for name, target, arguments in _peers(work):
-                    if arguments:
-                        peer.call("use", self.variant)
-                        theirs = [self._run(peer, number, *arguments)[0] for number in range(options.rounds)]
-                    ratio = sum(theirs) / sum(mine)
-                    verdict = f"{target}x {'met' if ratio >= target else 'missed'}" if target else "none"
-                    row = [work.title, name, _spread(mine), _spread(theirs), f"{ratio:.2f}x", verdict]
-                    self.rows.append([*row, *self._other_ratio(peer, mine, arguments), share])
-                    print(" | ".join(self.rows[-1]), file=sys.stderr, flush=True)
+            peer.call("load", setup)
+            peer.call("use", self.variant)
+            peer.call("warm_up")
+            turns = [(self._run(ours, number), self._run(peer, number)) for number in range(options.rounds)]
+            mine, theirs = ([turn[side][0] for turn in turns] for side in (0, 1))
+            if work.trains:
+                self._add_training_figures(work, setup.details, ours.call("peak_bytes"), peer.call("peak_bytes"))
+            else:
+                self._check_outputs(work, setup, turns[0][0][1], turns[0][1][1])
+            share = f"{sum(setup.flops) / sum(mine) / self.matrix_rate:.0%}" if setup.flops else ""
+            for name, target, arguments in _peers(work):
+                if arguments:
+                    peer.call("use", self.variant)
+                    theirs = [self._run(peer, number, *arguments)[0] for number in range(options.rounds)]
+                ratio = sum(theirs) / sum(mine)
+                verdict = f"{target}x {'met' if ratio >= target else 'missed'}" if target else "none"
+                row = [work.title, name, _spread(mine), _spread(theirs), f"{ratio:.2f}x", verdict]
+                self.rows.append([*row, *self._other_ratio(peer, mine, arguments), share])
+                print(" | ".join(self.rows[-1]), file=sys.stderr, flush=True)
 
     def time_to_first_step(self) -> None:
         with tempfile.TemporaryDirectory() as cache:
             for state in ("nothing compiled yet", "compile cache filled"):
                 started = time.perf_counter()
-                with Process("ours.Training", WORK["udpos"], self.options, environment={"XFLAX_CACHE": cache}):
+                with Process("ours.Training", WORK["udpos"], self.options, environment={"XFLAX_CACHE": cache}) as ours:
+                    ours.call("peak_bytes")  # Answered once the first step is done.
                     seconds = time.perf_counter() - started
                 self.figures.append([f"Start of the process to end of udpos's first step, {state}", f"{seconds:.0f} s"])
 
@@ -124,8 +125,12 @@ class Report:
         padding = f"{details['padding']:.0%} against {details['peer_padding']:.0%}"
         self.figures += [[f"Peak memory, {work.title}", memory], [f"Padding over a run, {work.title}", padding]]
 
-    def _check_outputs(self, work: Work, family: str, mine: Any, theirs: Any) -> None:
-        equal = _agreement(family, mine, theirs, 2e-3 if self.options.precision == "float32" else 0.1)
+    def _check_outputs(self, work: Work, setup: Setup, mine: Any, theirs: Any) -> None:
+        if padding := setup.details.get("padding"):
+            self.figures.append(
+                [f"Our padding, {work.title}", "{:.0%} as timed, {:.0%} on the whole file".format(*padding)]
+            )
+        equal = _agreement(setup.family, mine, theirs, 2e-3 if self.options.precision == "float32" else 0.1)
         self.figures.append([f"Outputs that equal the peer's, {work.title}", f"{equal.sum():,} of {equal.size:,}"])
         # Rounding may break a tie between labels the other way, and in bfloat16 it often does.
         if equal.mean() < (0.999 if self.options.precision == "float32" else 0.5):
@@ -200,14 +205,12 @@ def main() -> int:
     variant = "oneDNN" if rates.get("oneDNN", 0) > WORTHWHILE * rates["stock"] else "stock"
     other = "compiled" if is_gpu or given.compile else None if variant == "stock" else "stock"
     report = Report(options, max(our_rate, *rates.values()), variant, other)
-
+    measures = {"start": report.time_to_first_step, "pipeline": report.pipeline_rate, "prepare": report.preparation}
     for name in given.only:
         if name in WORK:
             report.compare(WORK[name])
         else:
-            {"start": report.time_to_first_step, "pipeline": report.pipeline_rate, "prepare": report.preparation}[
-                name
-            ]()
+            measures[name]()
     peer_rates = ", ".join(f"PyTorch's {name} {rate / 1e9:,.0f}" for name, rate in rates.items())
     print(f"{_processor()}, {versions}, {peer_versions}. {given.model} in {precision}.")
     print(f"Matrix rates in GFLOP/s: XLA {our_rate / 1e9:,.0f}, {peer_rates}. The peer uses {variant} products.")

@@ -28,8 +28,8 @@ _EPOCHS = 10
 _SURVEYED_STEPS = 600
 # Sentences that Transformers' LengthGroupedSampler sorts together, in batches.
 _GROUPED_BATCHES = 50
-# By whether the device is a GPU: the tokens in a round of inference, and in one of the peer's batches.
-_ROUND_TOKENS = {False: 6_000, True: 200_000}
+_GPU_ROUND_TOKENS = 200_000
+# By whether the device is a GPU.
 _PEER_BATCH_TOKENS = {False: 1024, True: 16_384}
 # The size and number of the peer's batches of intents.
 _SEARCH_BATCHES = {False: (24, 2), True: (128, 4)}
@@ -151,7 +151,10 @@ class Inference(Side):
         self._weights = engine.load_weights()
         self.run(0, 1)  # Compiles.
 
-        details, depth = {}, engine.pretrained.config.layers
+        details: dict[str, Any] = {
+            "padding": [engine.predictor.padding_share(part) for part in (self._sequences, whole)]
+        }
+        depth = engine.pretrained.config.layers
         if engine.task.family == "retrieve":
             details["layer"] = family.layers(depth)[0]
         elif engine.task.family == "cloze":
@@ -174,7 +177,7 @@ class Inference(Side):
         while len(members):
             batch, members = np.split(members, [batch_tokens // sequences.lengths[members[0]]])
             batches.append(batch)
-        return _spaced(batches, round(_ROUND_TOKENS[self.options.is_gpu] / batch_tokens))
+        return _spaced(batches, (_GPU_ROUND_TOKENS if self.options.is_gpu else self.work.cpu_tokens) // batch_tokens)
 
 
 class Search:

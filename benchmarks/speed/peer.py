@@ -76,11 +76,14 @@ class Machine:
 
 
 class Side(Machine):
-    def __init__(self, work: Work, options: Options, setup: Setup) -> None:
+    def __init__(self, work: Work, options: Options) -> None:
         super().__init__(options)
-        self.work, self.setup = work, setup
-        self.model = self.forward = self._load().to(self.device)
+        self.work = work
         self._compiled: Any = None
+
+    def load(self, setup: Setup) -> None:
+        self.setup = setup
+        self.model = self.forward = self._pretrained().to(self.device)
 
     def use(self, variant: str) -> None:
         """'stock', 'oneDNN' or 'compiled'."""
@@ -92,7 +95,7 @@ class Side(Machine):
     def _module(self) -> Any:
         return self.model
 
-    def _load(self) -> Any:
+    def _pretrained(self) -> Any:
         setup = self.setup
         model = _CLASSES[setup.family].from_pretrained(setup.model, num_labels=setup.labels, attn_implementation="sdpa")
         model.load_state_dict({name: torch.tensor(value) for name, value in setup.head.items()}, strict=False)
@@ -114,8 +117,8 @@ class Side(Machine):
 
 
 class Training(Side):
-    def __init__(self, work: Work, options: Options, setup: Setup) -> None:
-        super().__init__(work, options, setup)
+    def load(self, setup: Setup) -> None:
+        super().load(setup)
         self._optimizer = torch.optim.AdamW(self.model.train().parameters(), lr=2e-5, weight_decay=0, fused=True)
 
     def warm_up(self) -> None:
@@ -150,8 +153,8 @@ class Training(Side):
 class Inference(Side):
     """Like ours, it stops at Tatoeba's layer, and computes cloze's logits only at the mask and for the candidates."""
 
-    def __init__(self, work: Work, options: Options, setup: Setup) -> None:
-        super().__init__(work, options, setup)
+    def load(self, setup: Setup) -> None:
+        super().load(setup)
         self.model.eval().to(self.dtype)
         if setup.family == "retrieve":
             self.model.encoder.layer, self.model.pooler = self.model.encoder.layer[: setup.details["layer"]], None
@@ -185,8 +188,8 @@ class Inference(Side):
 
 
 class Search(Side):
-    def __init__(self, work: Work, options: Options, setup: Setup) -> None:
-        super().__init__(work, options, setup)
+    def load(self, setup: Setup) -> None:
+        super().load(setup)
         self._tokenizer = transformers.AutoTokenizer.from_pretrained(setup.model)
         self._stock_forward = self.model.forward
 
@@ -205,7 +208,7 @@ class Search(Side):
     def _module(self) -> Any:
         return self._stock_forward
 
-    def _load(self) -> Any:
+    def _pretrained(self) -> Any:
         model = transformers.AutoModelForSeq2SeqLM.from_pretrained(self.setup.model, attn_implementation="sdpa")
         # The checkpoint's own settings are for summaries, and forbid repeats.
         model.generation_config = transformers.GenerationConfig(**self.setup.details["settings"])

@@ -10,13 +10,14 @@ _held: Any = None
 
 
 class Process:
-    """`kind` is module.Class. `environment` is set in the process before that module is imported."""
+    """`kind` is module.Class. `environment` is set before that module is imported. Only a call waits for it."""
 
     def __init__(self, kind: str, *arguments: Any, environment: dict[str, str] | None = None) -> None:
         self._pool = ProcessPoolExecutor(1, multiprocessing.get_context("spawn"))
-        self._pool.submit(_create, kind, arguments, environment or {}).result()
+        self._created = self._pool.submit(_create, kind, arguments, environment or {})
 
     def call(self, method: str, *arguments: Any) -> Any:
+        self._created.result()
         return self._pool.submit(_call, method, arguments).result()
 
     def __enter__(self) -> Self:
