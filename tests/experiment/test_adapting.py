@@ -66,6 +66,8 @@ def trained(tiny_model, tmp_path_factory):
 def test_training_lowers_held_out_loss_and_stores_nothing_frozen(trained):
     scores = results_of(trained)["scores"]["language_adapter"]
     assert scores["loss"]["text"] < scores["loss_without_adapter"]["text"] - 0.5
+    low, high = results_of(trained)["scores"]["intervals"]["language_adapter"]["avg_loss"]
+    assert low < scores["loss"]["text"] < high
     saved = read_tensors(trained / "checkpoints/language_adapter/model/adapter.safetensors")
     assert len(saved) == 2 * 4 + 8
     names = b"".join(content for name, content in files_in(trained / "checkpoints").items() if "METADATA" in name)

@@ -185,6 +185,7 @@ class TaskRun:
             if task.family == "masked":
                 plain = engine.predict(without_adapters(engine, weights), examples, encoded, f"{where}, no adapter")
                 predictions["loss_without_adapter"] = plain["loss"]
+                predictions["by_text"]["loss_without_adapter"] = plain["by_text"]["loss"]
             if self.experiment.cloze.drop_study:
                 details = drop_study(engine, weights, examples, encoded, predictions)
         details |= {

@@ -3,6 +3,7 @@
 import math
 from collections import Counter
 from collections.abc import Sequence
+from typing import Any
 
 import jax
 import jax.numpy as jnp
@@ -50,11 +51,14 @@ class Masked(Family):
 
     def decode(
         self, examples: Sequence[TextExample], encoded: Encoded, outputs: dict[str, np.ndarray]
-    ) -> dict[str, float]:
-        """The mean loss at the chosen pieces."""
+    ) -> dict[str, Any]:
+        """The mean loss at the chosen pieces, and for its interval each text's count and sum."""
         if not outputs["is_chosen"].any():
             raise UserError("The held-out text is so short that no piece of it was masked. Give more text.")
-        return {"loss": float(outputs["loss"].sum(dtype=np.float64) / outputs["is_chosen"].sum())}
+        texts = np.repeat(np.arange(len(encoded.sequences)), encoded.sequences.lengths)
+        pieces, losses = (np.bincount(texts, outputs[name], len(encoded.sequences)) for name in ("is_chosen", "loss"))
+        by_text = {"pieces": pieces.astype(int).tolist(), "loss": losses.tolist()}
+        return {"loss": float(losses.sum() / pieces.sum()), "by_text": by_text}
 
     def corrupt(self, batch: Batch, key: jax.Array, vocab_size: int) -> tuple[jax.Array, jax.Array]:
         """The model's input, and which pieces it must recover."""
