@@ -1,3 +1,5 @@
+import sys
+
 import numpy as np
 import pytest
 
@@ -62,9 +64,12 @@ def test_a_run_has_few_shapes_and_host_shares_make_up_the_batch():
     np.testing.assert_array_equal(np.concatenate(halves), plan.batch(5)["input_ids"])
 
 
-def test_the_pipeline_yields_the_plan_from_any_step():
-    plan = plan_of()
-    np.testing.assert_equal(list(pipeline.batches(plan, 15)), [plan.batch(step) for step in range(15, 21)])
+@pytest.mark.parametrize("has_tensorflow", [True, False])
+def test_the_pipeline_yields_the_plan_from_any_step(monkeypatch, has_tensorflow):
+    if not has_tensorflow:
+        monkeypatch.setitem(sys.modules, "tensorflow", None)
+    plan = plan_of(steps=90)
+    np.testing.assert_equal(list(pipeline.batches(plan, 15)), [plan.batch(step) for step in range(15, 90)])
 
 
 def test_no_row_of_a_step_holds_more_sequences_than_a_classifier_reads():

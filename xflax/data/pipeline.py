@@ -10,7 +10,8 @@ import numpy as np
 from xflax import files
 from xflax.data.packing import NumpyBatch
 
-_PREFETCHED_STEPS = 8
+# Passing an element through tf.data costs several times what assembling a small step does.
+_STEPS_PER_ELEMENT, _PREFETCHED_ELEMENTS = 32, 2
 
 
 class Plan(Protocol):
@@ -45,10 +46,16 @@ def batches(plan: Plan, first_step: int = 0, share: tuple[float, float] = (0, 1)
     tf = import_tensorflow()
     names = list(plan.batch(first_step, share))
 
-    def assembled(step: np.int64) -> list[np.ndarray]:
-        return list(plan.batch(int(step), share).values())
+    def assembled(start: np.int64) -> tuple[np.ndarray, np.ndarray]:
+        """Every column of some steps end to end, and the columns' shapes by step."""
+        numbers = range(int(start), min(int(start) + _STEPS_PER_ELEMENT, steps.stop))
+        columns = [column for step in numbers for column in plan.batch(step, share).values()]
+        shapes = np.array([column.shape for column in columns], np.int32).reshape(len(numbers), len(names), -1)
+        return np.concatenate(columns, axis=None), shapes
 
-    dataset = tf.data.Dataset.range(steps.start, steps.stop)
-    dataset = dataset.map(lambda step: tf.numpy_function(assembled, [step], [tf.int32] * len(names), stateful=False))
-    for columns in dataset.prefetch(_PREFETCHED_STEPS).as_numpy_iterator():
-        yield dict(zip(names, columns, strict=True))
+    dataset = tf.data.Dataset.range(steps.start, steps.stop, _STEPS_PER_ELEMENT)
+    dataset = dataset.map(lambda start: tf.numpy_function(assembled, [start], [tf.int32] * 2, stateful=False))
+    for values, shapes in dataset.prefetch(_PREFETCHED_ELEMENTS).as_numpy_iterator():
+        columns = iter(np.split(values, shapes.prod(-1).cumsum()[:-1]))
+        for step_shapes in shapes.tolist():
+            yield {name: next(columns).reshape(shape) for name, shape in zip(names, step_shapes, strict=True)}
