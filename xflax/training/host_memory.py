@@ -1,6 +1,7 @@
 """The host's memory, which on a CPU is also the device's."""
 
 import ctypes
+import functools
 import platform
 import tempfile
 import weakref
@@ -21,7 +22,7 @@ def keep_freed_memory() -> None:
     """For commands only, before JAX starts. On one CPU device, lets each step reuse the last one's scratch memory.
 
     XLA allocates that memory anew at every call. glibc would hand it back to the kernel each time, and faulting it
-    in again takes about a fifth of a train step.
+    in again takes about a fifth of a train step. Other freed memory is kept too, until `release_freed_memory`.
     """
     settings = jax.config.values
     may_have_accelerator = settings["jax_platforms"] != "cpu" and (find_spec("libtpu") or find_spec("jax_plugins"))
@@ -34,7 +35,7 @@ def keep_freed_memory() -> None:
 
 
 def release_freed_memory() -> None:
-    """Hands back what loading or compiling has left free. It changes no setting."""
+    """Hands back what loading, compiling, evaluating or saving has left free. It changes no setting."""
     if glibc := _glibc():
         glibc.malloc_trim(0)
 
@@ -58,5 +59,6 @@ def set_aside(array: jax.Array) -> Callable[[], jax.Array]:
     return read
 
 
+@functools.cache
 def _glibc() -> ctypes.CDLL | None:
     return ctypes.CDLL(None) if platform.libc_ver()[0] == "glibc" else None

@@ -16,12 +16,16 @@ from xflax.errors import Preempted
 from xflax.models.params import Params
 from xflax.progress import log
 from xflax.training import hosts, preemption
+from xflax.training.host_memory import release_freed_memory
 from xflax.training.layout import Layout
 from xflax.training.monitor import Monitor
 from xflax.training.step import TrainState, TrainStep
 
 if TYPE_CHECKING:  # Orbax takes a second or two to import.
     from xflax.training.checkpoints import Checkpoints
+
+# A checkpoint that is written in the background frees its buffers at no set time.
+_STEPS_BETWEEN_RELEASES = 25
 
 
 @dataclass
@@ -71,7 +75,9 @@ def fit(
         if not evaluate or step == best.evaluated_step or (step % train.eval_every and step != steps):
             return
         monitor.catch_up()
+        release_freed_memory()
         score = evaluate(state.evaluated, step)
+        release_freed_memory()
         monitor.scalar("dev/score", score, step)
         best.evaluated_step = step
         if best.score is None or score > best.score:
@@ -92,11 +98,15 @@ def fit(
             for batch in batches_from(step):
                 if best.trials == train.trials:
                     break
-                if (shapes := tuple(part.shape for part in batch.values())) not in compiled:
+                shapes = tuple(part.shape for part in batch.values())
+                if is_new := shapes not in compiled:
                     compiled.add(shapes)
                     monitor.catch_up()  # Compiling is not training time.
+                    release_freed_memory()
                 state, report = trainer.step(state, frozen, layout.place_batch(batch, share))
                 step += 1
+                if is_new or (layout.platform == "cpu" and step % _STEPS_BETWEEN_RELEASES == 0):
+                    release_freed_memory()
                 monitor.record(step, report)
                 decision = votes.decide(0 < 60 * train.checkpoint_minutes <= time.monotonic() - last_save)
                 if decision == preemption.STOP:
@@ -106,6 +116,7 @@ def fit(
                     saves.check()
                     if step < steps and (decision == preemption.SAVE or step % train.checkpoint_every == 0):
                         monitor.catch_up()
+                        release_freed_memory()
                         saves.save(step, _as_tree(state, best, layout))
                         last_save = time.monotonic()
             monitor.catch_up()
@@ -117,6 +128,7 @@ def fit(
             saves.wait()
             hosts.gather(None)  # A host that left now would take the others with it, before they commit.
             raise Preempted(f"Step {step} is saved; the same command resumes from it.") from None
+    release_freed_memory()
     if not evaluate:
         return Selection(state.evaluated, step, last_step=step)
     return replace(best, weights=jax.device_put(best.weights, trainer.shardings.weights), last_step=step)
@@ -139,6 +151,7 @@ def _resume(
     )
     for array in jax.tree.leaves((state, best.weights)):
         array.delete()  # Otherwise resuming would need twice the state's memory.
+    release_freed_memory()
     tree = checkpoints.restore(abstract)
     selection = np.asarray(tree["best"])
     step, evaluated_step, waited, trials = selection[:-2].tolist()
