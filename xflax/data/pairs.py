@@ -102,7 +102,8 @@ class PairPlan:
         return self.pairs.assemble(rows[first:last], last - first, self._fitting(self._need(rows)))
 
     def _need(self, rows: Rows) -> np.ndarray:
-        return round_up(np.max([self._lengths[row].sum(0) for row in rows if row], 0), _WIDTH_MULTIPLE)
+        longest = np.max([self._lengths[row].sum(0) for row in rows if row], 0)
+        return longest + -longest % _WIDTH_MULTIPLE
 
     def _fitting(self, need: np.ndarray) -> Widths:
         widths = next((widths for widths in self.widths if (need <= widths).all()), self.widths[-1])

@@ -53,7 +53,7 @@ class Tae(PieceSystem):
             length_penalty=generate.length_penalty,
             length_offset=_LENGTH_OFFSET,
         )
-        self._design = {
+        self._design: dict[str, Any] = {
             "decoder_layers": experiment.tae.decoder_layers,
             "copy_attention": experiment.tae.copy_attention,
         }
@@ -72,7 +72,7 @@ class Tae(PieceSystem):
             attention_dropout=settings.attention_dropout,
             pin=layout.pin_rows,
         ).encoder.config
-        model = nnx.eval_shape(lambda: TaeModel(self._encoder, *self._design.values(), rngs=nnx.Rngs(0)))
+        model = nnx.eval_shape(lambda: TaeModel(self._encoder, **self._design, rngs=nnx.Rngs(0)))
         self.graph, self.shapes = params.split(model)
         width = self._encoder.width
         output = width * (self._encoder.vocab_size + width * (4 if experiment.tae.copy_attention else 2))
@@ -83,7 +83,7 @@ class Tae(PieceSystem):
         _, weights = params.split(source.load(None, place=place))
         if _SETTINGS not in source.settings:
             rngs = nnx.Rngs(self.experiment.train.seed)
-            _, drawn = params.split(TaeDecoder(self._encoder, *self._design.values(), rngs=rngs))
+            _, drawn = params.split(TaeDecoder(self._encoder, **self._design, rngs=rngs))
             return weights | {_DECODER + name: place(np.asarray(value)) for name, value in drawn.items()}
         tensors, origin = source.files.tensors(), source.files.name
         names = [name for name in self.shapes if name.startswith(_DECODER)]

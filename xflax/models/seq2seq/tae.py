@@ -20,10 +20,10 @@ class _Mlp(nnx.Module):
 
 
 class TaeDecoder(Stack):
-    def __init__(self, encoder: EncoderConfig, layers: int, copy_attention: bool, *, rngs: nnx.Rngs) -> None:
+    def __init__(self, encoder: EncoderConfig, decoder_layers: int, copy_attention: bool, *, rngs: nnx.Rngs) -> None:
         config = StackConfig(
             width=encoder.width,
-            layers=layers,
+            layers=decoder_layers,
             heads=encoder.heads,
             mlp_width=encoder.mlp_width,
             reads_source=True,
@@ -44,9 +44,9 @@ class TaeModel(Seq2Seq):
 
     decoder: TaeDecoder
 
-    def __init__(self, encoder: EncoderConfig, layers: int, copy_attention: bool, *, rngs: nnx.Rngs) -> None:
+    def __init__(self, encoder: EncoderConfig, decoder_layers: int, copy_attention: bool, *, rngs: nnx.Rngs) -> None:
         self.encoder = Encoder(encoder, rngs=rngs)
-        self.decoder = TaeDecoder(encoder, layers, copy_attention, rngs=rngs)
+        self.decoder = TaeDecoder(encoder, decoder_layers, copy_attention, rngs=rngs)
 
     def encode(self, batch: Batch, key: jax.Array | None = None) -> jax.Array:
         states = self.encoder(batch, key)
