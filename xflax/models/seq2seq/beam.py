@@ -73,8 +73,8 @@ def empty_slots(model: Seq2Seq, search: Search, count: int, source_room: int, ro
     config = model.decoder.config
 
     def key_values(length: int) -> list[KeyValues]:
-        shape = (count, config.heads, length, config.width // config.heads)
-        return [(jnp.zeros(shape, dtype), jnp.zeros(shape, dtype)) for _ in range(config.layers)]
+        values = jnp.zeros((count, config.heads, length, config.width // config.heads), dtype)
+        return [(values.swapaxes(2, 3), values)] * config.layers
 
     ids = jnp.zeros((count, source_room), jnp.int32)
     source = Source(jnp.zeros((*ids.shape, config.width), dtype), ids, ids > 0, key_values(source_room))
@@ -87,7 +87,10 @@ def admit(model: Seq2Seq, search: Search, slots: Slots, batch: Batch, starts: ja
     states, offsets = model.encode(batch), jnp.arange(slots.source.ids.shape[1])
     is_real = offsets < lengths[:, None]
     rows, columns = jnp.divmod(starts[:, None] + offsets * is_real, states.shape[1])
-    projected = jax.tree.map(lambda part: part[rows, :, columns].swapaxes(1, 2), model.decoder.project(states))
+    projected = [
+        (keys[rows, :, :, columns].transpose(0, 2, 3, 1), values[rows, :, columns].swapaxes(1, 2))
+        for keys, values in model.decoder.project(states)
+    ]
     source = Source(states[rows, columns], batch["input_ids"][rows, columns], is_real, projected)
     beams = _first_beams(search, lengths > 0, slots.beams.pieces.shape[-1])
     source, beams = _choose(lengths > 0, (source, beams), (slots.source, slots.beams))

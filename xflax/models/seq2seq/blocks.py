@@ -10,7 +10,7 @@ from flax import nnx
 
 from xflax.models.layers import ACTIVATIONS, Dense, LayerNorm, dropout, precision_of, split_key
 
-# Keys and values, each (rows, heads, length, head width).
+# Keys (rows, heads, head width, length) and values (rows, heads, length, head width): as their products read them.
 KeyValues = tuple[jax.Array, jax.Array]
 
 
@@ -57,13 +57,13 @@ class Attention(nnx.Module):
         self.norm = LayerNorm(config.width, config.norm_epsilon)
 
     def project(self, x: jax.Array, rows: int) -> KeyValues:
-        return self._by_head(self.key(x), rows), self._by_head(self.value(x), rows)
+        return self._by_head(self.key(x), rows).swapaxes(2, 3), self._by_head(self.value(x), rows)
 
     def __call__(self, x: jax.Array, seen: KeyValues, mask: jax.Array, key: jax.Array | None) -> jax.Array:
         """`mask` is (rows, queries, keys)."""
         (keys, values), precision = seen, precision_of(x)
-        query = self._by_head(self.query(x) * keys.shape[-1] ** -0.5, len(mask))
-        scores = jnp.einsum("rhqd,rhkd->rhqk", query, keys, precision=precision, preferred_element_type=jnp.float32)
+        query = self._by_head(self.query(x) * values.shape[-1] ** -0.5, len(mask))
+        scores = jnp.einsum("rhqd,rhdk->rhqk", query, keys, precision=precision, preferred_element_type=jnp.float32)
         scores = jnp.where(mask[:, None], scores, -1e30)
         weights = dropout(jax.nn.softmax(scores).astype(x.dtype), self.config.attention_dropout, key)
         mixed = jnp.einsum("rhqk,rhkd->rhqd", weights, values, precision=precision)
@@ -105,10 +105,8 @@ class Block(nnx.Module):
         inputs = before(x, self.attention.norm)
         seen = self.attention.project(inputs, len(mask))
         if cached:
-            earlier, column = cached
-            seen = jax.tree.map(
-                lambda old, new: jax.lax.dynamic_update_slice_in_dim(old, new, column, 2), earlier, seen
-            )
+            (earlier, column), write = cached, jax.lax.dynamic_update_slice_in_dim
+            seen = write(earlier[0], seen[0], column, 3), write(earlier[1], seen[1], column, 2)
         x = after(x, self.attention(inputs, seen, mask, keys[0]), self.attention.norm, keys[1])
         if source:
             norm = self.source_attention.norm
