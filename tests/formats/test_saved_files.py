@@ -6,6 +6,7 @@ import io
 import json
 import random
 
+import numpy as np
 import pytest
 
 from tests.data_helpers import read
@@ -28,6 +29,7 @@ HEADER = ["sentence1", "sentence2", "label"]
 ROWS = [['"No," he said; twice', "Schön, ja", "1"], ['5" tall', "b|c", "0"], ["third", "d e", "1"]]
 SENTENCES = [(("Anna", ",", '"'), ("B-PER", "O", "O")), (("#", "Paris", '"'), ("O", "B-LOC", "O"))]
 WORD_ROWS = [row for words, tags in SENTENCES for row in (*map(list, zip(words, tags, strict=True)), [])]
+NUMBERED_WORDS = [(key, *pair) for key, sentence in enumerate(SENTENCES) for pair in zip(*sentence, strict=True)]
 
 
 def as_csv(rows, **options):
@@ -38,6 +40,10 @@ def as_csv(rows, **options):
 
 def joined(rows, separator="\t"):
     return "".join(separator.join(row) + "\n" for row in rows)
+
+
+def listed(write_list):
+    return as_csv([["sentence_id", "tokens", "tags"], *([0, *map(write_list, pair)] for pair in SENTENCES)])
 
 
 SAVED = {
@@ -137,12 +143,51 @@ def test_an_ambiguous_table_is_refused(name, text, columns, message, tmp_path):
         ("f.csv", as_csv([["tokens", "ner_tags"], *([str(list(side)) for side in pair] for pair in SENTENCES)])),
         ("f.tsv", joined([["text", "tags"], *(map(" ".join, pair) for pair in SENTENCES)])),
         ("f.json", json.dumps([{"tokens": words, "tags": tags} for words, tags in SENTENCES])),
+        ("f.conll", '# id a1\tdomain=en\nAnna _ _ B-PER\n, _ _ O\n" _ _ O\n\n# _ _ O\nParis _ _ B-LOC\n" _ _ O\n'),
+        ("f.tsv", joined(map(" ".join, pair) for pair in SENTENCES)),
+        ("f.csv", as_csv([["sentence_id", "text", "label"], *NUMBERED_WORDS])),
+        ("f.json", json.dumps([{"sentence_id": key, "words": w, "labels": t} for key, w, t in NUMBERED_WORDS])),
+        ("f.csv", listed(lambda items: json.dumps(items, separators=(",", ":")))),
+        ("f.csv", listed(lambda items: str(np.array(items)))),
+        ("f.csv", listed(lambda items: np.array2string(np.array(items), max_line_width=12))),
         ("f.txt", joined([str(n % 4 + 1), r[0], "_", r[1], *"______"] if r else r for n, r in enumerate(WORD_ROWS))),
     ],
 )
 def test_every_layout_of_tags_gives_the_same_sentences(name, text, tmp_path):
     sentences = read_sentences_with_tags(write(tmp_path / name, text), "", Columns())
     assert [(sentence.words, sentence.label) for sentence in sentences] == SENTENCES
+
+
+@pytest.mark.parametrize(
+    ("text", "options", "words"),
+    [
+        ("key,text,tags\nk,a b,O O\nl,c,O\n", {"columns": Columns(id="key")}, [("a", "b"), ("c",)]),
+        ("text,tags\n#Monday = bad,O O O\nc d,O O\n", {}, [("#Monday", "=", "bad"), ("c", "d")]),
+        ("word\ttag\nở\tO\nHà Nội\tB-LOC\n\nvà\tO\n", {"labels": "ignored"}, [("ở", "Hà Nội"), ("và",)]),
+        (as_csv([["tokens", "tags"], [json.dumps(["😀", "b"]), "[ 3 10]"]]), {}, [("😀", "b")]),
+        ("word,tag\n[1],O\nb,O\n[],O\nc,O\n", {}, [("[1]", "b", "[]", "c")]),
+    ],
+)
+def test_a_row_is_told_to_be_a_word_or_a_sentence(text, options, words, tmp_path):
+    sentences = read_sentences_with_tags(write(tmp_path / "f.csv", text), "", **{"columns": Columns()} | options)
+    assert [sentence.words for sentence in sentences] == words
+
+
+def test_what_is_no_tagged_text_is_refused_or_said(tmp_path, caplog):
+    for text, message in (
+        ("text,label\nI loved it,good\nFar too long,bad\n", "has 3 words, but 1 tags"),
+        ("tokens,tags\n['a' ... 'z'],['O' ... 'O']\n", "looks like a list"),
+    ):
+        with pytest.raises(UserError, match=message):
+            read_sentences_with_tags(write(tmp_path / "f.csv", text), "", Columns())
+    read_sentences_with_tags(write(tmp_path / "f.conll", "a O\n\n" * 30), "", Columns())
+    assert "each of the 30 sentences is one word" in caplog.text
+
+
+@pytest.mark.parametrize(("code", "header"), [("id", "id,source,target"), ("no", "No.,text,en"), ("id", "n,id,en")])
+def test_a_column_of_row_numbers_is_not_indonesian_or_norwegian(code, header, tmp_path):
+    bitext = read_translations(write(tmp_path / "f.csv", f"{header}\n1,satu,one\n"), code, Columns())
+    assert (bitext.foreign, bitext.english) == ({"0": "satu"}, {"0": "one"})
 
 
 def test_answers_are_placed_in_their_context_or_refused(tmp_path):

@@ -1,13 +1,11 @@
 """Tagged sentences: CoNLL's word per line, CoNLL-U, or a table with a sentence in each row."""
 
-import ast
 import re
 from dataclasses import replace
 from pathlib import Path
-from typing import Any
 
 from xflax.config import Columns
-from xflax.errors import UserError, excerpt
+from xflax.errors import UserError
 from xflax.formats import delimited
 from xflax.formats.conllu import read_conllu
 from xflax.formats.delimited import SEPARATORS, Row
@@ -16,48 +14,78 @@ from xflax.formats.own.columns import (
     Labels,
     all_or_none,
     clean_label,
-    composed,
     filled_texts,
     given_names,
     ids_of,
     label_column,
     need_column,
+    open_table,
 )
-from xflax.formats.table import Table, find_names, is_json, table_of_records, table_of_rows
+from xflax.formats.own.lists import has_several, is_list, items_of
+from xflax.formats.table import Table, find_header_line, find_names, is_json, table_of_records, table_of_rows
 from xflax.formats.text import read_lines, read_records, suffix_of
 from xflax.progress import log
 
 _WORD_NAMES = ("tokens", "words", "token", "word", "form", "text", "sentence")
 _TAG_NAMES = ("tags", "tag", "labels", "label", "ner_tags", "ner", "pos_tags", "upos", "pos")
 _SENTENCE_NAMES = ("sentence_id", "sent_id", "sentence_idx", "sentence")
+_NAMES = (*_WORD_NAMES, *_TAG_NAMES, *_SENTENCE_NAMES)
 _CONLLU_COLUMNS = ("id", "form", "lemma", "upos", "xpos", "feats", "head", "deprel", "deps", "misc")
-_NO_WORD = re.compile(r'"?-DOCSTART-|"?# ?[\w. -]+ = |# newdoc|# newpar')
+_NO_WORD = re.compile(r'"?-DOCSTART-|"?# ?[\w. -]+ = |# newdoc|# newpar|# id \S')
+_LIST_CELL = re.compile(r"""(^|[\t,;|])"?\[['"]""")
 
 
 def read_sentences_with_tags(
     path: Path, language: str, columns: Columns, *, labels: Labels = "optional"
 ) -> list[TaggedSentence]:
+    lines = [] if is_json(path) else read_lines(path)
+    uncommented = ["" if _NO_WORD.match(line) else line for line in lines]
+    if suffix_of(path) == ".conllu" or _are_conllu(uncommented):
+        return _read_conllu(path, language, columns, labels)
     if is_json(path):
         table = table_of_records(path, read_records(path))
+    elif _are_lists(lines):
+        table = open_table(path, columns, _NAMES)
     else:
-        lines = ["" if _NO_WORD.match(line) else line for line in read_lines(path)]
-        if suffix_of(path) == ".conllu" or _are_conllu(lines):
-            return _read_conllu(path, language, columns, labels)
-        table = _table_of_lines(path, lines, columns)
+        table = _table_of_lines(path, uncommented, columns)
     if not table.rows:
         raise UserError(f"{path}: holds no examples.")
-    if not table.names:
-        columns = _without_header(table, columns)
-    breaks = None if is_json(path) else _sentence_column(table, columns)
-    word = need_column(table, columns, "text", _WORD_NAMES, [breaks])
-    tag = label_column(table, columns, _TAG_NAMES, [word], labels)
-    # Tags hold no spaces, unless a row is a whole sentence.
-    has_sentences = is_json(path) or (
-        table.names and any(len(text.split()) > 1 for text in table.texts(word if tag is None else tag)[:100])
-    )
-    if has_sentences and breaks is None:
-        return _sentence_per_row(table, language, columns, word, tag)
-    return _word_per_row(table, language, word, tag, breaks)
+    chosen = columns if table.names else _without_header(table, columns)
+    breaks = _sentence_column(table, chosen)
+    word = need_column(table, chosen, "text", _WORD_NAMES, [breaks])
+    tag = label_column(table, chosen, _TAG_NAMES, [word], labels)
+    if _has_sentences(table, word, tag, breaks):
+        if any(map(_NO_WORD.match, lines)) and not _are_lists(lines):
+            table = _table_of_lines(path, lines, columns)  # A sentence may begin as a comment does: #Monday = bad.
+        sentences = _sentence_per_row(table, language, chosen, word, tag)
+    else:
+        sentences = _word_per_row(table, language, word, tag, breaks)
+    if len(sentences) > 20 and all(len(sentence.words) == 1 for sentence in sentences):
+        log.warning(f"{path}: each of the {len(sentences)} sentences is one word. Check what divides them.")
+    return sentences
+
+
+def _are_lists(lines: list[str]) -> bool:
+    """Whether the first example holds a list of words, which may go on over lines."""
+    header = find_header_line(lines, _NAMES, SEPARATORS, least=2)
+    return header is not None and any(map(_LIST_CELL.search, lines[header[0] : header[0] + 1]))
+
+
+def _has_sentences(table: Table, word: int, tag: int | None, breaks: int | None) -> bool:
+    """Whether each row is a whole sentence. One word may hold spaces too, as in Vietnamese."""
+    rows = [values for _, values in table.rows]
+    for column in (word, tag):
+        if column is not None and sum(has_several(row[column]) or is_list(row[column]) for row in rows) > len(rows) / 2:
+            return True
+    if is_json(table.path):
+        return breaks is None
+    if tag is not None:
+        return any(has_several(row[word]) and has_several(row[tag]) for row in rows)
+    return any(has_several(row[word]) for row in rows) and len(_sentence_starts(table, breaks)) in (1, len(rows))
+
+
+def _line(table: Table, row: int) -> int:
+    return int(table.rows[row][0].removeprefix("line "))
 
 
 def _are_conllu(lines: list[str]) -> bool:
@@ -80,7 +108,7 @@ def _read_conllu(path: Path, language: str, columns: Columns, labels: Labels) ->
 def _table_of_lines(path: Path, lines: list[str], columns: Columns) -> Table:
     """No cell goes on over lines here, since a word may well be a quote."""
     given = columns.separator or delimited.declared_separator(lines)
-    known = (*_WORD_NAMES, *_TAG_NAMES, *_SENTENCE_NAMES, *given_names(columns))
+    known = (*_NAMES, *given_names(columns))
     # One usual name, such as "text", may just as well be a word.
     found = (
         None if columns.header is False else find_names(path, lines, known, [given] if given else SEPARATORS, least=2)
@@ -125,10 +153,11 @@ def _sentence_column(table: Table, columns: Columns) -> int | None:
     """A column that says which sentence a word is in."""
     if columns.id is not None:
         return need_column(table, columns, "id", ())
-    if all(table.find(name) is None for name in ("word", "token", "words", "tokens", "form")):
-        return None
-    found = next((column for name in _SENTENCE_NAMES if (column := table.find(name)) is not None), None)
-    ids = [] if found is None else [text for text in table.texts(found) if text.strip()]
+    has_words = any(table.find(name) is not None for name in ("word", "token", "words", "tokens", "form"))
+    # With no other, the column "sentence" holds the words.
+    names = [name for name in _SENTENCE_NAMES if has_words or name != "sentence"]
+    found = next((column for name in names if (column := table.find(name)) is not None), None)
+    ids = [] if found is None else [str(row[found]) for _, row in table.rows if row[found] not in (None, "")]
     return found if len(set(ids)) < len(table.rows) else None
 
 
@@ -136,12 +165,7 @@ def _word_per_row(table: Table, language: str, word: int, tag: int | None, break
     words = filled_texts(table, word)
     tags = [] if tag is None else [clean_label(text) for text in table.texts(tag)]
     has_tags = tag is not None and all_or_none(table, tag, tags)
-    starts, last_line, last_id = [], -1, ""
-    for index, (place, values) in enumerate(table.rows):
-        line, own_id = int(place.removeprefix("line ")), "" if breaks is None else values[breaks].strip()
-        if not index or (line != last_line + 1 if breaks is None else own_id not in ("", last_id)):
-            starts.append(index)
-        last_line, last_id = line, own_id or last_id
+    starts = _sentence_starts(table, breaks)
     if len(starts) == 1 and len(words) > 500:
         log.warning(f"{table.path}: all {len(words)} words are one sentence. An empty line should end each.")
     return [
@@ -150,11 +174,22 @@ def _word_per_row(table: Table, language: str, word: int, tag: int | None, break
     ]
 
 
+def _sentence_starts(table: Table, breaks: int | None) -> list[int]:
+    if breaks is None:
+        return [row for row in range(len(table.rows)) if not row or _line(table, row) > _line(table, row - 1) + 1]
+    starts, last_id = [], ""
+    for row, own_id in enumerate(map(str.strip, table.texts(breaks))):
+        if not row or own_id not in ("", last_id):
+            starts.append(row)
+        last_id = own_id or last_id
+    return starts
+
+
 def _sentence_per_row(
     table: Table, language: str, columns: Columns, word: int, tag: int | None
 ) -> list[TaggedSentence]:
-    words = [_items(table, place, word, values[word]) for place, values in table.rows]
-    tags = [] if tag is None else [_items(table, place, tag, values[tag]) for place, values in table.rows]
+    words = [items_of(table, place, word, values[word]) for place, values in table.rows]
+    tags = [] if tag is None else [items_of(table, place, tag, values[tag]) for place, values in table.rows]
     has_tags = tag is not None and all_or_none(table, tag, tags)
     sentences = []
     for index, (key, (place, _)) in enumerate(zip(ids_of(table, columns), table.rows, strict=True)):
@@ -165,15 +200,3 @@ def _sentence_per_row(
             raise table.error(place, f"has {len(words[index])} words, but {sum(map(bool, label))} tags.")
         sentences.append(TaggedSentence(key, language, words[index], label))
     return sentences
-
-
-def _items(table: Table, place: str, column: int, value: Any) -> tuple[str, ...]:
-    """From a list, a list as a data frame prints it, or text with spaces between the items."""
-    if isinstance(value, str) and re.fullmatch(r"""\s*\[(['"\d].*)?\]\s*""", value):
-        try:
-            value = ast.literal_eval(value.strip())
-        except (SyntaxError, ValueError, TypeError, RecursionError, MemoryError):
-            raise table.error(place, f"{excerpt(value)} looks like a list, but cannot be read as one.") from None
-    if isinstance(value, list):
-        return tuple(composed(table.as_text(place, column, item)) for item in value)
-    return tuple(composed(table.as_text(place, column, value)).split())

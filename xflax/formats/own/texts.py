@@ -1,5 +1,6 @@
 """Tables of texts: with a class, with code, or with a translation."""
 
+import re
 from dataclasses import replace
 from pathlib import Path
 
@@ -35,6 +36,7 @@ INTENT_NAMES = ("rewritten_intent", "intent", "text", "prompt", "description", "
 CODE_NAMES = ("snippet", "code", "label", "target", "output")
 _FOREIGN_NAMES = ("source", "src", "text", "sentence", "foreign", "sentence1")
 _ENGLISH_NAMES = ("target", "tgt", "translation", "english", "en", "eng", "sentence2")
+_ROW_ID = re.compile(r"\s*[\w.:-]*\d[\w.:-]*\s*", re.ASCII)
 _LONGEST_GUESSED_LABEL = 40
 
 
@@ -80,13 +82,15 @@ def read_intents(path: Path, language: str, columns: Columns, *, labels: Labels 
 
 def read_translations(path: Path, language: str, columns: Columns, *, labels: Labels = "optional") -> Bitext:
     """Each row holds a sentence and its translation, so `labels` changes nothing. Ids are row numbers from 0."""
-    foreign_names = (language, *_FOREIGN_NAMES)
+    foreign_names: tuple[str, ...] = (language, *_FOREIGN_NAMES)
     table = open_table(path, columns, (*foreign_names, *_ENGLISH_NAMES), _separator_of(path))
     if (nested := table.find("translation")) is not None and isinstance(table.rows[0][1][nested], dict):
         table = table_of_records(path, [(place, values[nested]) for place, values in table.rows])
     if not table.names and table.width == 2 and columns.text is None and columns.second is None:
         columns = replace(columns, text=1, second=2)
     _need_header_or_numbers(table, columns, _FOREIGN_NAMES)
+    if (named := table.find(language)) is not None and all(map(_ROW_ID.fullmatch, table.texts(named))):
+        foreign_names = _FOREIGN_NAMES  # "id" and "no" are languages too.
     first = need_column(table, columns, "text", foreign_names)
     second = need_column(table, columns, "second", _ENGLISH_NAMES, [first])
     _say_choice(table, text=first, second=second)
