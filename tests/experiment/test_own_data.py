@@ -10,6 +10,7 @@ import pytest
 
 from tests.helpers import results_of, write
 from xflax import cli
+from xflax.cli.predict import _read_plain
 
 CUES = {"yes": "good, really", "no": "=bad", "maybe": "unsure"}
 TAGS = {"Anna": "B-PER", "Paris": "B-LOC", "the": "O", "cat": "O", "sees": "O"}
@@ -144,3 +145,23 @@ def test_an_intent_becomes_code(trained, xflax, tiny_code_model, tmp_path):
     assert trained("generate", tiny_code_model("bart"), *settings, "Generate.beam_size=1")["exact_match"] == {"en": 100}
     assert "2 of the 2 en test examples are in the training data" in results_of(tmp_path / "run")["warnings"][0]
     assert xflax("predict", tmp_path / "run", "loop") == "x\ny\n"
+
+
+def test_a_label_beside_each_plain_text_is_pointed_out(tmp_path, caplog):
+    _read_plain(write(tmp_path / "test.txt", "I loved it\tgood\n"), "classify", "en", None, takes_two=False)
+    assert "If it has columns, name it .tsv" in caplog.text
+
+
+def test_shots_teach_what_the_source_language_cannot(trained, tiny_model, tmp_path):
+    def table(cues, count, seed):
+        pairs = zip(sentences(count, seed), list(cues.items()) * count, strict=False)
+        return as_csv([("text", "label"), *((" ".join([cue, *words]), label) for words, (cue, label) in pairs)])
+
+    # The label "c" occurs in no English example.
+    source, target = {"yes": "a", "no": "b"}, {"maybe": "c"}
+    for name, cues, count, seed in (("train", source, 24, 0), ("train-de", target, 40, 1), ("test-de", target, 6, 2)):
+        write(tmp_path / f"data/{name}.csv", table(cues, count, seed))
+    write(tmp_path / "data/test-en.csv", table(source, 6, 3))
+    settings = ["Transfer.shots=12", "Train.steps=60", "Train.learning_rate=4e-3", "Model.dropout=0"]
+    assert trained("classify", tiny_model(), *settings)["accuracy"] == {"de": 100, "en": 100}
+    assert results_of(tmp_path / "run")["tasks"]["custom_classify"]["training"]["examples"] == {"en": 24, "de": 12}

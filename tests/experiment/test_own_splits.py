@@ -80,6 +80,15 @@ def test_a_folder_that_cannot_give_a_true_score_is_refused(own, files, settings,
         own(files, *settings)
 
 
+@pytest.mark.parametrize(
+    ("tags", "is_said"), [("PER PER O", True), ("PER_B PER_I -", True), ("B I O", False), ("DET ADJ NOUN", False)]
+)
+def test_entities_that_are_scored_word_by_word_are_pointed_out(tags, is_said, tmp_path):
+    for name in ("train", "test"):
+        write(tmp_path / f"{name}.tsv", f"text\ttags\n{name} b c\t{tags}\n")
+    assert ("counts words and not entities" in "".join(splits("custom/tag", tmp_path).notes)) == is_said
+
+
 def test_conalas_corpora_are_not_asked_of_own_code(tmp_path):
     with pytest.raises(UserError, match="among CoNaLa's corpora"):
         splits("custom/generate", tmp_path, "Generate.data=['mined']")
@@ -89,6 +98,8 @@ def test_own_tags_score_as_seqeval_does_or_by_word_if_they_mark_no_spans():
     scorer, rng = TASKS["custom_tag"].scorer, random.Random(0)
     gold, predicted = ([rng.choices(["O", "B-A", "I-A", "B-C", "I-C"], k=6) for _ in range(40)] for _ in range(2))
     assert scorer.score(predicted, gold, "")["f1"] == pytest.approx(100 * f1_score(gold, predicted))
+    lower = ([[tag.lower() for tag in tags] for tags in side] for side in (predicted, gold))
+    assert scorer.score(*lower, "") == scorer.score(predicted, gold, "")
     scores = scorer.score([["NOUN", "NOUN", "ADJ", "INTJ"]], [["NOUN", "NOUN", "ADP", "INTJ"]], "")
     assert scores["f1"] == scores["token_accuracy"] == 75
 

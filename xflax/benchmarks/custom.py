@@ -20,7 +20,7 @@ from xflax.formats.text import suffix_of
 
 SUFFIXES = (".csv", ".tsv", ".tab", ".txt", *JSON_SUFFIXES, ".conll", ".conllu", ".bio", ".iob", ".iob2")
 _SPLIT_NAMES = {"train": "train|training", "dev": "dev|valid|validation|val", "test": "test"}
-_SPAN_TAG = re.compile(r"([BIESLU])[-_](.+)")
+_SPAN_TAG = re.compile(r"([BIESLU])[-_](.+)", re.IGNORECASE)
 # BILOU's markers, as IOBES writes them.
 _MARKERS = {"L": "E", "U": "S"}
 
@@ -28,8 +28,8 @@ _MARKERS = {"L": "E", "U": "S"}
 def parse_any_tag(tag: str) -> tuple[str, str]:
     """(marker, type). A tag with no B-, I- or the like, such as a part of speech, is a span of its one word."""
     if found := _SPAN_TAG.fullmatch(tag):
-        return _MARKERS.get(found[1], found[1]), found[2]
-    return (tag, "_") if tag in ("O", "B", "I") else ("S", tag)
+        return _MARKERS.get(marker := found[1].upper(), marker), found[2]
+    return (tag.upper(), "_") if tag in ("O", "o", "B", "I") else ("S", tag)
 
 
 def files_of(folder: DataFolder, split: str) -> dict[str, Path]:

@@ -119,6 +119,8 @@ def _read_plain(path: Path, family: str, language: str, second: str | None, take
         log.warning(f"{path}: {blank} blank lines get no prediction.")
     if family == "tag" and len(examples) > 1 and all("\t" in line or " " not in line.strip() for line in lines):
         log.warning(f"{path}: each line is read as a sentence. For a word on each line, name the file .conll.")
+    elif not takes_two and all("\t" in line.strip() for line in lines if line.strip()):
+        log.warning(f"{path}: each whole line is read as a text, tabs and all. If it has columns, name it .tsv.")
     return examples
 
 

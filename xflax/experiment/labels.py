@@ -15,6 +15,7 @@ from xflax.models.hub import ModelFiles
 # CoNLL-U's mark for a word with no tag.
 _UNTAGGED = "_"
 _SPAN_TAG = re.compile(r"[BIESLU][-_].+|O", re.IGNORECASE)
+_ENTITY_SIGN = re.compile(r"O|.+[-_]B")
 # Among this many examples, labels that hardly ever repeat are no classes.
 _ENOUGH_EXAMPLES = 50
 
@@ -78,8 +79,10 @@ class LabelSet:
         bare = [tag for tag in labels if not _SPAN_TAG.fullmatch(tag)]
         if all(tag.isdecimal() for tag in labels):
             self._note("the tags are numbers, so F1 counts words and not entities; write them as B-PER, I-PER, O")
-        elif bare and any(tag.startswith("B-") for tag in labels):
+        elif bare and any(tag.upper().startswith(("B-", "I-")) for tag in labels):
             self._note(f"{len(bare)} tags, such as {_listed(bare)}, lack the B- or I- of the others")
+        elif not {"B", "I"} & set(bare) and bare and any(map(_ENTITY_SIGN.fullmatch, labels)):
+            self._note(f"tags such as {_listed(bare)} do not begin with B- or I-, so F1 counts words and not entities")
         elif twins := [tag for tag in labels if tag != tag.upper() and tag.upper() in labels]:
             self._note(f"the tags {twins[0]!r} and {twins[0].upper()!r} differ only in case, and are kept apart")
 
