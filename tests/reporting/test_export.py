@@ -1,5 +1,7 @@
 import csv
 import io
+import shutil
+import subprocess
 
 import pytest
 
@@ -28,10 +30,22 @@ def test_markdown():
 def test_latex():
     lines = export([TABLE], "latex").splitlines()
     assert lines[2] == r"\caption{gap\_50\%. {*} Two of three.}"
-    assert lines[7:9] == [
+    assert lines[8:10] == [
         r"{[}a{]}\textbar{}b\_c & $-$0.33\dag{} {\scriptsize [$-$2.00, 1.50]} \\",
         r"\textless{}i\textgreater{}\textbackslash{}\& x & 70.00* {\scriptsize $\pm$ 0.50} \\",
     ]
+
+
+def test_a_wide_and_long_latex_table_stays_on_its_pages(tmp_path):
+    rows = [[f"row{index}.", *[Number(-10, [-20, 10])] * 6] for index in range(100)]
+    text = export([TABLE, Table("large", ["name", *"abcdef"], rows, ["A long note."] * 100)], "latex")
+    assert [text.count(row[0]) for row in rows] == [1] * 100 and text.count("large, continued") == 2
+    if not shutil.which("pdflatex"):
+        pytest.skip("needs pdflatex")
+    preamble = r"\documentclass{article}\usepackage{booktabs,graphicx}\begin{document}"
+    (tmp_path / "t.tex").write_text(f"{preamble}\n{text}\n\\end{{document}}")
+    log = subprocess.run(["pdflatex", "-halt-on-error", "t"], cwd=tmp_path, capture_output=True, check=True).stdout
+    assert b"Overfull" not in log and b"too large" not in log
 
 
 def test_csv_keeps_numbers_whole_and_marks_and_notes():

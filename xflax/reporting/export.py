@@ -2,8 +2,10 @@
 
 import csv
 import io
+import math
 import re
 from collections.abc import Callable, Sequence
+from itertools import pairwise
 
 from xflax.reporting.tables import Cell, Number, Table
 
@@ -16,6 +18,9 @@ _LATEX_SYMBOLS = str.maketrans(
     | {"\\": r"\textbackslash{}", "~": r"\textasciitilde{}", "^": r"\textasciicircum{}", "|": r"\textbar{}"}
     | {"<": r"\textless{}", ">": r"\textgreater{}", "±": r"$\pm$", "†": r"\dag{}"}
 )
+_SHRINK_TO_FIT = r"\resizebox{\ifdim\width>\linewidth\linewidth\else\width\fi}{!}{%"
+# LaTeX lets the rows of a longer table run off the page.
+_LINES_ON_A_PAGE, _CHARACTERS_IN_A_LINE = 40, 70
 
 
 def export(tables: Sequence[Table], kind: str) -> str:
@@ -73,7 +78,7 @@ def inert(text: str) -> str:
 
 
 def _latex(table: Table) -> str:
-    """Needs the booktabs package."""
+    """Needs the booktabs and graphicx packages."""
 
     def text(cell: Cell) -> str:
         if not isinstance(cell, Number):
@@ -83,12 +88,18 @@ def _latex(table: Table) -> str:
         return f"{value} {{\\scriptsize {uncertainty}}}" if uncertainty else value
 
     header, *rows = (" & ".join(map(text, row)) + r" \\" for row in (table.header, *table.rows))
-    caption = text(" ".join([f"{table.title}.", *table.notes]))
     columns = "l" * table.labels + "r" * (len(table.header) - table.labels)
-    tabular = [rf"\begin{{tabular}}{{{columns}}}", r"\toprule", header, r"\midrule", *rows, r"\bottomrule"]
-    return "\n".join(
-        [r"\begin{table}", r"\centering", rf"\caption{{{caption}}}", *tabular, r"\end{tabular}", r"\end{table}"]
-    )
+    first_caption = " ".join([f"{table.title}.", *table.notes])
+    above = len(first_caption) // _CHARACTERS_IN_A_LINE
+    count = math.ceil((above + len(rows)) / _LINES_ON_A_PAGE)
+    ends = [max((above + len(rows)) * part // count - above, 1) for part in range(1, count)]
+    lines = []
+    for start, end in pairwise([0, *sorted({end for end in ends if end < len(rows)}), len(rows)]):
+        caption, body = text(f"{table.title}, continued." if start else first_caption), rows[start:end]
+        lines += [r"\begin{table}", r"\centering", rf"\caption{{{caption}}}", _SHRINK_TO_FIT]
+        lines += [rf"\begin{{tabular}}{{{columns}}}", r"\toprule", header, r"\midrule", *body, r"\bottomrule"]
+        lines += [r"\end{tabular}}", r"\end{table}"]
+    return "\n".join(lines)
 
 
 def _one_line(text: str) -> str:
