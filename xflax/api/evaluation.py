@@ -33,7 +33,7 @@ def evaluate(
     limit: int | None = None,
     out: Location | None = None,
 ) -> dict[str, Any]:
-    """The task's scores, shaped like its entry in results.json's `scores`; empty if the data has no labels.
+    """The task's scores, shaped like its entry in results.json's `scores`, and their `intervals`; empty without labels.
 
     `predict` gets one language's examples, without labels, and gives for each a label, its words' tags, an answer,
     a word or code, and for retrieval a vector. `out` receives predictions/ and labels/, as `xflax score` reads them.
@@ -60,7 +60,8 @@ def evaluate(
         scores = score_folder(root / "predictions", root / "labels", tasks=[task])
         if target is not None:
             files.copy_folder(root, target)
-    return scores.get(task, {})
+    bounds = scores.get("intervals", {})
+    return scores.get(task, {}) | ({"intervals": bounds[task]} if task in bounds else {})
 
 
 def _write(task: Task, splits: Splits, root: Path, predictions_for: Callable[[str], Any]) -> None:
