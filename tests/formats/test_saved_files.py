@@ -100,6 +100,7 @@ def test_whatever_the_csv_module_writes_is_read_back_or_refused(tmp_path):
         ("f.csv", "text\na, b\nc, d\n", {}, ["a, b|None", "c, d|None"]),
         ("f.tsv", "greeting\thi\nquestion\twhy\ngreeting\tyo\n", {}, ["hi|greeting", "why|question", "yo|greeting"]),
         ("f.tsv", "query\twhy\nchat\thi\nquery\twho\n", {}, ["why|query", "hi|chat", "who|query"]),
+        ("f.txt", "text,label\na,x\n", {}, ["a|x"]),
         ("f.txt", "a, b\nc, d\n", {}, ["a, b|None", "c, d|None"]),
         ("f.csv", "Klasse,Satz\nx,a\n", {"text": "satz", "label": "Klasse"}, ["a|x"]),
         ("f.csv", "x:7:a\n", {"text": 3, "label": 1, "header": False, "separator": ":"}, ["a|x"]),
@@ -125,6 +126,7 @@ def test_columns_are_found(name, text, columns, expected, tmp_path):
         ("f.jsonl", '{"text": "a", "label": ["x", "y"]}', {}, "'label' should be one value"),
         ("f.json", '[{"text": "a", "label": 1},]', {}, "no comma after the last item"),
         ("f.csv", "```csv\ntext,label\na,x\n```\n", {}, "Markdown code fence"),
+        ("f.json", '[{"text": "a", "label": 1}, {"text": "b", "label": NaN}]', {}, "entry 2: 'label' is empty"),
         ("f.csv", "PK\x03\x04", {}, "Excel workbook"),
         ("f.csv", "text,label\n", {}, "holds no examples"),
     ],
@@ -148,6 +150,7 @@ def test_an_ambiguous_table_is_refused(name, text, columns, message, tmp_path):
         ("f.csv", as_csv([["sentence_id", "text", "label"], *NUMBERED_WORDS])),
         ("f.json", json.dumps([{"sentence_id": key, "words": w, "labels": t} for key, w, t in NUMBERED_WORDS])),
         ("f.csv", listed(lambda items: json.dumps(items, separators=(",", ":")))),
+        ("f.csv", as_csv(NUMBERED_WORDS)),
         ("f.csv", listed(lambda items: str(np.array(items)))),
         ("f.csv", listed(lambda items: np.array2string(np.array(items), max_line_width=12))),
         ("f.txt", joined([str(n % 4 + 1), r[0], "_", r[1], *"______"] if r else r for n, r in enumerate(WORD_ROWS))),
@@ -165,6 +168,10 @@ def test_every_layout_of_tags_gives_the_same_sentences(name, text, tmp_path):
         ("text,tags\n#Monday = bad,O O O\nc d,O O\n", {}, [("#Monday", "=", "bad"), ("c", "d")]),
         ("word\ttag\nở\tO\nHà Nội\tB-LOC\n\nvà\tO\n", {"labels": "ignored"}, [("ở", "Hà Nội"), ("và",)]),
         (as_csv([["tokens", "tags"], [json.dumps(["😀", "b"]), "[ 3 10]"]]), {}, [("😀", "b")]),
+        ("text\nAnna sees, x\nb c\n", {}, [("Anna", "sees,", "x"), ("b", "c")]),
+        ("text;\na b;\nc d;\n", {}, [("a", "b"), ("c", "d")]),
+        ("id,text\n7,a b\n8,c d\n", {"labels": "ignored"}, [("a", "b"), ("c", "d")]),
+        ("Text,O\nb,B-PER\n", {}, [("Text", "b")]),
         ("word,tag\n[1],O\nb,O\n[],O\nc,O\n", {}, [("[1]", "b", "[]", "c")]),
     ],
 )
@@ -176,10 +183,12 @@ def test_a_row_is_told_to_be_a_word_or_a_sentence(text, options, words, tmp_path
 def test_what_is_no_tagged_text_is_refused_or_said(tmp_path, caplog):
     for text, message in (
         ("text,label\nI loved it,good\nFar too long,bad\n", "has 3 words, but 1 tags"),
+        ("token,bio\nAnna,B-PER\nsees,O\n", "no column called tags"),
+        ("1\tAnna\tB-PER\t-\tname\n2\tsees\tO\t-\t-\n", "Columns.label=3 or 5"),
         ("tokens,tags\n['a' ... 'z'],['O' ... 'O']\n", "looks like a list"),
     ):
         with pytest.raises(UserError, match=message):
-            read_sentences_with_tags(write(tmp_path / "f.csv", text), "", Columns())
+            read_sentences_with_tags(write(tmp_path / "f.csv", text), "", Columns(), labels="needed")
     read_sentences_with_tags(write(tmp_path / "f.conll", "a O\n\n" * 30), "", Columns())
     assert "each of the 30 sentences is one word" in caplog.text
 

@@ -1,5 +1,6 @@
 """A file of records with named fields: CSV, TSV, JSON Lines or a JSON list."""
 
+import math
 import re
 from collections.abc import Collection, Sequence
 from dataclasses import dataclass
@@ -15,7 +16,7 @@ from xflax.formats.text import parse_records, read_text, split_lines, suffix_of
 JSON_SUFFIXES = (".json", ".jsonl", ".ndjson")
 _JSON_START = re.compile(r'\s*(\[\s*)?\{\s*"[^"\n]*"\s*:')
 # Splits nothing, since text never holds it: a table of one column.
-_NO_SEPARATOR = "\0"
+NO_SEPARATOR = "\0"
 
 
 @dataclass(frozen=True)
@@ -52,13 +53,15 @@ class Table:
         return UserError(f"{self.path}, {place}: {cause}")
 
     def texts(self, column: int) -> list[str]:
-        """Each row's value as written. A JSON number or truth value becomes text, and null an empty one."""
+        """Each row's value as written. A JSON number or truth value becomes text, and null or NaN an empty one."""
         return [self.as_text(place, column, values[column]) for place, values in self.rows]
 
     def as_text(self, place: str, column: int, value: Any) -> str:
         if isinstance(value, list | dict):
             raise self.error(place, f"{self.title(column)} should be one value, but is {excerpt(str(value))}.")
-        return "" if value is None else str(value).lower() if isinstance(value, bool) else str(value)
+        if value is None or (isinstance(value, float) and math.isnan(value)):
+            return ""
+        return str(value).lower() if isinstance(value, bool) else str(value)
 
 
 def read_table(
@@ -74,8 +77,8 @@ def read_table(
     found = None if header is False else find_names(path, lines, known, [separator] if separator else SEPARATORS)
     if found:
         best, width = found
-        separator = separator or (best if width > 1 else _NO_SEPARATOR)
-    rows = delimited.split_rows(path, lines, separator or delimited.guess_separator(lines) or _NO_SEPARATOR, width)
+        separator = separator or (best if width > 1 else NO_SEPARATOR)
+    rows = delimited.split_rows(path, lines, separator or delimited.guess_separator(lines) or NO_SEPARATOR, width)
     rows = [row for row in rows if any(cell.strip() for cell in row[1])]
     return table_of_rows(path, rows, has_header=bool(header or (found and not _are_values(rows, known))))
 

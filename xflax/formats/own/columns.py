@@ -8,7 +8,9 @@ from typing import Literal
 
 from xflax.config import Columns
 from xflax.errors import UserError
-from xflax.formats.table import Table, read_table
+from xflax.formats.delimited import SEPARATORS
+from xflax.formats.table import Table, find_header_line, read_table
+from xflax.formats.text import read_lines
 
 Labels = Literal["needed", "optional", "ignored"]
 
@@ -22,6 +24,8 @@ def given_names(columns: Columns) -> list[str]:
 
 def open_table(path: Path, columns: Columns, usual: Iterable[str], separator: str | None = None) -> Table:
     known = [*usual, *ID_NAMES, *given_names(columns)]
+    if separator and find_header_line(read_lines(path)[:1], known, SEPARATORS, least=2):
+        separator = None  # A header shows the real one.
     table = read_table(path, known, separator=columns.separator or separator, header=columns.header)
     if not table.rows:
         raise UserError(f"{path}: holds no examples.")

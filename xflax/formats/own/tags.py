@@ -6,30 +6,30 @@ from pathlib import Path
 
 from xflax.config import Columns
 from xflax.errors import UserError
-from xflax.formats import delimited
 from xflax.formats.conllu import read_conllu
-from xflax.formats.delimited import SEPARATORS, Row
+from xflax.formats.delimited import SEPARATORS
 from xflax.formats.examples import TaggedSentence
 from xflax.formats.own.columns import (
     Labels,
     all_or_none,
     clean_label,
     filled_texts,
-    given_names,
     ids_of,
     label_column,
     need_column,
     open_table,
 )
 from xflax.formats.own.lists import has_several, is_list, items_of
-from xflax.formats.table import Table, find_header_line, find_names, is_json, table_of_records, table_of_rows
+from xflax.formats.own.tag_lines import NAMES, SENTENCE_NAMES, SPAN_TAG, TAG_NAMES, WORD_NAMES, table_of_lines
+from xflax.formats.table import (
+    Table,
+    find_header_line,
+    is_json,
+    table_of_records,
+)
 from xflax.formats.text import read_lines, read_records, suffix_of
 from xflax.progress import log
 
-_WORD_NAMES = ("tokens", "words", "token", "word", "form", "text", "sentence")
-_TAG_NAMES = ("tags", "tag", "labels", "label", "ner_tags", "ner", "pos_tags", "upos", "pos")
-_SENTENCE_NAMES = ("sentence_id", "sent_id", "sentence_idx", "sentence")
-_NAMES = (*_WORD_NAMES, *_TAG_NAMES, *_SENTENCE_NAMES)
 _CONLLU_COLUMNS = ("id", "form", "lemma", "upos", "xpos", "feats", "head", "deprel", "deps", "misc")
 _NO_WORD = re.compile(r'"?-DOCSTART-|"?# ?[\w. -]+ = |# newdoc|# newpar|# id \S')
 _LIST_CELL = re.compile(r"""(^|[\t,;|])"?\[['"]""")
@@ -45,18 +45,18 @@ def read_sentences_with_tags(
     if is_json(path):
         table = table_of_records(path, read_records(path))
     elif _are_lists(lines):
-        table = open_table(path, columns, _NAMES)
+        table = open_table(path, columns, NAMES)
     else:
-        table = _table_of_lines(path, uncommented, columns)
+        table = table_of_lines(path, uncommented, columns)
     if not table.rows:
         raise UserError(f"{path}: holds no examples.")
-    chosen = columns if table.names else _without_header(table, columns)
+    chosen = columns if table.names else _without_header(table, columns, labels)
     breaks = _sentence_column(table, chosen)
-    word = need_column(table, chosen, "text", _WORD_NAMES, [breaks])
-    tag = label_column(table, chosen, _TAG_NAMES, [word], labels)
+    word = need_column(table, chosen, "text", WORD_NAMES, [breaks])
+    tag = label_column(table, chosen, TAG_NAMES, [word], labels)
     if _has_sentences(table, word, tag, breaks):
         if any(map(_NO_WORD.match, lines)) and not _are_lists(lines):
-            table = _table_of_lines(path, lines, columns)  # A sentence may begin as a comment does: #Monday = bad.
+            table = table_of_lines(path, lines, columns)  # A sentence may begin as a comment does: #Monday = bad.
         sentences = _sentence_per_row(table, language, chosen, word, tag)
     else:
         sentences = _word_per_row(table, language, word, tag, breaks)
@@ -67,7 +67,7 @@ def read_sentences_with_tags(
 
 def _are_lists(lines: list[str]) -> bool:
     """Whether the first example holds a list of words, which may go on over lines."""
-    header = find_header_line(lines, _NAMES, SEPARATORS, least=2)
+    header = find_header_line(lines, NAMES, SEPARATORS, least=2)
     return header is not None and any(map(_LIST_CELL.search, lines[header[0] : header[0] + 1]))
 
 
@@ -105,45 +105,25 @@ def _read_conllu(path: Path, language: str, columns: Columns, labels: Labels) ->
     return sentences
 
 
-def _table_of_lines(path: Path, lines: list[str], columns: Columns) -> Table:
-    """No cell goes on over lines here, since a word may well be a quote."""
-    given = columns.separator or delimited.declared_separator(lines)
-    known = (*_NAMES, *given_names(columns))
-    # One usual name, such as "text", may just as well be a word.
-    found = (
-        None if columns.header is False else find_names(path, lines, known, [given] if given else SEPARATORS, least=2)
-    )
-    separator = found[0] if found else given or _guess_separator(lines)
-    if separator == " " and not found and columns.header is not False:
-        found = find_names(path, lines[:1], known, [separator], least=2)
-    if separator == " ":
-        rows = [(number, re.findall(r"[^ \t]+", line)) for number, line in enumerate(lines, 1) if line.strip(" \t")]
-    elif separator == "\t":
-        rows = delimited.without_quoting(delimited.literal_rows(lines, separator))
-    else:
-        rows = [(n, delimited.split_line(lines[n - 1], separator)) for n, _ in delimited.literal_rows(lines, separator)]
-    width = delimited.usual_width(rows)
-    rows = [row for row in rows if any(cell.strip() for cell in row[1]) and not _is_comment(row, width)]
-    return table_of_rows(path, rows, has_header=bool(found or columns.header))
-
-
-def _is_comment(row: Row, width: int) -> bool:
-    return len(row[1]) != width and row[1][0].startswith("#") and (row[1][0] == "#" or " " in row[1][0])
-
-
-def _guess_separator(lines: list[str]) -> str:
-    filled = [line.strip(" ") for line in lines[:2000] if line.strip()]
-    for separator in (*SEPARATORS, " "):
-        if sum(separator in line for line in filled) > len(filled) * (0.5 if separator in "\t " else 0.75):
-            return separator
-    return "\t"
-
-
-def _without_header(table: Table, columns: Columns) -> Columns:
-    """The word comes first, unless that column numbers the words, and the tag last."""
+def _without_header(table: Table, columns: Columns, labels: Labels) -> Columns:
+    """The word comes first, unless that column numbers the words or their sentences, and the tag last."""
     is_numbered = table.width > 2 and all(text.strip().isdecimal() for text in table.texts(0))
     word = columns.text or (2 if is_numbered else 1)
     tag = columns.label or (table.width if table.width > 1 else None)
+    if columns.label is None and labels != "ignored" and table.width > 2:
+        spans = [n for n in range(2, table.width + 1) if all(map(SPAN_TAG.match, table.texts(n - 1)))]
+        if spans and tag not in spans:
+            raise UserError(
+                f"{table.path}: the tag usually comes last, but column {spans[0]} holds tags such as B-PER and O. "
+                f"{table.describe()} Choose with --set Columns.label={spans[0]} or {tag}."
+            )
+    if is_numbered and columns.id is None:
+        numbers, starts = table.texts(0), set(_sentence_starts(table, None))
+        if (
+            sum(row not in starts and numbers[row] == numbers[row - 1] for row in range(len(numbers)))
+            > len(numbers) / 2
+        ):
+            columns = replace(columns, id=1)
     if table.width > 2:
         log.info(f"{table.path.name}: no header; reading text from column {word}, label from column {tag}.")
     return replace(columns, text=word, label=tag)
@@ -155,7 +135,7 @@ def _sentence_column(table: Table, columns: Columns) -> int | None:
         return need_column(table, columns, "id", ())
     has_words = any(table.find(name) is not None for name in ("word", "token", "words", "tokens", "form"))
     # With no other, the column "sentence" holds the words.
-    names = [name for name in _SENTENCE_NAMES if has_words or name != "sentence"]
+    names = [name for name in SENTENCE_NAMES if has_words or name != "sentence"]
     found = next((column for name in names if (column := table.find(name)) is not None), None)
     ids = [] if found is None else [str(row[found]) for _, row in table.rows if row[found] not in (None, "")]
     return found if len(set(ids)) < len(table.rows) else None

@@ -1,0 +1,72 @@
+"""The lines of a file of tagged text as a table: its separator, header and comments."""
+
+import re
+from pathlib import Path
+
+from xflax.config import Columns
+from xflax.formats import delimited
+from xflax.formats.delimited import SEPARATORS, Row, name_key
+from xflax.formats.own.columns import (
+    given_names,
+)
+from xflax.formats.table import (
+    NO_SEPARATOR,
+    Table,
+    find_names,
+    table_of_rows,
+)
+from xflax.formats.text import suffix_of
+
+WORD_NAMES = ("tokens", "words", "token", "word", "form", "text", "sentence")
+TAG_NAMES = ("tags", "tag", "labels", "label", "ner_tags", "ner", "pos_tags", "upos", "pos")
+SENTENCE_NAMES = ("sentence_id", "sent_id", "sentence_idx", "sentence")
+NAMES = (*WORD_NAMES, *TAG_NAMES, *SENTENCE_NAMES)
+_ONE_NAME = re.compile(r"([^\t,;|]+)([\t,;|])*")
+SPAN_TAG = re.compile(r"[BI]-.|O$")
+
+
+def table_of_lines(path: Path, lines: list[str], columns: Columns) -> Table:
+    """No cell goes on over lines here, since a word may well be a quote."""
+    given = columns.separator or delimited.declared_separator(lines)
+    known = (*NAMES, *given_names(columns))
+    # One usual name, such as "text", may just as well be a word.
+    found = (
+        None if columns.header is False else find_names(path, lines, known, [given] if given else SEPARATORS, least=2)
+    )
+    word_names = set(map(name_key, [columns.text] if isinstance(columns.text, str) else WORD_NAMES))
+    may_be_named = not found and columns.header is not False
+    alone = _ONE_NAME.fullmatch(lines[0]) if lines and suffix_of(path) in (".csv", ".tsv") else None
+    if may_be_named and alone and name_key(alone[1]) in word_names:
+        found = alone[2] or NO_SEPARATOR, 1
+    separator = found[0] if found else given or _guess_separator(lines)
+    if separator == " " and not found and columns.header is not False:
+        found = find_names(path, lines[:1], known, [separator], least=2)
+    if separator == " ":
+        rows = [(number, re.findall(r"[^ \t]+", line)) for number, line in enumerate(lines, 1) if line.strip(" \t")]
+    elif separator == "\t":
+        rows = delimited.without_quoting(delimited.literal_rows(lines, separator))
+    else:
+        rows = [(n, delimited.split_line(lines[n - 1], separator)) for n, _ in delimited.literal_rows(lines, separator)]
+    width = delimited.usual_width(rows)
+    rows = [row for row in rows if any(cell.strip() for cell in row[1]) and not _is_comment(row, width)]
+    is_named = may_be_named and _names_the_words(rows, word_names)
+    return table_of_rows(path, rows, has_header=bool(found or columns.header or is_named))
+
+
+def _names_the_words(rows: list[Row], word_names: set[str]) -> bool:
+    """Whether the first row is a header with one usual name. As a word and its tag, the tag would recur."""
+    if len(rows) < 2 or len(first := rows[0][1]) < 2 or word_names.isdisjoint(map(name_key, first)):
+        return False
+    return not SPAN_TAG.match(first[-1]) and all(cells[-1] != first[-1] for _, cells in rows[1:])
+
+
+def _is_comment(row: Row, width: int) -> bool:
+    return len(row[1]) != width and row[1][0].startswith("#") and (row[1][0] == "#" or " " in row[1][0])
+
+
+def _guess_separator(lines: list[str]) -> str:
+    filled = [line.strip(" ") for line in lines[:2000] if line.strip()]
+    for separator in (*SEPARATORS, " "):
+        if sum(separator in line for line in filled) > len(filled) * (0.5 if separator in "\t " else 0.75):
+            return separator
+    return "\t"
