@@ -85,6 +85,24 @@ def test_pretraining_then_tuning_resumes_in_either_stage_and_exports(tiny_code_m
     assert json.loads(ours)["snippet"] == theirs
 
 
+@pytest.mark.parametrize(
+    ("system", "architecture", "setting", "message"),
+    [
+        ("tranx", None, "Train.epochs=0", "not a trained tranx"),
+        ("tae", "bert", "Train.epochs=0", "not a trained tae"),
+        ("mbart", "mbart", "Train.epochs=0", "not a trained mbart"),
+        ("mbart", "bart", "Model.lowercase=True", "code keeps its case"),
+        ("mbart", "bart", "Pretrain.epochs=1", "names no corpus"),
+    ],
+)
+def test_meaningless_runs_are_refused(
+    tiny_code_model, code_data, tmp_path, capsys, system, architecture, setting, message
+):
+    model = tiny_code_model(architecture) if architecture else "none"
+    assert run(system, model, code_data, tmp_path, setting, "Run.languages=['en']") == 2
+    assert message in capsys.readouterr().err
+
+
 @pytest.mark.skipif(jax.device_count() != 8, reason="needs 8 devices")
 @pytest.mark.parametrize(("kind", "architecture"), [(Bart, "bart"), (Tae, "bert")])
 def test_gradients_on_a_mesh_with_remat_equal_one_devices(tiny_code_model, kind, architecture):

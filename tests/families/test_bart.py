@@ -13,6 +13,7 @@ from xflax.config import Experiment, Generate, Mesh, Model, Train
 from xflax.data.packing import Sequences
 from xflax.errors import UserError
 from xflax.families.bart import Bart
+from xflax.families.spelling import mark_lines, restore_lines
 from xflax.formats.examples import TextExample
 from xflax.models import params
 from xflax.training.layout import Layout
@@ -121,6 +122,12 @@ def test_code_comes_back_from_its_pieces(tiny_code_model, architecture):
     target = system.encode(EXAMPLES, Counter()).target
     written = [system.code_of(pieces.tolist(), "") for pieces in target.split(target.columns["next_ids"])]
     assert written == [code for _, code in PAIRS]
+
+
+@pytest.mark.parametrize("code", ["x = 1 # it's\nprint('a')", "s = '''a\n    b'''\nf(s, '\\n')", "f('#') # end"])
+def test_line_marks_are_restored_after_comments_and_in_long_strings(code):
+    assert "\n" not in mark_lines(code)
+    assert restore_lines(mark_lines(code)) == code
 
 
 def test_what_is_cut_or_left_out_is_counted(tiny_code_model):

@@ -77,3 +77,10 @@ def test_filling_undoes_hiding_on_conala(shared):
     for record in json.loads((shared / "data/mconala/dataset/train/train.json").read_text()):
         slotted = find_slots(record["rewritten_intent"] or record["intent"])
         assert fill_slots(hide_slots(record["snippet"], slotted), slotted) == print_code(parse_code(record["snippet"]))
+
+
+def test_code_that_does_not_parse_gets_values_as_they_were_written():
+    assert (
+        fill_slots("print s.split('str_0', 'str_1')", find_slots(r"at '\n' or '\ud83d'"))
+        == r"print s.split('\n', '\ud83d')"
+    )

@@ -31,7 +31,9 @@ def open_system(model, corpus=(), **tae):
 
 @pytest.fixture(scope="module")
 def system(tiny_code_model):
-    return open_system(tiny_code_model("bert"), [TextExample("0", "en", "a", label="pd.DataFrame(x, copy=True)")])
+    return open_system(
+        tiny_code_model("bert"), [TextExample("0", "en", "a", label="pd.DataFrame(x, copy='%Y-%m', on=', ') is True")]
+    )
 
 
 @pytest.fixture(scope="module")
@@ -160,6 +162,9 @@ def test_each_epoch_packs_every_pair_once_beside_the_snippets(system, seed):
         ("names", "print(is_file(x) ** 2, 'a b\\n')"),
         ("main", "x = b'ab' if __name__ == '__main__' else [c for _, c in d]"),
         ("open /tmp/My File.txt", "open('/tmp/My File.txt')"),
+        ("class", "f(x.__class__, __import__('os'), a.from_x)"),
+        ("private", "import _a\n\ndef _f():\n    return _x"),
+        ("date", "f('%Y-%m', ', '.join(x))"),
         ("broken", "print x[1]"),
     ],
 )

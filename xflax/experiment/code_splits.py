@@ -8,7 +8,7 @@ from xflax.benchmarks.mconala import tasks as mconala
 from xflax.benchmarks.mconala.layout import LANGUAGES, Part
 from xflax.benchmarks.mconala.supply import CodeSupply
 from xflax.benchmarks.task import Task
-from xflax.config import Adapter, Experiment, Generate, Tae, Transfer, Tranx
+from xflax.config import Adapter, Experiment, Generate, Pretrain, Tae, Transfer, Tranx
 from xflax.errors import UserError, suggest
 from xflax.experiment.splits import Splits, read_splits
 from xflax.formats.examples import TextExample
@@ -102,6 +102,10 @@ def _refuse(task: Task, experiment: Experiment, faults: Mapping[str, object]) ->
     """The first of `faults` that applies, or of those that hold for any data."""
     generate = experiment.generate
     general = {
+        "Model.lowercase does not apply, since code keeps its case": experiment.model.lowercase,
+        "Pretrain settings are given, but Pretrain.data names no corpus": (
+            experiment.pretrain != Pretrain() and not experiment.pretrain.data
+        ),
         "Data.tfds does not apply. Give --data a folder": experiment.data.tfds is not None,
         "adapters do not apply to code generation. Remove the Adapter settings": experiment.adapter != Adapter(),
         f"Tae settings are given, but Generate.system is {generate.system!r}": (

@@ -11,6 +11,7 @@ from xflax.config import Train
 from xflax.data import pipeline
 from xflax.experiment.run_folder import RunFolder
 from xflax.models.params import Params
+from xflax.progress import log
 from xflax.training.flops import FlopCount
 from xflax.training.layout import Layout
 from xflax.training.loop import Selection, fit
@@ -50,6 +51,8 @@ class Stage:
     ) -> tuple[Selection, dict[str, Any]]:
         """The chosen weights, and what to record about them."""
         plan, layout, started = self.plan, self.layout, time.perf_counter()
+        if self.train.patience and not evaluate:
+            log.warning(f"{self.name}: no dev set is scored during training, so Train.patience has no effect.")
         curves = self._within(folder.tensorboard(self.task))
         monitor = Monitor(self.name, plan.steps, curves, self.flops, layout, profile=self.profile)
         with self._checkpoints(folder) as checkpoints:

@@ -71,6 +71,12 @@ class TaskRun:
             return
         if isinstance(self.splits, CodeSplits):
             writer = CodeEngine(task, self.experiment, self.layout, self.splits.corpus)
+            if not self.splits.train and writer.system.is_untrained:
+                raise UserError(
+                    f"Model.name is {self.experiment.model.name!r}, which is not a trained "
+                    f"{self.experiment.generate.system}, so it cannot write code. Set Train.epochs above 0, or give "
+                    "--model a run's checkpoints/<task>/model."
+                )
             self._record_machine(writer.precision)
             weights = self._weights(writer)
             for language in pending:

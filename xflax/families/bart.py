@@ -45,6 +45,7 @@ class Bart(PieceSystem):
             self.target_frame = [], [tokenizer.eos_token_id, snippet]
         else:
             self.source_frame = self.target_frame = [tokenizer.bos_token_id], [tokenizer.eos_token_id]
+        self.is_untrained = len(tokenizer) > rows
         first, last = self.target_frame
         self.search = Search(
             beams=generate.beam_size,

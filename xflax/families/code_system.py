@@ -31,6 +31,8 @@ class CodeSystem(ABC):
     graph: Any
     shapes: Params
     flops: FlopCount
+    # Whether some of the weights to start from are drawn at random.
+    is_untrained: bool
 
     def __init__(self, experiment: Experiment, layout: Layout, precision: str, corpus: Sequence[TextExample]) -> None:
         self.experiment, self.layout, self.precision = experiment, layout, precision

@@ -93,7 +93,6 @@ class PieceSystem(CodeSystem):
     def _pieces(self, texts: Sequence[str]) -> list[list[int]]:
         if not texts:
             return []
-        texts = [text.lower() if self.experiment.model.lowercase else text for text in texts]
         # In code, <s> and [SEP] are text. SentencePiece finds them even so, and they are spelt out.
         options = {"add_special_tokens": False, "split_special_tokens": True, "verbose": False}
         tokenizer = self.tokenizer
@@ -102,5 +101,5 @@ class PieceSystem(CodeSystem):
             for number in {*tokenizer.all_special_ids, self.search.end_id, *self.source_frame[1]}
             if number != tokenizer.unk_token_id
         }
-        encoded = tokenizer(texts, return_attention_mask=False, **options)["input_ids"]
+        encoded = tokenizer(list(texts), return_attention_mask=False, **options)["input_ids"]
         return [[piece for number in ids for piece in spelt.get(number, (number,))] for ids in encoded]

@@ -98,7 +98,7 @@ def fill_slots(code: str, slotted: Slotted) -> str:
         tree = parse_code(code)
         filled = print_code(tree)
     except SyntaxError:
-        return in_text(code)
+        return _WORD.sub(lambda word: _printable(values.get(word[0], word[0])), code)
     for parent, held, put in list(_places(tree)):
         new: Any = held
         if isinstance(held, ast.Name) and held.id in values:
@@ -117,6 +117,10 @@ def fill_slots(code: str, slotted: Slotted) -> str:
             except SyntaxError:
                 put(held)
     return filled
+
+
+def _printable(text: str) -> str:
+    return "".join(character if character.isprintable() else repr(character)[1:-1] for character in text)
 
 
 def _value_and_kind(match: re.Match[str]) -> tuple[str, str]:

@@ -7,8 +7,11 @@ from collections.abc import Iterable, Mapping, Sequence
 
 _STRING = r"""'''.*?'''|\"\"\".*?\"\"\"|'(?:\\.|[^\\'\n])*'|"(?:\\.|[^\\"\n])*\""""
 _LINE_START = re.compile(r"[ \t]*\r?\n([ \t]*)")
-_MARKED_LINE = re.compile(rf"{_STRING}| ?\\n ?(?P<indent>(?:\\t ?)*)", re.DOTALL)
-_LITERAL_OR_WORD = re.compile(rf"({_STRING})|\w+", re.DOTALL)
+_MARKED_LINE = re.compile(rf"{_STRING}|(?:(?P<comment>#.*?) | )?\\n ?(?P<indent>(?:\\t ?)*)", re.DOTALL)
+_SPACED_MARK = re.compile(r" \\n ((?:\\t )*)")
+_LITERAL_OR_WORD = re.compile(rf"{_STRING}|\w+", re.DOTALL)
+_LOST_SPACES = re.compile(r"(?<![^\W_]) +| +(?![^\W_])")
+_ALWAYS_ALONE = ("def", "del", "for", "import", "lambda", "return")
 
 
 def mark_lines(code: str) -> str:
@@ -18,10 +21,13 @@ def mark_lines(code: str) -> str:
 
 
 def restore_lines(text: str) -> str:
-    """Outside strings, where Python has no other use for the marks."""
+    """Outside one-line strings, where Python has no other use for the marks."""
 
     def restored(match: re.Match[str]) -> str:
-        return match[0] if match["indent"] is None else "\n" + "    " * match["indent"].count("t")
+        if match["indent"] is not None:
+            return (match["comment"] or "") + "\n" + "    " * match["indent"].count("t")
+        is_long = match[0][:3] in ("'''", '"""')
+        return _SPACED_MARK.sub(lambda mark: "\n" + "    " * mark[1].count("t"), match[0]) if is_long else match[0]
 
     return _MARKED_LINE.sub(restored, text)
 
@@ -34,10 +40,7 @@ def join_words(words: Sequence[str], intent: str) -> str:
         if quote:
             is_apart = before[-1].isalnum() and word[0].isalnum()
         else:
-            # A keyword beside an underscore is more often part of a name, as in is_file, than not, as in `for _ in`.
-            is_alone = (before, word) in (("for", "_"), ("lambda", "_")) or (word == "in" and text[-2:] in (" _", ",_"))
-            is_apart = is_alone or (before[-1:].isalnum() and word[0].isalnum())
-            is_apart |= keyword.iskeyword(before) and word == "_" and words[number + 1 : number + 2] == ["_"]
+            is_apart = (before[-1:].isalnum() and word[0].isalnum()) or _parts_underscore(words, number)
         text += " " * is_apart + word
         if word == quote and not is_escaped:
             text, quote = text[:opened] + _as_in(intent, text[opened:-1]) + quote, ""
@@ -48,14 +51,23 @@ def join_words(words: Sequence[str], intent: str) -> str:
 
 
 def usual_spellings(snippets: Iterable[str]) -> dict[str, str]:
-    """By lower-cased name, its commonest spelling outside strings, if that has capitals."""
-    counts = Counter(match[0] for code in snippets for match in _LITERAL_OR_WORD.finditer(code) if not match[1])
-    usual = {word.lower(): word for word, _ in reversed(counts.most_common())}
-    return {lower: word for lower, word in sorted(usual.items()) if word != lower}
+    """Each name's and string's commonest spelling, by what lower-case word pieces make of it, where those differ."""
+    counts = Counter(text for code in snippets for text in _LITERAL_OR_WORD.findall(code))
+    usual = {_LOST_SPACES.sub("", text.lower()): text for text, _ in reversed(counts.most_common())}
+    return {plain: text for plain, text in sorted(usual.items()) if text != plain}
 
 
 def restore_case(code: str, spellings: Mapping[str, str]) -> str:
-    return _LITERAL_OR_WORD.sub(lambda match: match[1] or spellings.get(match[0], match[0]), code)
+    return _LITERAL_OR_WORD.sub(lambda match: spellings.get(match[0], match[0]), code)
+
+
+def _parts_underscore(words: Sequence[str], number: int) -> bool:
+    """Whether a space comes before this word. A keyword beside _ is mostly part of a name, as in is_file."""
+    earlier, before, word, after = (words[at] if 0 <= at < len(words) else "" for at in range(number - 2, number + 2))
+    if word == "in":
+        return before == "_" and earlier in ("for", ",")
+    is_keyword = keyword.iskeyword(before) and earlier not in ("_", ".")
+    return word == "_" and is_keyword and (before in _ALWAYS_ALONE or after == "_")
 
 
 def _as_in(intent: str, content: str) -> str:

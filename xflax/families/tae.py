@@ -58,10 +58,11 @@ class Tae(PieceSystem):
             "copy_attention": experiment.tae.copy_attention,
         }
         saved = pretrained.settings.get(_SETTINGS, {})
+        self.is_untrained = not saved
         for name, value in self._design.items():
             if saved.get(name, value) != value:
                 raise UserError(f"{settings.name} was trained with Tae.{name} = {saved[name]}. Set that.")
-        loses_case = settings.lowercase or tokenizer.tokenize("A") == tokenizer.tokenize("a")
+        loses_case = tokenizer.tokenize("A") == tokenizer.tokenize("a")
         learnt = spelling.usual_spellings(example.label or "" for example in corpus) if loses_case else {}
         self._spellings = saved.get("spellings", {}) | learnt
         self._encoder = pretrained.abstract(

@@ -51,9 +51,10 @@ class Tranx(CodeSystem):
     def __init__(self, experiment: Experiment, layout: Layout, precision: str, corpus: Sequence[TextExample]) -> None:
         super().__init__(experiment, layout, precision, corpus)
         generate, model = experiment.generate, experiment.model
-        if generate.label_smoothing:
-            raise UserError("TranX has no label smoothing. Set Generate.label_smoothing = 0.")
+        if generate.label_smoothing or model.attention_dropout:
+            raise UserError("TranX has neither Generate.label_smoothing nor Model.attention_dropout. Set both to 0.")
         self._files = None if model.name == NO_MODEL else ModelFiles(model.name)
+        self.is_untrained = self._files is None
         self.widths, self.vocabulary = saved.read(self._files) if self._files else self._new_model(corpus)
         rate = _DROPOUT if model.dropout is None else model.dropout
         self._abstract = nnx.eval_shape(lambda: Network(self.widths, self.vocabulary, rate, precision))
