@@ -85,7 +85,7 @@ class Training(Side):
         weights = finetuning.seen.narrow(weights)
         self._trainer = finetuning.train_step(weights)
         self._state = self._trainer.initial_state(weights)
-        self._steps = self._typical_steps()
+        self._steps, self._compiled = self._typical_steps(), set[tuple[int, ...]]()
         self._step(next(pipeline.batches(self.plan, self._steps[len(self._steps) // 2])))
         jax.block_until_ready(self._state)
 
@@ -114,7 +114,11 @@ class Training(Side):
         return (self.options.now() - started) / repeats, None
 
     def _step(self, batch: dict[str, np.ndarray]) -> None:
-        self._state, _ = self._trainer.step(self._state, {}, self.engine.layout.place_batch(batch, (0, 1)))
+        placed = self.engine.layout.place_batch(batch, (0, 1))
+        if (shape := batch["input_ids"].shape) not in self._compiled:
+            self._compiled.add(shape)
+            self._trainer.make_room(self._state, {}, placed)
+        self._state, _ = self._trainer.step(self._state, {}, placed)
 
     def _typical_steps(self) -> list[int]:
         """The steps that lie nearest to evenly spaced quantiles of both real tokens and the longest sequence.

@@ -98,14 +98,14 @@ def fit(
             for batch in batches_from(step):
                 if best.trials == train.trials:
                     break
-                shapes = tuple(part.shape for part in batch.values())
-                if is_new := shapes not in compiled:
+                placed = layout.place_batch(batch, share)
+                if (shapes := tuple(part.shape for part in batch.values())) not in compiled:
                     compiled.add(shapes)
                     monitor.catch_up()  # Compiling is not training time.
-                    release_freed_memory()
-                state, report = trainer.step(state, frozen, layout.place_batch(batch, share))
+                    trainer.make_room(state, frozen, placed)
+                state, report = trainer.step(state, frozen, placed)
                 step += 1
-                if is_new or (layout.platform == "cpu" and step % _STEPS_BETWEEN_RELEASES == 0):
+                if layout.platform == "cpu" and step % _STEPS_BETWEEN_RELEASES == 0:
                     release_freed_memory()
                 monitor.record(step, report)
                 decision = votes.decide(0 < 60 * train.checkpoint_minutes <= time.monotonic() - last_save)

@@ -11,6 +11,7 @@ from xflax.config import Train
 from xflax.models import params
 from xflax.models.layers import Batch
 from xflax.models.params import Params
+from xflax.training.host_memory import release_freed_memory
 from xflax.training.layout import Layout
 from xflax.training.optimizer import adamw, descend
 
@@ -70,8 +71,16 @@ class TrainStep:
 
     def initial_state(self, weights: Params) -> TrainState:
         """Takes over the buffers of `weights`."""
+        release_freed_memory()
         # Without out_shardings, Adam's moments would be replicated.
         return jax.jit(self._initial, donate_argnums=0, out_shardings=self.shardings)(weights)
+
+    def make_room(self, state: TrainState, frozen: Params, batch: Batch) -> None:
+        """Before the first step of a shape. On a CPU, compiles it and frees what that took, to lower the peak."""
+        if self._layout.platform == "cpu":
+            release_freed_memory()
+            self.step.lower(state, frozen, batch).compile()
+            release_freed_memory()
 
     def retreat(self, state: TrainState, weights: Params) -> TrainState:
         """The state with a copy of `weights`, and half the rate. Adam's moments stay."""
