@@ -219,5 +219,5 @@ def test_a_damaged_folder_is_refused(saved, tmp_path, name, change, message):
 
 
 def test_label_smoothing_is_refused():
-    with pytest.raises(UserError, match="no label smoothing"):
+    with pytest.raises(UserError, match="label_smoothing"):
         Tranx(replace(EXPERIMENT, generate=config.Generate(label_smoothing=0.1)), one_device(), "float32", [])
