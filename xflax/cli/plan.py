@@ -8,6 +8,7 @@ from collections.abc import Callable
 from typing import TYPE_CHECKING
 
 from xflax import launch
+from xflax.experiment.runner import with_languages_to_run
 from xflax.reporting.tables import Table, as_text
 
 if TYPE_CHECKING:
@@ -26,7 +27,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 def run(arguments: argparse.Namespace) -> int:
     """Exits with 1 if a step does not fit."""
-    experiments = launch.experiments_from(arguments)
+    experiments = with_languages_to_run(launch.experiments_from(arguments))
     # Before JAX is imported: libtpu must neither claim a TPU nor ask the cloud's metadata server for one.
     os.environ.update(JAX_PLATFORMS="cpu", TPU_SKIP_MDS_QUERY="1")
     os.environ.setdefault("TF_CPP_MIN_LOG_LEVEL", "2")
