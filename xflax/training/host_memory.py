@@ -7,6 +7,7 @@ import tempfile
 import weakref
 from collections.abc import Callable
 from importlib.util import find_spec
+from typing import Any
 
 import jax
 import numpy as np
@@ -43,7 +44,8 @@ def release_freed_memory() -> None:
 def set_aside(array: jax.Array) -> Callable[[], jax.Array]:
     """A way to get the array back. A large one in the host's memory waits in a nameless temporary file."""
     shape, dtype, sharding = array.shape, array.dtype, array.sharding
-    if array.nbytes < _BYTES_WORTH_A_FILE or [device.platform for device in sharding.device_set] != ["cpu"]:
+    devices: set[Any] = sharding.device_set
+    if array.nbytes < _BYTES_WORTH_A_FILE or [device.platform for device in devices] != ["cpu"]:
         return lambda: array
     try:
         file = tempfile.TemporaryFile()  # noqa: SIM115

@@ -106,7 +106,7 @@ def _values(field: Field, actions: Iterator[Action]) -> list[Any]:
 
 def _node(rule: Production, actions: Iterator[Action]) -> ast.AST:
     assert rule.node is not None
-    attributes: dict[str, Any] = {name: [] for name in _lists_of(rule.node)} | {"ctx": ast.Load(), **rule.fixed}
+    attributes: dict[str, Any] = {name: [] for name in _lists_in(rule.node.__doc__)} | {"ctx": ast.Load(), **rule.fixed}
     for field in rule.fields:
         values = _values(field, actions)
         if field.mark in ("*", "!"):
@@ -122,6 +122,6 @@ def _node(rule: Production, actions: Iterator[Action]) -> ast.AST:
 
 
 @functools.cache
-def _lists_of(node: type[ast.AST]) -> list[str]:
+def _lists_in(docstring: str | None) -> list[str]:
     """Before Python 3.13 only a class's docstring, such as `Set(expr* elts)`, tells which attributes are lists."""
-    return re.findall(r"\* (\w+)", node.__doc__ or "")
+    return re.findall(r"\* (\w+)", docstring or "")
