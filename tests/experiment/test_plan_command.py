@@ -11,6 +11,7 @@ import pytest
 from safetensors.numpy import load_file
 
 from tests.helpers import ROOT, write
+from tests.invented_code import write_code_data
 
 SHORT = ["Train.batch_size=8", "Train.max_length=128", "Train.eval_batch_tokens=1024", "Span.max_question_length=16"]
 CHIP = 16 * 2**30
@@ -144,3 +145,29 @@ def test_cloze_and_adapter_training_compile_for_v5e(plan, tmp_path):
         task: [step["name"] for step in plan["steps"]] for task, plan in json.loads(result.stdout)["tasks"].items()
     }
     assert steps == {"cloze_all": ["predict"], "language_adapter": ["train", "predict"]}
+
+
+def code_plan(plan, system, model, *settings):
+    settings = [f"--config=configs/mconala/{system}.gin", "Run.tasks=['conala']", "Generate.beam_size=2", *settings]
+    result = plan([], *settings, "Generate.max_length=32", "--json", model=model)
+    assert result.returncode == 0, result.stderr
+    return json.loads(result.stdout)["tasks"]["conala"]
+
+
+def test_mbart_without_data_compiles_its_worst_case_and_its_search(plan, tiny_code_model):
+    planned = code_plan(plan, "mbart", tiny_code_model("mbart"), "Train.max_length=48")
+    train, search = planned["steps"]
+    assert "no --data" in planned["worst_case_reason"]
+    assert (train["name"], train["rows"], train["row_length"]) == ("train", 8, 48 + 32)
+    assert search["name"] == "search"
+    assert search["rows"] % (4 * 2) == 0  # Each chip has whole searches.
+    assert search["cost"]["flops"] > 0
+
+
+def test_tranx_compiles_the_batches_of_its_data(plan, tmp_path):
+    planned = code_plan(plan, "tranx", "none", f"--data={write_code_data(tmp_path)}", "Generate.dev_size=8")
+    (train,) = planned["steps"]
+    assert planned["worst_case_reason"] is None
+    assert 0 < train["padding_share"] < 1
+    assert train["beside"]["best weights"] > 0
+    assert train["cost"]["collectives"]
