@@ -28,8 +28,8 @@ _EPOCHS = 10
 _SURVEYED_STEPS = 600
 # Sentences that Transformers' LengthGroupedSampler sorts together, in batches.
 _GROUPED_BATCHES = 50
-_GPU_ROUND_TOKENS = 200_000
-# By whether the device is a GPU.
+# By whether the device is a GPU. A short round of inference would mostly time the padding of our last batch.
+_ROUND_TOKENS = {False: 16_384, True: 200_000}
 _PEER_BATCH_TOKENS = {False: 1024, True: 16_384}
 # The size and number of the peer's batches of intents.
 _SEARCH_BATCHES = {False: (24, 2), True: (128, 4)}
@@ -181,7 +181,7 @@ class Inference(Side):
         while len(members):
             batch, members = np.split(members, [batch_tokens // sequences.lengths[members[0]]])
             batches.append(batch)
-        return _spaced(batches, (_GPU_ROUND_TOKENS if self.options.is_gpu else self.work.cpu_tokens) // batch_tokens)
+        return _spaced(batches, _ROUND_TOKENS[self.options.is_gpu] // batch_tokens)
 
 
 class Search:

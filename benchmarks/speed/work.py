@@ -46,8 +46,6 @@ class Work:
     max_length: int = 128
     # A CPU's batch, if 32 would be too slow or large there.
     cpu_batch_size: int = 32
-    # In a round of inference on a CPU. Long sequences pack badly if there are few.
-    cpu_tokens: int = 4096
     language: str = "en"
     # The peer is also timed padded to max_length, or with batches grouped by length.
     padded_target: float | None = None
@@ -78,9 +76,7 @@ WORK = {
         cpu_batch_size=8,
     ),
     "tag": Work(title="Tagging inference", task="udpos", file="en_ewt-ud-test.conllu", target=1.1),
-    "answer": Work(
-        title="QA inference", task="xquad", file="xquad.en.json", target=1.1, max_length=384, cpu_tokens=10_240
-    ),
+    "answer": Work(title="QA inference", task="xquad", file="xquad.en.json", target=1.1, max_length=384),
     "tatoeba": Work(
         title="Tatoeba inference", task="tatoeba", file="tatoeba.deu-eng.deu", target=1.1, max_length=512, language="de"
     ),
@@ -90,7 +86,6 @@ WORK = {
         file="cloze-maxmin/cloze_test_words.txt",
         target=1.1,
         max_length=512,
-        cpu_tokens=6144,
         language="python",
     ),
     "bart": Work(title="BART beam search", task="mconala", file="conala-test.json", target=1.5),
