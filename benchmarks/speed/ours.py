@@ -86,7 +86,8 @@ class Training(Side):
         self._trainer = finetuning.train_step(weights)
         self._state = self._trainer.initial_state(weights)
         self._steps, self._compiled = self._typical_steps(), set[tuple[int, ...]]()
-        self._step(next(pipeline.batches(self.plan, self._steps[len(self._steps) // 2])))
+        middle = self._steps[len(self._steps) // 2]
+        self._step(next(pipeline.batches(self.plan, middle, platform=engine.layout.platform)))
         jax.block_until_ready(self._state)
 
     def setup(self) -> Setup:

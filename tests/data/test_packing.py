@@ -72,6 +72,12 @@ def test_the_pipeline_yields_the_plan_from_any_step(monkeypatch, has_tensorflow)
     np.testing.assert_equal(list(pipeline.batches(plan, 15)), [plan.batch(step) for step in range(15, 90)])
 
 
+def test_a_cpu_is_fed_without_loading_tensorflow(monkeypatch):
+    monkeypatch.setattr(pipeline, "import_tensorflow", lambda: pytest.fail("TensorFlow was imported."))
+    plan = plan_of(steps=5)
+    np.testing.assert_equal(list(pipeline.batches(plan, 2, platform="cpu")), [plan.batch(step) for step in (2, 3, 4)])
+
+
 def test_no_row_of_a_step_holds_more_sequences_than_a_classifier_reads():
     plan = BatchPlan(numbered_sequences(0, longest=2), batch_size=32, row_length=40, seed=0, steps=5)
     assert plan.batch(0)["segment_ids"].max() == max_segments(40)

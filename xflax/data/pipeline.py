@@ -37,10 +37,15 @@ def import_tensorflow() -> Any:
     return tf
 
 
-def batches(plan: Plan, first_step: int = 0, share: tuple[float, float] = (0, 1)) -> Iterator[NumpyBatch]:
-    """This host's share of each batch, from `first_step` to the end of the plan."""
+def batches(
+    plan: Plan, first_step: int = 0, share: tuple[float, float] = (0, 1), *, platform: str | None = None
+) -> Iterator[NumpyBatch]:
+    """This host's share of each batch, from `first_step` to the end of the plan.
+
+    A step on the `platform` "cpu" leaves no core free to work ahead, so it is spared TensorFlow's memory.
+    """
     steps = range(first_step, plan.steps)
-    if not steps or importlib.util.find_spec("tensorflow") is None:
+    if not steps or platform == "cpu" or importlib.util.find_spec("tensorflow") is None:
         yield from (plan.batch(step, share) for step in steps)
         return
     tf = import_tensorflow()
