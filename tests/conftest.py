@@ -39,6 +39,11 @@ def _refuse_other_hosts(event, arguments):
 sys.addaudithook(_refuse_other_hosts)
 
 
+def pytest_make_parametrize_id(val, argname):
+    """Workers must agree on each test's name, and the bytes of a gzip or zip hold the time."""
+    return argname if isinstance(val, bytes) else None
+
+
 @pytest.hookimpl(wrapper=True)
 def pytest_runtest_protocol(item):
     global _may_reach_hub
