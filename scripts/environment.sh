@@ -11,7 +11,8 @@ export PATH="$PWD/.venv/bin:$PATH"
 wanted=$(cat pyproject.toml requirements*.txt | cksum)
 if [ "$(cat ".venv/$1.installed" 2>/dev/null)" != "$wanted" ]; then
   echo "Installing $1 into .venv; this takes a few minutes, once." >&2
-  python -m pip install --quiet --requirement "$1"
+  # Most of the installed modules are never imported, so compiling them all would waste minutes.
+  python -m pip install --quiet --no-compile --requirement "$1"
   python -m pip install --quiet --no-deps --editable .
   echo "$wanted" >".venv/$1.installed"
 fi
