@@ -47,15 +47,14 @@ def plan_task(experiment: Experiment, devices: Sequence[Any]) -> TaskPlan:
             f"Reading {experiment.model.name} would download its weights. Give --model the model that it was "
             "trained from, or a folder with its config.json and tokenizer files."
         )
-    chip_memory = devices[0].device_memory_bytes_limit
     if task.family == "generate":
-        return CodePlanner(experiment, layout, chip_memory).plan(task)
+        return CodePlanner(experiment, layout, devices[0].device_memory_bytes_limit).plan(task)
     splits, reason = _local_splits(task, experiment)
     if splits is None and task.read_labels:
         raise UserError(f"{task.name} takes its labels from its data, but {reason}.")
     task = replace(task, labels=splits.labels) if splits else task
     engine = Engine(task, experiment, layout, next(iter(splits.train or splits.test)) if splits else "en")
-    planner = _EncoderPlanner(experiment, layout, chip_memory, engine, splits)
+    planner = _EncoderPlanner(experiment, layout, devices[0].device_memory_bytes_limit, engine, splits)
     steps = planner.training() if trains(task, experiment) else [planner.prediction({})]
     return TaskPlan(task.name, experiment.model.name, engine.precision, dict(layout.mesh.shape), reason, steps)
 
