@@ -21,7 +21,8 @@ def invented_sizes_are_official():
 @pytest.fixture(scope="module")
 def finished(tiny_model, invented_data, tmp_path_factory):
     out = tmp_path_factory.mktemp("all")
-    arguments = launch_arguments("all", tiny_model(), invented_data, out, "Train.steps=60")
+    # At 60 steps, most seeds still confuse two of xnli's three classes.
+    arguments = launch_arguments("all", tiny_model(), invented_data, out, "Train.steps=60", "xnli/Train.steps=200")
     assert launch.main(arguments) == 0
     return out
 

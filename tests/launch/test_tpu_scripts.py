@@ -118,7 +118,9 @@ def test_a_command_that_gcloud_repeats_runs_once_and_keeps_its_status(ready):
 
 def test_a_run_outlives_its_connection_and_keeps_others_out_until_stopped(ready):
     ready.line_up(run0="lasts", run1="lasts")
+    before = signal.signal(signal.SIGHUP, signal.SIG_DFL)  # Under nohup, the script too would ignore the signal.
     first = ready.start("run", *RUN)
+    signal.signal(signal.SIGHUP, before)
     wait_for_both_workers(first)
     os.killpg(first.pid, signal.SIGHUP)
     first.communicate()

@@ -78,7 +78,7 @@ def test_every_production_is_used_and_comes_back():
 
 def test_the_grammar_has_every_kind_of_node():
     kinds = (ast.stmt, ast.expr, ast.pattern, ast.operator, ast.unaryop, ast.cmpop, ast.boolop)
-    nodes = {node for kind in kinds for node in kind.__subclasses__()}
+    nodes = {node for kind in kinds for node in kind.__subclasses__() if node.__module__ == "ast"}
     assert not nodes - {rule.node for rule in GRAMMAR.productions}
 
 
