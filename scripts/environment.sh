@@ -8,10 +8,10 @@ if ! "$python" -c 'import sys; sys.exit(sys.version_info < (3, 11))'; then
 fi
 [ -x .venv/bin/pip ] || "$python" -m venv .venv
 export PATH="$PWD/.venv/bin:$PATH"
+unset PYTHONDONTWRITEBYTECODE # Modules are compiled at their first import, not when they are installed.
 wanted=$(cat pyproject.toml requirements*.txt | cksum)
 if [ "$(cat ".venv/$1.installed" 2>/dev/null)" != "$wanted" ]; then
   echo "Installing $1 into .venv; this takes a few minutes, once." >&2
-  # Most of the installed modules are never imported, so compiling them all would waste minutes.
   python -m pip install --quiet --no-compile --requirement "$1"
   python -m pip install --quiet --no-deps --editable .
   echo "$wanted" >".venv/$1.installed"

@@ -3,4 +3,5 @@
 set -euo pipefail
 # shellcheck source=scripts/environment.sh
 source "$(dirname "$0")/environment.sh" requirements-test.txt
-python -m pytest --numprocesses=2 --dist=loadfile "$@"
+# By default the files with the fewest tests would go last, and here those are the slowest.
+python -m pytest --numprocesses=2 --dist=loadfile --no-loadscope-reorder "$@"
