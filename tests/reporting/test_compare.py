@@ -28,6 +28,11 @@ def test_differences_are_b_less_a_and_corrected(first, make_run, xflax):
     assert "Train.seed is 42 in A and 1 in B" in table
 
 
+def test_a_sweeps_cell_is_named_with_its_settings(first, tmp_path, xflax):
+    cell = shutil.copytree(first, tmp_path / "epochs/Train.epochs=1/seed=1")
+    assert "A = Train.epochs=1/seed=1, B = first" in xflax("compare", cell, first)
+
+
 @pytest.mark.parametrize(
     ("german", "cause"),
     [

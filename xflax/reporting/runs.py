@@ -1,5 +1,6 @@
 """Finished runs, as read from their folders."""
 
+import itertools
 import os
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -88,7 +89,13 @@ def read_runs(locations: Sequence[str]) -> list[Run]:
         for count in range(1, max(map(len, paths)) + 1)
         if len({path[-count:] for path in paths}) == len(set(paths))
     )
-    return [Run.read(str(PurePosixPath(*path[-depth:])), root) for path, root in zip(paths, roots, strict=True)]
+    return [Run.read(_name(path, depth), root) for path, root in zip(paths, roots, strict=True)]
+
+
+def _name(path: tuple[str, ...], depth: int) -> str:
+    """A sweep's cell keeps its settings, since its seed alone would not say what it is."""
+    settings = len(list(itertools.takewhile(lambda part: "=" in part, reversed(path))))
+    return str(PurePosixPath(*path[-max(depth, settings) :]))
 
 
 def differing_settings(runs: Sequence[Run]) -> dict[str, list[Any]]:
