@@ -2,6 +2,7 @@
 
 import argparse
 import difflib
+import io
 import logging
 import sys
 from collections.abc import Callable, Iterable
@@ -53,6 +54,8 @@ def outcome_of(error: BaseException) -> tuple[int, str] | None:
 def run_command(command: Callable[[argparse.Namespace], int], arguments: argparse.Namespace) -> int:
     """A command's exit status. What the user can mend gets one message and no traceback."""
     show_notes()
+    if isinstance(sys.stdout, io.TextIOWrapper):  # Results hold any script, whatever the locale can encode.
+        sys.stdout.reconfigure(encoding="utf-8", errors=sys.stdout.errors)
     logging.getLogger("gcsfs").setLevel(logging.CRITICAL)  # It logs a traceback for each error that it then raises.
     try:
         return command(arguments)

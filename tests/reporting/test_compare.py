@@ -1,8 +1,10 @@
+import io
 import json
 import shutil
 
 import pytest
 
+from xflax import cli
 from xflax.config import Train, Transfer
 from xflax.formats.examples import TextExample
 
@@ -26,6 +28,13 @@ def test_differences_are_b_less_a_and_corrected(first, make_run, xflax):
     table = xflax("compare", first, second)
     assert [line.split()[1] for line in table.splitlines() if line.endswith("*")] == ["en", "average"]
     assert "Train.seed is 42 in A and 1 in B" in table
+
+
+def test_output_is_utf8_in_an_ascii_locale(first, tmp_path, monkeypatch):
+    other = shutil.copytree(first, tmp_path / "实验")
+    monkeypatch.setattr("sys.stdout", stdout := io.TextIOWrapper(io.BytesIO(), "ascii", write_through=True))
+    assert cli.main(["compare", str(first), str(other)]) == 0
+    assert "B = 实验" in stdout.buffer.getvalue().decode()
 
 
 def test_a_sweeps_cell_is_named_with_its_settings(first, tmp_path, xflax):

@@ -4,7 +4,6 @@ import argparse
 import csv
 import io
 import json
-import sys
 from dataclasses import asdict
 from pathlib import Path
 from typing import Any
@@ -70,8 +69,7 @@ def run(arguments: argparse.Namespace) -> int:
         records = [_record(*pair) for pair in zip(examples, predictions, strict=True)]
         text = _as_csv(records) if kind == "csv" else "".join(json.dumps(r, ensure_ascii=False) + "\n" for r in records)
     if out is None:
-        sys.stdout.buffer.write(text.encode())  # UTF-8 in any locale.
-        sys.stdout.buffer.flush()
+        print(text, end="", flush=True)
     else:
         files.write_text(out, text)
         log.info(f"Wrote {len(examples)} predictions to {out}.")
