@@ -39,7 +39,8 @@ class CodeStage:
         pairs, extra = system.encode(examples, changes), system.encode_unpaired(splits.monolingual, changes)
         self.changes = announce(f"{engine.task.name} {part or 'train'}", +changes)
         if not len(pairs):
-            raise UserError(f"{engine.task.name}: none of the {len(examples)} training pairs can be used: {changes}.")
+            causes = "; ".join(f"{cause}: {count}" for cause, count in (+changes).items())
+            raise UserError(f"{engine.task.name}: none of the {len(examples)} training pairs can be used ({causes}).")
         batch_size, extra_per_step = system.split_batch(train.batch_size) if extra else (train.batch_size, 0)
         self.steps_per_epoch = math.ceil(len(pairs) / batch_size)
         self.plan = PairPlan(
