@@ -43,6 +43,14 @@ def test_both_sides_do_the_same_work(speed, tiny_model, invented_data):
     assert len({line.count("|") for line in next(report.tables()).splitlines()}) == 1
 
 
+def test_a_target_must_hold_against_stock_pytorch_too(speed, tiny_model, invented_data, monkeypatch):
+    monkeypatch.setattr(speed.Report, "_other_ratio", lambda *_: [0.0])
+    options = speed.Options(invented_data, str(tiny_model("xlm-roberta")), "", "", False, "float32", 1, False)
+    report = speed.Report(options, 1e11, "stock", "stock")
+    report.compare(speed.Work(title="Tagging", task="panx", file="panx/en/train", target=1e-9, language="de"))
+    assert report.rows[0][5:7] == ["1e-09x missed", "0.00x"]
+
+
 @pytest.mark.skipif(not torch.backends.mkldnn.is_available(), reason="this PyTorch has no oneDNN")
 def test_the_peers_faster_products_have_pytorchs_gradients(speed):
     layer, x = torch.nn.Linear(5, 3), torch.randn(2, 4, 5, requires_grad=True)

@@ -69,10 +69,12 @@ class Report:
                 if arguments:
                     peer.call("use", self.variant)
                     theirs = [self._run(peer, number, *arguments)[0] for number in range(options.rounds)]
-                ratio = sum(theirs) / sum(mine)
-                verdict = f"{target}x {'met' if ratio >= target else 'missed'}" if target else "none"
+                ratio, others = sum(theirs) / sum(mine), self._other_ratio(peer, mine, arguments)
+                # The library that is faster on one product may be slower on a whole step.
+                judged = min([ratio, *others]) if self.other_variant == "stock" else ratio
+                verdict = f"{target}x {'met' if judged >= target else 'missed'}" if target else "none"
                 row = [work.title, name, _spread(mine), _spread(theirs), f"{ratio:.2f}x", verdict]
-                self.rows.append([*row, *self._other_ratio(peer, mine, arguments), share])
+                self.rows.append([*row, *(f"{other:.2f}x" for other in others), share])
                 print(" | ".join(self.rows[-1]), file=sys.stderr, flush=True)
 
     def time_to_first_step(self) -> None:
@@ -108,7 +110,7 @@ class Report:
             side.call("run", number, 1, *arguments)
         return side.call("run", number, GPU_REPEATS if self.options.is_gpu else 1, *arguments)
 
-    def _other_ratio(self, peer: Process, mine: list[float], arguments: tuple[str, ...]) -> list[str]:
+    def _other_ratio(self, peer: Process, mine: list[float], arguments: tuple[str, ...]) -> list[float]:
         """On a CPU, from the middle round alone."""
         if not self.other_variant:
             return []
@@ -117,7 +119,7 @@ class Report:
         if self.other_variant == "compiled":
             for number in numbers:
                 peer.call("run", number, 2, *arguments)
-        return [f"{sum(self._run(peer, n, *arguments)[0] for n in numbers) / sum(mine[n] for n in numbers):.2f}x"]
+        return [sum(self._run(peer, n, *arguments)[0] for n in numbers) / sum(mine[n] for n in numbers)]
 
     def _add_training_figures(self, work: Work, details: dict[str, Any], mine: int, theirs: int) -> None:
         verdict = "met" if mine / theirs <= MEMORY_TARGET else "missed"
