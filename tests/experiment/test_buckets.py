@@ -41,6 +41,7 @@ def saved_steps(bucket):
     return sorted(int(name.partition("/")[0]) for name in names if name.endswith("/manifest.json"))
 
 
+@pytest.mark.slow
 def test_a_run_in_a_bucket_resumes_exports_and_equals_one_on_disk(bucket, tiny_model, invented_data, tmp_path):
     def start(arguments, log="log", **environment):
         return Forked(arguments, tmp_path / log, environment=bucket.environment() | environment, around=anonymously)
@@ -81,6 +82,7 @@ def test_a_run_in_a_bucket_resumes_exports_and_equals_one_on_disk(bucket, tiny_m
     start(["export", str(tmp_path / "local"), "--out=gs://bucket/uploaded"]).ends(2, "is not an empty folder")
 
 
+@pytest.mark.slow
 def test_two_hosts_hold_a_bucket_against_another_machine_and_save_there(bucket, tmp_path):
     options = {"environment": bucket.environment(), "around": anonymously}
     endless = [*run_arguments(), "--set=Train.steps=100000", "--set=Train.checkpoint_every=100000"]

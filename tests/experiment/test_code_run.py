@@ -54,6 +54,7 @@ def test_tae_learns_and_one_model_serves_four_languages(tiny_code_model, code_da
     assert "sorted(myRows, key=Größe)" in capsys.readouterr().out
 
 
+@pytest.mark.slow
 def test_pretraining_then_tuning_resumes_in_either_stage_and_exports(tiny_code_model, code_data, tmp_path, monkeypatch):
     settings = ["Generate.data=['curated']", "Pretrain.data=['mined', 'api']", "Pretrain.epochs=1", "Train.epochs=1"]
     settings += ["Pretrain.batch_size=16", "Train.learning_rate=1e-2", "Run.languages=['en']"]

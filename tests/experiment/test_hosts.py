@@ -110,6 +110,7 @@ def test_a_host_that_never_starts_is_reported(arguments, tmp_path):
     first.ends(75, "Not every host joined 127.0.0.1")
 
 
+@pytest.mark.slow
 def test_hosts_save_by_time_together_and_a_dead_one_stops_the_other(arguments, tmp_path):
     out = tmp_path / "out"
     settings = ("Train.steps=100000", "Train.checkpoint_every=100000", "Train.checkpoint_minutes=0.01")
@@ -127,6 +128,7 @@ def trial(tiny_model, invented_data, tmp_path_factory):
 
 
 @pytest.mark.parametrize("fault", ["sigkill", "sigterm", "full_disk", "two_runs"])
+@pytest.mark.slow
 def test_a_short_trial_of_the_fault_script(trial, capsys, fault):
     getattr(trial, fault)()
     assert "equal an undisturbed run's" in capsys.readouterr().out

@@ -107,6 +107,7 @@ def test_real_data_is_packed_and_absent_data_is_the_worst_case(families):
     assert 1 < 4 * step["cost"]["flops"] / (step["model_flops"] / 0.75) < 2
 
 
+@pytest.mark.slow
 def test_what_does_not_fit_is_said_with_what_to_change(plan, weightless, invented_data, tmp_path):
     model = shutil.copytree(weightless, tmp_path / "model")
     settings = json.loads((model / "config.json").read_text())
@@ -134,6 +135,7 @@ def test_a_v4_chip_is_one_device_as_in_the_cloud(offline):
     assert result.stdout == "4 1\n", result.stderr
 
 
+@pytest.mark.slow
 def test_cloze_and_adapter_training_compile_for_v5e(plan, tmp_path):
     write(tmp_path / "cloze-all/cloze_test_words.txt", "a\nb")
     write(tmp_path / "cloze-all/go/clozeTest.json", '[{"idx": "all-1", "nl_tokens": [], "pl_tokens": ["<mask>"]}]')
@@ -154,6 +156,7 @@ def code_plan(plan, system, model, *settings):
     return json.loads(result.stdout)["tasks"]["conala"]
 
 
+@pytest.mark.slow
 def test_mbart_without_data_compiles_its_worst_case_and_its_search(plan, tiny_code_model):
     planned = code_plan(plan, "mbart", tiny_code_model("mbart"), "Train.max_length=48")
     train, search = planned["steps"]
@@ -164,6 +167,7 @@ def test_mbart_without_data_compiles_its_worst_case_and_its_search(plan, tiny_co
     assert search["cost"]["flops"] > 0
 
 
+@pytest.mark.slow
 def test_tranx_compiles_the_batches_of_its_data(plan, tmp_path):
     planned = code_plan(plan, "tranx", "none", f"--data={write_code_data(tmp_path)}", "Generate.dev_size=8")
     (train,) = planned["steps"]
