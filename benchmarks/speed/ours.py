@@ -115,7 +115,7 @@ class Training(Side):
         return (self.options.now() - started) / repeats, None
 
     def _step(self, batch: dict[str, np.ndarray]) -> None:
-        placed = self.engine.layout.place_batch(batch, (0, 1))
+        placed = self.engine.layout.place_batch(batch)
         if (shape := batch["input_ids"].shape) not in self._compiled:
             self._compiled.add(shape)
             self._trainer.make_room(self._state, {}, placed)

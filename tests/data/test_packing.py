@@ -6,6 +6,7 @@ import pytest
 from xflax.data import pipeline
 from xflax.data.packing import Sequences, assemble, max_segments, pack
 from xflax.data.plan import BatchPlan
+from xflax.data.share import Share
 
 
 def numbered_sequences(seed, count=200, longest=40):
@@ -60,7 +61,7 @@ def test_a_step_depends_on_the_seed_but_not_on_the_mesh_or_on_earlier_calls():
 def test_a_run_has_few_shapes_and_host_shares_make_up_the_batch():
     plan = plan_of(steps=3000, row_multiple=2)
     assert len({plan.batch(step)["input_ids"].shape for step in range(0, 3000, 13)}) <= 4
-    halves = [plan.batch(5, share)["input_ids"] for share in ((0, 0.5), (0.5, 1))]
+    halves = [plan.batch(5, share)["input_ids"] for share in (Share((0,), 2), Share((1,), 2))]
     np.testing.assert_array_equal(np.concatenate(halves), plan.batch(5)["input_ids"])
 
 

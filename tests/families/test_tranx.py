@@ -66,7 +66,7 @@ def talkative_weights(system, seed, scale=0.7):
 
 def loss_and_gradients(system, weights, shape=(8, (8, 24)), key=None):
     pairs = system.encode(examples_of(PAIRS), Counter())
-    batch = system.layout.place_batch(pairs.assemble([[row] for row in range(len(pairs))], *shape), (0, 1))
+    batch = system.layout.place_batch(pairs.assemble([[row] for row in range(len(pairs))], *shape))
     differentiate = jax.value_and_grad(lambda w, b: system.loss(params.merge(system.graph, w), b, key), has_aux=True)
     return jax.jit(differentiate)(placed(system, weights), batch)
 

@@ -60,7 +60,7 @@ def trained(tiny_model, invented_data):
             trainer, losses = finetuning.train_step(weights), []
             state = trainer.initial_state(weights)
             for step in range(TRAIN.steps):
-                state, report = trainer.step(state, {}, engine.layout.place_batch(finetuning.plan.batch(step), (0, 1)))
+                state, report = trainer.step(state, {}, engine.layout.place_batch(finetuning.plan.batch(step)))
                 losses.append(float(report.loss))
             whole = finetuning.seen.widen(state.weights, table, 1.0)
             predictions = engine.predict(whole, examples, engine.encode(examples), "")
@@ -133,7 +133,7 @@ def test_dropout_masks_differ_between_shards_and_steps():
     graph, weights = params.split(Mask())
     trainer = TrainStep(graph, loss, weights, Train(), 10, layout)
     ones = np.ones((8, 256), np.int32)
-    batch = layout.place_batch({"ones": ones, "segment_ids": ones, "positions": ones}, (0, 1))
+    batch = layout.place_batch({"ones": ones, "segment_ids": ones, "positions": ones})
     masks = []
     for step in range(3):
         state = trainer.initial_state({name: layout.place_weight(np.zeros((8, 256), np.float32)) for name in weights})

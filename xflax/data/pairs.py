@@ -10,12 +10,13 @@ import numpy as np
 
 from xflax.data.packing import NumpyBatch, Sequences, assemble
 from xflax.data.plan import round_up
+from xflax.data.share import WHOLE, Share
 
 Rows = Sequence[Sequence[int]]
 Widths = tuple[int, int]
 
-# Each pair of widths is a compilation. A further one must save this share of the run's tokens, and this many.
-_MAX_SHAPES, _WORTHWHILE_SHARE, _WORTHWHILE_TOKENS = 4, 0.04, 15_000
+# Each pair of widths is a compilation. A further one must save this share of the run's tokens.
+_MAX_SHAPES, _WORTHWHILE_SHARE = 4, 0.04
 _WIDTH_MULTIPLE = 8
 # Attention costs the square of a row's length, so a step's tokens are spread over rows about this long.
 _PACKED_ROW = 400
@@ -46,6 +47,7 @@ class PairPlan:
 
     The last `extra` pairs are a pool of their own, which adds `extra_per_step` to every step, round and round.
     The number of rows is fixed, and their widths are a few chosen from the data. Unless `packed`, a row holds one pair.
+    `shape_cost` is as for BatchPlan.
     """
 
     def __init__(
@@ -56,6 +58,7 @@ class PairPlan:
         seed: int,
         steps: int,
         row_multiple: int = 1,
+        shape_cost: float = 0,
         packed: bool = True,
         extra: int = 0,
         extra_per_step: int = 0,
@@ -71,7 +74,7 @@ class PairPlan:
         rows = math.ceil(tokens.mean(0).max() / _PACKED_ROW) if packed else batch_size + self._extra_per_step
         self.row_count = round_up(rows, row_multiple)
         needs = np.array([self._need(self.rows(step)) for step in sampled])
-        self.widths = _choose_widths(needs, steps * self.row_count)
+        self.widths = _choose_widths(needs, steps * self.row_count, shape_cost)
         self.padding_share = 1 - int(tokens.sum()) / (self.row_count * sum(sum(self._fitting(need)) for need in needs))
 
     def members(self, step: int) -> np.ndarray:
@@ -95,11 +98,11 @@ class PairPlan:
             rows[row].append(int(members[index]))
         return rows
 
-    def batch(self, step: int, share: tuple[float, float] = (0, 1)) -> NumpyBatch:
-        """`share` is the stretch of the rows that this host feeds."""
+    def batch(self, step: int, share: Share = WHOLE) -> NumpyBatch:
         rows = self.rows(step)
-        first, last = (round(edge * self.row_count) for edge in share)
-        return self.pairs.assemble(rows[first:last], last - first, self._fitting(self._need(rows)))
+        held = share.rows(self.row_count).tolist()
+        own = [rows[row] for row in held if row < len(rows)]
+        return self.pairs.assemble(own, len(held), self._fitting(self._need(rows)))
 
     def _need(self, rows: Rows) -> np.ndarray:
         longest = np.max([self._lengths[row].sum(0) for row in rows if row], 0)
@@ -113,7 +116,7 @@ class PairPlan:
         return widths
 
 
-def _choose_widths(needs: np.ndarray, rows_in_run: int) -> list[Widths]:
+def _choose_widths(needs: np.ndarray, rows_in_run: int, least_saving: float) -> list[Widths]:
     """The few pairs of widths that pad these steps least, narrowest first. The last fits them all."""
 
     def tokens(chosen: Sequence[Widths]) -> float:
@@ -125,7 +128,7 @@ def _choose_widths(needs: np.ndarray, rows_in_run: int) -> list[Widths]:
     chosen: list[Widths] = [candidates[-1]]
     while len(chosen) < _MAX_SHAPES:
         trial = min(([*chosen, widths] for widths in candidates), key=tokens)
-        if tokens(chosen) - tokens(trial) < max(_WORTHWHILE_TOKENS, _WORTHWHILE_SHARE * tokens(chosen)):
+        if tokens(chosen) - tokens(trial) < max(least_saving, _WORTHWHILE_SHARE * tokens(chosen)):
             break
         chosen = trial
     return sorted(chosen, key=sum)

@@ -9,6 +9,7 @@ import numpy as np
 
 from xflax import files
 from xflax.data.packing import NumpyBatch
+from xflax.data.share import WHOLE, Share
 
 # Passing an element through tf.data costs several times what assembling a small step does.
 _STEPS_PER_ELEMENT, _PREFETCHED_ELEMENTS = 32, 2
@@ -20,7 +21,7 @@ class Plan(Protocol):
     @property
     def padding_share(self) -> float: ...
 
-    def batch(self, step: int, share: tuple[float, float] = ...) -> NumpyBatch: ...
+    def batch(self, step: int, share: Share = ...) -> NumpyBatch: ...
 
 
 def import_tensorflow() -> Any:
@@ -38,7 +39,7 @@ def import_tensorflow() -> Any:
 
 
 def batches(
-    plan: Plan, first_step: int = 0, share: tuple[float, float] = (0, 1), *, platform: str | None = None
+    plan: Plan, first_step: int = 0, share: Share = WHOLE, *, platform: str | None = None
 ) -> Iterator[NumpyBatch]:
     """This host's share of each batch, from `first_step` to the end of the plan.
 

@@ -8,11 +8,12 @@ from collections.abc import Sequence
 import numpy as np
 
 from xflax.data.packing import NumpyBatch, Sequences, assemble, max_segments, pack
+from xflax.data.share import WHOLE, Share
 
 # Each row count is a compilation, so a run has only a few.
 _MAX_ROW_COUNTS = 4
-# A further count must save at least this many rows over the run, and this share of them.
-_WORTHWHILE_ROWS, _WORTHWHILE_SHARE = 40, 0.02
+# A further count must save at least this share of the run's rows.
+_WORTHWHILE_SHARE = 0.02
 _SAMPLED_STEPS = 2000
 
 
@@ -20,6 +21,7 @@ class BatchPlan:
     """Each epoch is a seeded shuffle cut into steps of `batch_size` sequences; its last may be smaller.
 
     Which sequences a step holds never depends on `row_multiple`, and so not on the mesh.
+    `shape_cost` is how many tokens the devices train on in the time that one more shape takes to compile.
     """
 
     def __init__(
@@ -31,6 +33,7 @@ class BatchPlan:
         seed: int,
         steps: int,
         row_multiple: int = 1,
+        shape_cost: float = 0,
     ) -> None:
         self.sequences = sequences
         self.batch_size = batch_size
@@ -42,7 +45,7 @@ class BatchPlan:
         )
         sampled = range(min(steps, _SAMPLED_STEPS))
         needs = [round_up(len(self.rows(step)), row_multiple) for step in sampled]
-        self.row_counts = _choose_row_counts(needs, steps)
+        self.row_counts = _choose_row_counts(needs, steps, shape_cost / row_length)
         padded = sum(map(self._row_count, needs)) * row_length
         self.padding_share = 1 - sum(map(self.tokens, sampled)) / padded
 
@@ -57,8 +60,7 @@ class BatchPlan:
     def rows(self, step: int) -> list[list[int]]:
         return pack(self.sequences.lengths, self.members(step), self.row_length, max_segments(self.row_length))
 
-    def batch(self, step: int, share: tuple[float, float] = (0, 1)) -> NumpyBatch:
-        """`share` is the stretch of the rows that this host feeds."""
+    def batch(self, step: int, share: Share = WHOLE) -> NumpyBatch:
         rows = self.rows(step)
         return assemble_share(self.sequences, rows, (self._row_count(len(rows)), self.row_length), share)
 
@@ -72,17 +74,17 @@ class BatchPlan:
 
 
 def assemble_share(
-    sequences: Sequences, rows: Sequence[Sequence[int]], shape: tuple[int, int], share: tuple[float, float]
+    sequences: Sequences, rows: Sequence[Sequence[int]], shape: tuple[int, int], share: Share
 ) -> NumpyBatch:
-    first, last = (round(edge * shape[0]) for edge in share)
-    return assemble(sequences, rows[first:last], (last - first, shape[1]))
+    held = share.rows(shape[0]).tolist()
+    return assemble(sequences, [rows[row] for row in held if row < len(rows)], (len(held), shape[1]))
 
 
 def round_up(number: int, multiple: int) -> int:
     return -(-number // multiple) * multiple
 
 
-def _choose_row_counts(needs: Sequence[int], steps: int) -> tuple[int, ...]:
+def _choose_row_counts(needs: Sequence[int], steps: int, least_saving: float) -> tuple[int, ...]:
     """The few counts that pad these steps least."""
     sizes, frequencies = np.unique(needs, return_counts=True)
 
@@ -95,7 +97,7 @@ def _choose_row_counts(needs: Sequence[int], steps: int) -> tuple[int, ...]:
     for extra in range(1, min(_MAX_ROW_COUNTS, len(smaller) + 1)):
         trial = min(((*some, largest) for some in itertools.combinations(smaller, extra)), key=rows_over_run)
         cost = rows_over_run(best)
-        if cost - rows_over_run(trial) < max(_WORTHWHILE_ROWS, _WORTHWHILE_SHARE * cost):
+        if cost - rows_over_run(trial) < max(least_saving, _WORTHWHILE_SHARE * cost):
             break
         best = trial
     return best

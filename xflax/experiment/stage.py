@@ -60,7 +60,7 @@ class Stage:
                 trainer,
                 weights,
                 frozen,
-                lambda step: pipeline.batches(plan, step, layout.host_share(), platform=layout.platform),
+                lambda step: pipeline.batches(plan, step, layout.share, platform=layout.platform),
                 train=self.train,
                 steps=plan.steps,
                 layout=layout,

@@ -107,16 +107,15 @@ class Tranx(CodeSystem):
         sequences = _sequences([self._search.columns(words) for words in intents])
         per_device = _HYPOTHESES_PER_DEVICE.get(layout.platform, _HYPOTHESES_PER_ACCELERATOR)
         size = max(per_device // generate.beam_size, 1) * layout.row_shards
-        share, votes = layout.host_share(), Votes(layout)
-        first, last = (round(edge * size) for edge in share)
+        own_rows, votes = layout.share.rows(size), Votes(layout)
         with progress_bar(description, len(intents), "intent", leave=False) as bar:
             for start in range(0, len(intents), size):
                 votes.stop_if_asked()
                 members = range(start, min(start + size, len(intents)))
                 width = min(_SHORT_INTENT, longest) if sequences.lengths[members].max() <= _SHORT_INTENT else longest
                 batch = assemble(sequences, [[member] for member in members], (size, width))
-                held = {name: column[first:last] for name, column in batch.items()}
-                trace = jax.device_get(self.search(weights, layout.place_batch(held, share)))
+                held = {name: column[own_rows] for name, column in batch.items()}
+                trace = jax.device_get(self.search(weights, layout.place_batch(held)))
                 for row, member in enumerate(members):
                     own = Trace(*(part[row] for part in trace))
                     if not np.isfinite(own.final_scores).any():

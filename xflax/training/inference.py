@@ -57,13 +57,13 @@ class Predictor:
         """
         originals = sequences.originals
         is_copy = originals != np.arange(len(sequences))
-        share, votes = self._layout.host_share(), Votes(self._layout)
+        share, votes = self._layout.share, Votes(self._layout)
         outputs: dict[str, np.ndarray] = {}
         waiting: collections.deque[tuple[Placement, dict[str, jax.Array]]] = collections.deque()
         with progress_bar(description, int((~is_copy).sum()), "seq", leave=False) as bar:
             for rows, shape in self.batches(sequences):
                 votes.stop_if_asked()
-                batch = self._layout.place_batch(assemble_share(sequences, rows, shape, share), share)
+                batch = self._layout.place_batch(assemble_share(sequences, rows, shape, share))
                 waiting.append((Placement.of(sequences, rows, shape[1]), self.apply(weights, batch)))
                 if len(waiting) > BATCHES_IN_FLIGHT:
                     bar.update(self._collect(*waiting.popleft(), sequences, outputs))

@@ -1,18 +1,18 @@
 """The device mesh, and one rule by shape for where each array lives on it."""
 
-import math
+import functools
 from collections.abc import Mapping, Sequence
 from typing import Any
 
 import jax
 import jax.numpy as jnp
 import numpy as np
-from jax.sharding import AxisType, NamedSharding, PartitionSpec
+from jax.sharding import NamedSharding, PartitionSpec
 
 from xflax import config
-from xflax.errors import UserError
+from xflax.data.share import Share
+from xflax.training.mesh import AXES, make_mesh
 
-_AXES = ("data", "fsdp", "tensor")
 _BATCH_AXES = ("data", "fsdp")
 _ACCELERATOR_LAG = 4
 
@@ -22,12 +22,11 @@ class Layout:
 
     def __init__(self, sizes: config.Mesh | None = None, devices: Sequence[Any] | None = None) -> None:
         devices = list(devices or jax.devices())
-        shape = _resolve(sizes or config.Mesh(), len(devices))
-        self.mesh = jax.make_mesh(shape, _AXES, axis_types=(AxisType.Auto,) * 3, devices=devices)
+        self.mesh = make_mesh(sizes or config.Mesh(), devices)
         self.platform: str = devices[0].platform
         # Results are read this many steps late, so that an accelerator never waits for the host.
         self.lag = 0 if self.platform == "cpu" else _ACCELERATOR_LAG
-        self.row_shards = shape[0] * shape[1]
+        self.row_shards = self.mesh.shape["data"] * self.mesh.shape["fsdp"]
         self.replicated = NamedSharding(self.mesh, PartitionSpec())
         self.rows = NamedSharding(self.mesh, PartitionSpec(_BATCH_AXES))
         self._highest = jax.jit(jnp.max, out_shardings=self.replicated)
@@ -68,20 +67,17 @@ class Layout:
         """Each device receives only its own shard of an array that every host has whole."""
         return jax.make_array_from_callback(value.shape, sharding, value.__getitem__)
 
-    def host_share(self) -> tuple[float, float]:
-        """The stretch of a batch's rows that this host's devices hold."""
+    @functools.cached_property
+    def share(self) -> Share:
+        """The rows of a batch that this host's devices hold."""
         slices = self.rows.addressable_devices_indices_map((self.row_shards,)).values()
-        held = sorted({index[0].start or 0 for index in slices if index})
-        if held[-1] - held[0] + 1 != len(held):
-            raise UserError("On this mesh a host's devices hold scattered rows. Use a smaller Mesh.tensor.")
-        return held[0] / self.row_shards, (held[-1] + 1) / self.row_shards
+        return Share(tuple(sorted({index[0].start or 0 for index in slices if index})), self.row_shards)
 
-    def place_batch(self, batch: Mapping[str, np.ndarray], share: tuple[float, float]) -> dict[str, jax.Array]:
+    def place_batch(self, batch: Mapping[str, np.ndarray]) -> dict[str, jax.Array]:
         """`batch` holds this host's share of the rows."""
+        held, shards = len(self.share.held), self.row_shards
         return {
-            name: jax.make_array_from_process_local_data(
-                self.rows, part, (round(len(part) / (share[1] - share[0])), *part.shape[1:])
-            )
+            name: jax.make_array_from_process_local_data(self.rows, part, (len(part) // held * shards, *part.shape[1:]))
             for name, part in batch.items()
         }
 
@@ -93,7 +89,7 @@ class Layout:
 
     def highest(self, number: int) -> jax.Array:
         """The highest of all hosts' numbers. Only reading it waits for the devices."""
-        by_device = NamedSharding(self.mesh, PartitionSpec(_AXES))
+        by_device = NamedSharding(self.mesh, PartitionSpec(AXES))
         return self._highest(self.place(np.full(self.mesh.size, number, np.int32), by_device))
 
     def _split(self, shape: Sequence[int], *mesh_axes: str) -> NamedSharding:
@@ -113,17 +109,3 @@ class Layout:
 
 def _identity(array: jax.Array) -> jax.Array:
     return array
-
-
-def _resolve(sizes: config.Mesh, devices: int) -> tuple[int, ...]:
-    asked = [sizes.data, sizes.fsdp, sizes.tensor]
-    if asked.count(-1) > 1:
-        asked[0] = 1  # Data takes what is left only if no other axis asks for it.
-    fixed = math.prod(size for size in asked if size > 0)
-    shape = tuple(size if size > 0 else devices // fixed for size in asked)
-    if math.prod(shape) != devices:
-        raise UserError(
-            f"Mesh.data = {sizes.data}, Mesh.fsdp = {sizes.fsdp} and Mesh.tensor = {sizes.tensor} do not fit "
-            f"{devices} device(s). Their product must equal the device count; -1 takes what is left."
-        )
-    return shape

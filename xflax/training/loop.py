@@ -66,7 +66,7 @@ def fit(
     state = trainer.initial_state(weights)
     if checkpoints and checkpoints.newest is not None:
         state, best = _resume(checkpoints, state, best, layout)
-    step, share, votes = int(state.step), layout.host_share(), preemption.Votes(layout)
+    step, votes = int(state.step), preemption.Votes(layout)
     saves = checkpoints if train.checkpoint_every else None
     last_save, compiled = time.monotonic(), set()
 
@@ -98,7 +98,7 @@ def fit(
             for batch in batches_from(step):
                 if best.trials == train.trials:
                     break
-                placed = layout.place_batch(batch, share)
+                placed = layout.place_batch(batch)
                 if (shapes := tuple(part.shape for part in batch.values())) not in compiled:
                     compiled.add(shapes)
                     monitor.catch_up()  # Compiling is not training time.
