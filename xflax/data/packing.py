@@ -40,6 +40,10 @@ class Sequences:
         added = {name: np.asarray(values, np.int32) for name, values in columns.items()}
         return Sequences({**self.columns, **added}, self.lengths)
 
+    def batch_columns(self) -> list[str]:
+        """The names of the columns that `assemble` gives."""
+        return list(dict.fromkeys([*self.columns, "segment_ids", "positions"]))
+
     def positions(self) -> np.ndarray:
         """Each token's index within its sequence."""
         return np.arange(self.lengths.sum()) - np.repeat(self.starts, self.lengths)

@@ -75,7 +75,17 @@ class PairPlan:
         self.row_count = round_up(rows, row_multiple)
         needs = np.array([self._need(self.rows(step)) for step in sampled])
         self.widths = _choose_widths(needs, steps * self.row_count, shape_cost)
-        self.padding_share = 1 - int(tokens.sum()) / (self.row_count * sum(sum(self._fitting(need)) for need in needs))
+        widths = list(map(self._fitting, needs))
+        self._used = list(dict.fromkeys(widths))
+        self.mean_tokens = self.row_count * sum(map(sum, widths)) / len(widths)
+        self.padding_share = 1 - int(tokens.sum()) / len(widths) / self.mean_tokens
+
+    def shapes(self) -> list[dict[str, tuple[int, int]]]:
+        return [
+            dict.fromkeys(self.pairs.source.batch_columns(), (self.row_count, source))
+            | {f"target_{name}": (self.row_count, target) for name in self.pairs.target.batch_columns()}
+            for source, target in self._used
+        ]
 
     def members(self, step: int) -> np.ndarray:
         (main, extra), count = self._sizes, self._extra_per_step

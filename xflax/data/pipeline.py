@@ -17,6 +17,11 @@ _STEPS_PER_ELEMENT, _PREFETCHED_ELEMENTS = 32, 2
 
 class Plan(Protocol):
     steps: int
+    # The tokens of an average step, padding included.
+    mean_tokens: float
+
+    def shapes(self) -> list[dict[str, tuple[int, int]]]:
+        """The global shapes of the int32 columns, for each batch shape that the plan expects, in order of first use."""
 
     @property
     def padding_share(self) -> float: ...

@@ -46,8 +46,13 @@ class BatchPlan:
         sampled = range(min(steps, _SAMPLED_STEPS))
         needs = [round_up(len(self.rows(step)), row_multiple) for step in sampled]
         self.row_counts = _choose_row_counts(needs, steps, shape_cost / row_length)
-        padded = sum(map(self._row_count, needs)) * row_length
-        self.padding_share = 1 - sum(map(self.tokens, sampled)) / padded
+        counts = list(map(self._row_count, needs))
+        self._used = list(dict.fromkeys(counts))
+        self.mean_tokens = sum(counts) * row_length / len(counts)
+        self.padding_share = 1 - sum(map(self.tokens, sampled)) / (sum(counts) * row_length)
+
+    def shapes(self) -> list[dict[str, tuple[int, int]]]:
+        return [dict.fromkeys(self.sequences.batch_columns(), (count, self.row_length)) for count in self._used]
 
     def members(self, step: int) -> np.ndarray:
         epoch, index = divmod(step, math.ceil(len(self.sequences) / self.batch_size))
