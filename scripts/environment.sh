@@ -12,7 +12,8 @@ unset PYTHONDONTWRITEBYTECODE # Modules are compiled at their first import, not 
 wanted=$(cat pyproject.toml requirements*.txt | cksum)
 if [ "$(cat ".venv/$1.installed" 2>/dev/null)" != "$wanted" ]; then
   echo "Installing $1 into .venv; this takes a few minutes, once." >&2
-  python -m pip install --quiet --no-compile --requirement "$1"
+  # seqeval has no wheel, and an old pip's own way of building it fails beside a new setuptools or wheel.
+  python -m pip install --quiet --no-compile --use-pep517 --requirement "$1"
   python -m pip install --quiet --no-deps --editable .
   echo "$wanted" >".venv/$1.installed"
 fi

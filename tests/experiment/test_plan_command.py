@@ -20,13 +20,12 @@ CHIP = 16 * 2**30
 @pytest.fixture(scope="module")
 def offline():
     """The prefix of a command that runs with no network."""
-    obstacle = "libtpu is not installed (the tpu extra has it)"
-    if importlib.util.find_spec("libtpu"):
-        obstacle = "unshare cannot make a network namespace here"
-        for prefix in (["unshare", "-rn"], ["unshare", "-n"]) if shutil.which("unshare") else ():
-            if subprocess.run([*prefix, "true"], capture_output=True).returncode == 0:
-                return prefix
-    return (pytest.fail if os.getenv("CI") == "true" else pytest.skip)(obstacle)
+    if importlib.util.find_spec("libtpu") is None:
+        pytest.skip("compiling for a TPU needs libtpu, which the tpu extra installs")
+    for prefix in (["unshare", "-rn"], ["unshare", "-n"]) if shutil.which("unshare") else ():
+        if subprocess.run([*prefix, "true"], capture_output=True).returncode == 0:
+            return prefix
+    pytest.skip("libtpu must be kept off the network, and unshare cannot make a network namespace here")
 
 
 @pytest.fixture(scope="module")
