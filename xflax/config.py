@@ -82,6 +82,8 @@ class Model(Section):
     precision: Literal["auto", "float32", "bfloat16"] = "auto"
     attention: Literal["auto", "xla", "fused"] = _setting("auto", free=True)
     remat: bool = _setting(False, free=True)
+    # A scan over like layers compiles sooner, and unrolled layers run faster. 'auto' weighs the two for this run.
+    layers: Literal["auto", "scan", "unroll"] = _setting("auto", free=True)
 
 
 @dataclass(frozen=True, kw_only=True)

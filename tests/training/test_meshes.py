@@ -22,10 +22,12 @@ from xflax.gin_files import load_experiments
 from xflax.models import params
 from xflax.models.layers import dropout
 from xflax.models.pretrained import WORDS, Pretrained
+from xflax.models.stacking import arrange
 from xflax.training.flops import FlopCount
 from xflax.training.layout import Layout
 from xflax.training.neighbours import nearest
 from xflax.training.step import TrainStep
+from xflax.training.vocabulary import WholeTable
 
 pytestmark = pytest.mark.skipif(jax.device_count() != 8, reason="needs 8 devices")
 
@@ -57,12 +59,12 @@ def trained(tiny_model, invented_data):
             engine = Engine(task, Experiment(task="udpos", model=settings, train=TRAIN), layout_of(name))
             finetuning, loaded = Finetuning(engine, Splits(train={"en": examples})), engine.load_weights()
             table, weights = loaded[WORDS], finetuning.seen.narrow(loaded)
-            trainer, losses = finetuning.train_step(weights), []
+            trainer, losses = finetuning.trainer, []
             state = trainer.initial_state(weights)
             for step in range(TRAIN.steps):
                 state, report = trainer.step(state, {}, engine.layout.place_batch(finetuning.plan.batch(step)))
                 losses.append(float(report.loss))
-            whole = finetuning.seen.widen(state.weights, table, 1.0)
+            whole = WholeTable(table, finetuning.seen, np.zeros(1), engine.layout).final(arrange(state.weights), 1.0)
             predictions = engine.predict(whole, examples, engine.encode(examples), "")
             done[key] = {"losses": losses, "state": state, "weights": whole, "predictions": predictions}
         return done[key]

@@ -22,7 +22,7 @@ def per_sequence(model, batch):
 def test_every_sequence_gets_its_own_output_and_equal_ones_run_once(pooled):
     graph, _ = params.split(nnx.Dict())
     reduce, layout = per_sequence if pooled else per_token, Layout(devices=jax.devices()[:1])
-    predictor = Predictor(graph, reduce, layout, max_length=256, pooled=pooled)
+    predictor = Predictor(graph, reduce, layout, max_length=256, batch_tokens=1024 * layout.row_shards, pooled=pooled)
     for seed in range(5):
         random = np.random.default_rng(seed)
         # Among so many short sequences some are equal, and some differ in one column alone.

@@ -14,11 +14,13 @@ from xflax.families.registry import FAMILIES
 from xflax.models import params
 from xflax.models.layers import Dense
 from xflax.models.pretrained import WORDS, Pretrained
+from xflax.models.stacking import arrange, find_stacks
 from xflax.models.tokenizer import load_tokenizer
 from xflax.training.layout import Layout
 from xflax.training.optimizer import decay_factor
+from xflax.training.pace import Pace
 from xflax.training.step import TrainStep
-from xflax.training.vocabulary import SeenWords
+from xflax.training.vocabulary import SeenWords, WholeTable
 
 # A span head's bias has no gradient but rounding noise, which a smaller epsilon would blow up.
 TRAIN = Train(learning_rate=1e-3, warmup_steps=3, weight_decay=0.5, clip_norm=0.5, max_length=48, adam_epsilon=1e-5)
@@ -57,14 +59,16 @@ def pytorch_loss(model, head, padded):
 
 
 @pytest.mark.parametrize("task", ["xnli", "udpos", "xquad"])
-def test_ten_packed_steps_match_pytorchs_adamw(prepare, task):
+@pytest.mark.parametrize("scans", [False, True])
+def test_ten_packed_steps_match_pytorchs_adamw(prepare, task, scans):
     pretrained, family, sequences, graph, weights = prepare(task)
     layout = Layout(devices=jax.devices()[:1])
     seen, table = SeenWords(sequences, layout), weights[WORDS]
     assert len(seen.rows) < len(table)
     plan = BatchPlan(seen.sequences, batch_size=10, row_length=TRAIN.max_length, seed=0, steps=10)
     weights = seen.narrow(weights)
-    trainer = TrainStep(graph, family.loss, weights, TRAIN, 10, layout)
+    trainer = TrainStep(graph, family.loss, weights, TRAIN, 10, layout, Pace(find_stacks(weights), scans))
+    assert trainer.pace.stacks
     state = trainer.initial_state(weights)
 
     model = AUTO_CLASSES[family.head].from_pretrained(pretrained.files.name).eval()
@@ -84,7 +88,13 @@ def test_ten_packed_steps_match_pytorchs_adamw(prepare, task):
         schedule.step()
         optimizer.zero_grad()
 
-    for name, weight in seen.widen(state.weights, table, decay_factor(TRAIN, 10, 10)).items():
+    dev_ids, decay = np.arange(0, len(table), 3), decay_factor(TRAIN, 10, 10)
+    whole = WholeTable(table, seen, dev_ids, layout)
+    whole.for_dev(state.weights, 0.5)  # An earlier evaluation leaves no trace.
+    read_on_dev = np.array(whole.for_dev(state.weights, decay)[WORDS][dev_ids])
+    final = whole.final(arrange(state.weights), decay)
+    np.testing.assert_array_equal(read_on_dev, final[WORDS][dev_ids])
+    for name, weight in final.items():
         expected = model.state_dict()[pretrained.architecture.tensor_name(name, family.head)].numpy()
         np.testing.assert_allclose(weight, expected.T if name.endswith("kernel") else expected, atol=2e-5, err_msg=name)
 

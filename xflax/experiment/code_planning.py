@@ -20,6 +20,7 @@ from xflax.experiment.step_plan import SAMPLED_STEPS, Planner, Shapes, StepPlan,
 from xflax.families.code_system import CodeSystem
 from xflax.families.piece_system import PieceSystem
 from xflax.formats.examples import TextExample
+from xflax.training.pace import Costs
 from xflax.training.step import TrainStep
 from xflax.training.topology import bytes_per_device
 
@@ -67,7 +68,9 @@ class CodePlanner(Planner):
         read, written = train.max_length, self.experiment.generate.max_length
         flops = train.batch_size * system.flops.total(read, read**2, written)
         step = StepPlan("train", rows, read + written, {}, 1 - train.batch_size / rows, flops)
-        trainer = TrainStep(system.graph, system.loss, system.shapes, train, train.steps or 1, layout)
+        steps, costs = train.steps or 1, Costs(system.shapes, system.flops, layout, self.experiment.model.layers)
+        pace = costs.training(steps, rows * (read + written))
+        trainer = TrainStep(system.graph, system.loss, system.shapes, train, steps, layout, pace)
         batch = system.encode([_STAND_IN], Counter()).assemble([], rows, (read, written))
         return self._training(step, trainer, batch, train.eval_every > 0)
 
@@ -75,7 +78,8 @@ class CodePlanner(Planner):
         state = trainer.abstract_state
         if selects:
             step.beside["best weights"] = bytes_per_device(placed(state.weights, self.layout.of_optimizer_state))
-        self.compile(step, trainer.step, state, {}, placed(batch, lambda _: self.layout.rows))
+        shapes = {name: column.shape for name, column in batch.items()}
+        self.compile(step, trainer.program, *trainer.abstract_inputs({}, shapes))
         if not step.fits:
             step.remedies = [*self.fewer_activations(step.rows), *self.fewer_weights()]
         return step

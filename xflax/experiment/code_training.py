@@ -2,7 +2,7 @@
 
 import math
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import replace
 from pathlib import Path
 from statistics import fmean
@@ -20,8 +20,10 @@ from xflax.experiment.stage import Stage
 from xflax.formats.examples import TextExample
 from xflax.formats.text import read_json
 from xflax.models.params import Params
+from xflax.models.stacking import arrange
 from xflax.progress import log
 from xflax.training import hosts
+from xflax.training.pace import Costs
 from xflax.training.step import TrainStep
 
 _PRETRAINING = "pretraining"
@@ -43,34 +45,41 @@ class CodeStage:
             raise UserError(f"{engine.task.name}: none of the {len(examples)} training pairs can be used ({causes}).")
         batch_size, extra_per_step = system.split_batch(train.batch_size) if extra else (train.batch_size, 0)
         self.steps_per_epoch = math.ceil(len(pairs) / batch_size)
+        steps = replace(train, batch_size=batch_size).total_steps(len(pairs))
+        tokens = (pairs.source.lengths.mean() + pairs.target.lengths.mean()) * train.batch_size
+        costs = Costs(system.shapes, system.flops, layout, engine.experiment.model.layers)
         self.plan = PairPlan(
             Pairs.concatenate([pairs, extra]) if extra else pairs,
             batch_size=batch_size,
             seed=train.seed,
-            steps=replace(train, batch_size=batch_size).total_steps(len(pairs)),
+            steps=steps,
             row_multiple=layout.row_shards * train.accumulation,
+            shape_cost=costs.shape_cost(steps, tokens),
             packed=system.packs,
             extra=len(extra) if extra else 0,
             extra_per_step=extra_per_step,
         )
-        self._part = part
+        self._part, self._pace = part, costs.training(steps, tokens)
 
     def train_step(self) -> TrainStep:
-        system = self.engine.system
-        return TrainStep(system.graph, system.loss, system.shapes, self.train, self.plan.steps, self.engine.layout)
+        system, layout = self.engine.system, self.engine.layout
+        return TrainStep(system.graph, system.loss, system.shapes, self.train, self.plan.steps, layout, self._pace)
 
     @property
     def selects(self) -> bool:
         """With one evaluation, at the end, there would be nothing to choose between."""
         return bool(self.splits.dev) and self.plan.steps > self.train.eval_every > 0
 
-    def run(self, folder: RunFolder, weights: Params) -> tuple[Params, dict[str, Any]]:
+    def run(self, folder: RunFolder, load_weights: Callable[[], Params]) -> tuple[Params, dict[str, Any]]:
         engine, name, profile = self.engine, self.engine.task.name, self.engine.experiment.run.profile
         stage = Stage(name, self.plan, self.train, engine.layout, engine.system.flops, profile, self._part)
         log.info(stage.describe(self.examples, engine.precision))
+        trainer = self.train_step()
+        for shapes in self.plan.shapes():
+            trainer.compile_ahead({}, shapes)
 
         def evaluate(trained: Params, step: int) -> float:
-            scorer, scores = engine.task.scorer, []
+            scorer, scores, trained = engine.task.scorer, [], arrange(trained)
             for language, part in self.splits.dev.items():
                 predictions, changes = engine.answer(trained, part, f"{name}: dev")
                 if step == self.train.eval_every:
@@ -78,7 +87,7 @@ class CodeStage:
                 scores.append(scorer.score(predictions, scorer.gold(part), language)[scorer.headline[0]])
             return fmean(scores)
 
-        chosen, record = stage.run(folder, self.train_step(), weights, {}, evaluate if self.selects else None)
+        chosen, record = stage.run(folder, trainer, load_weights(), {}, evaluate if self.selects else None)
         return chosen.weights, {"changes": self.changes, **record}
 
 
@@ -100,9 +109,7 @@ class CodeTraining:
         record: dict[str, Any] = {"examples": {language: len(part) for language, part in self.splits.train.items()}}
         if self.pretraining:
             weights, record[_PRETRAINING] = self._pretrained(self.pretraining, folder)
-        else:
-            weights = self.engine.load_weights()
-        weights, tuning = self.tuning.run(folder, weights)
+        weights, tuning = self.tuning.run(folder, (lambda: weights) if self.pretraining else self.engine.load_weights)
         tuning["seconds"] += record.get(_PRETRAINING, {}).get("seconds", 0)
         return weights, record | tuning
 
@@ -114,7 +121,7 @@ class CodeTraining:
         if folder.exists(path / "config.json"):
             log.info(f"{self.engine.task.name}: pre-training is already finished.")
             return self.engine.system.load_weights(path), hosts.on_first(lambda: read_json(path / _RECORD))
-        weights, record = stage.run(folder, self.engine.load_weights())
+        weights, record = stage.run(folder, self.engine.load_weights)
         record["examples"] = stage.examples
         self._save(weights, folder, path, record)
         return weights, record

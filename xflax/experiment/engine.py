@@ -24,6 +24,7 @@ from xflax.training.flops import FlopCount
 from xflax.training.fused_attention import choose_attention
 from xflax.training.inference import Predictor
 from xflax.training.layout import Layout
+from xflax.training.pace import Costs
 
 
 class Engine:
@@ -58,13 +59,15 @@ class Engine:
         model = self.pretrained.abstract(family.head, family.labels, adapters=stack, **self._options)
         self.head = model.head and model.head.config
         self.graph, self.shapes = params.split(model)
+        self.costs = Costs(self.shapes, self.flop_count(), self.layout, self.experiment.model.layers)
         self.predictor = Predictor(
             self.graph,
             family.reduce,
             self.layout,
             max_length=family.max_length,
             pooled=family.pooled,
-            batch_tokens=self.experiment.train.eval_batch_tokens,
+            batch_tokens=self.experiment.train.eval_batch_tokens or self.costs.prediction_tokens(),
+            stacks=self.costs.prediction_stacks(),
         )
         self._by_stack[stack] = self
 

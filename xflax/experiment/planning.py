@@ -6,7 +6,6 @@ from statistics import fmean
 from typing import Any
 
 import jax
-import jax.numpy as jnp
 import numpy as np
 
 from xflax import files
@@ -20,10 +19,11 @@ from xflax.experiment.code_planning import CodePlanner
 from xflax.experiment.engine import Engine
 from xflax.experiment.finetune import Finetuning
 from xflax.experiment.splits import Splits, read_splits, trains
-from xflax.experiment.step_plan import SAMPLED_STEPS, Planner, Shapes, StepPlan, TaskPlan, placed
+from xflax.experiment.step_plan import SAMPLED_STEPS, Planner, StepPlan, TaskPlan, placed
 from xflax.formats.cloze import MASK, ClozeItem
 from xflax.formats.examples import Answer, Bitext, Question, TaggedSentence, TextExample
 from xflax.models.pretrained import WORDS
+from xflax.models.stacking import arrange
 from xflax.training.inference import BATCHES_IN_FLIGHT
 from xflax.training.layout import Layout
 from xflax.training.step import TrainStep
@@ -55,7 +55,7 @@ def plan_task(experiment: Experiment, devices: Sequence[Any]) -> TaskPlan:
     task = replace(task, labels=splits.labels) if splits else task
     engine = Engine(task, experiment, layout, next(iter(splits.train or splits.test)) if splits else "en")
     planner = _EncoderPlanner(experiment, layout, devices[0].device_memory_bytes_limit, engine, splits)
-    steps = planner.training() if trains(task, experiment) else [planner.prediction({})]
+    steps = planner.training() if trains(task, experiment) else [planner.prediction()]
     return TaskPlan(task.name, experiment.model.name, engine.precision, dict(layout.mesh.shape), reason, steps)
 
 
@@ -88,43 +88,48 @@ class _EncoderPlanner(Planner):
         shapes, frozen = engine.adapting.partition(engine.shapes)
         if self.splits is None:
             rows = round_up(train.batch_size, layout.row_shards * train.accumulation)
-            trainer = TrainStep(engine.graph, engine.family.loss, shapes, train, train.steps or 1, layout)
+            pace = engine.costs.training(train.steps or 1, rows * length)
+            trainer = TrainStep(engine.graph, engine.family.loss, shapes, train, train.steps or 1, layout, pace)
             selects = train.eval_every > 0 and (train.steps is None or train.steps > train.eval_every)
             padding, lengths = 1 - train.batch_size / rows, [np.full(train.batch_size, length)]
         else:
             finetuning = Finetuning(engine, self.splits)
             plan = finetuning.plan
-            if finetuning.seen:
-                seen_table: Any = jax.ShapeDtypeStruct((len(finetuning.seen.rows), table.shape[1]), table.dtype)
-                shapes[WORDS] = seen_table
-            trainer, rows, padding = finetuning.train_step(shapes), plan.row_counts[-1], plan.padding_share
+            trainer, rows, padding = finetuning.trainer, plan.row_counts[-1], plan.padding_share
             selects = bool(self.splits.dev) and plan.steps > train.eval_every
             lengths = [plan.sequences.lengths[plan.members(step)] for step in range(min(plan.steps, SAMPLED_STEPS))]
 
-        beside = {} if frozen else {"pretrained word table": bytes_per_device(placed({WORDS: table}, layout.of_weight))}
+        state = trainer.abstract_state
+        beside = {} if frozen else {"pretrained word table": bytes_per_device(layout.abstract_weights({WORDS: table}))}
         if selects:
-            beside["best weights"] = bytes_per_device(placed(shapes, layout.of_optimizer_state))
+            beside["best weights"] = bytes_per_device(placed(state.weights, layout.of_optimizer_state))
         count = engine.flop_count()
         model_flops = fmean(count.total(part.sum(), np.square(part).sum()) for part in lengths)
         step = StepPlan("train", rows, length, beside, padding, model_flops)
-        state = trainer.abstract_state
-        self.compile(step, trainer.step, state, placed(frozen, layout.of_weight), self._batch(step, training=True))
+        self.compile(step, trainer.program, *trainer.abstract_inputs(frozen, self._batch(step, training=True)))
         if not step.fits:
             step.remedies = [*self.fewer_activations(rows), *self.fewer_weights()]
         if not selects:
-            return [step, self.prediction({})]
-        # Predicting on dev reads the state's own weights, but for the word table, which is widened into a copy.
+            return [step, self.prediction()]
+        # Predicting on dev reads the state's own weights, but for the word table, where it reads the pretrained one.
+        beside = {name: size for name, size in beside.items() if name != "pretrained word table"}
         rest = bytes_per_device((state.optimizer, state.weights.get(WORDS)))
         return [step, self.prediction({**beside, "train state": rest})]
 
-    def prediction(self, beside: dict[str, int]) -> StepPlan:
+    def prediction(self, beside: dict[str, int] | None = None) -> StepPlan:
+        """`beside` is what training holds, if this is on dev."""
         engine, layout = self.engine, self.engine.layout
+        weights = arrange(layout.abstract_weights(engine.shapes), engine.predictor.stacks)
+        if beside is None:
+            beside = {"unstacked layers": bytes_per_device([weights[name] for name in engine.predictor.stacks])}
         rows, length = engine.predictor.shape(engine.family.max_length)
         name = "embed" if engine.task.family == "retrieve" else "predict"
         step = StepPlan(name, rows, length, beside, self._prediction_padding())
-        inputs = placed(engine.shapes, layout.of_weight), self._batch(step, training=False)
+        inputs = weights, layout.abstract_batch(self._batch(step, training=False))
         results = jax.eval_shape(engine.predictor.apply, *inputs)
-        beside["results in flight"] = BATCHES_IN_FLIGHT * bytes_per_device(placed(results, lambda _: layout.replicated))
+        beside["results in flight"] = BATCHES_IN_FLIGHT * bytes_per_device(
+            placed(results, lambda *_: layout.replicated)
+        )
         self.compile(step, engine.predictor.apply, *inputs)
         if not step.fits:
             if rows > layout.row_shards:
@@ -132,11 +137,10 @@ class _EncoderPlanner(Planner):
             step.remedies += self.fewer_weights()
         return step
 
-    def _batch(self, step: StepPlan, *, training: bool) -> Shapes:
+    def _batch(self, step: StepPlan, *, training: bool) -> dict[str, tuple[int, int]]:
         engine = self.engine
         encoded = engine.family.encode([_STAND_INS[engine.task.family](engine.task)], "en", training=training)
-        column = jax.ShapeDtypeStruct((step.rows, step.row_length), jnp.int32, sharding=engine.layout.rows)
-        return dict.fromkeys((*encoded.sequences.columns, "segment_ids", "positions"), column)
+        return dict.fromkeys((*encoded.sequences.columns, "segment_ids", "positions"), (step.rows, step.row_length))
 
     def _prediction_padding(self) -> float | None:
         """In the first language to be tested."""

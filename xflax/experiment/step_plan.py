@@ -80,8 +80,8 @@ class Planner:
         yield "A larger slice, or chips with more memory."
 
 
-def placed(shapes: Shapes, sharding_of: Callable[[Sequence[int]], Any]) -> Shapes:
+def placed(shapes: Shapes, sharding_of: Callable[[Sequence[int], str], Any]) -> Shapes:
     return {
-        name: jax.ShapeDtypeStruct(array.shape, array.dtype, sharding=sharding_of(array.shape))
+        name: jax.ShapeDtypeStruct(array.shape, array.dtype, sharding=sharding_of(array.shape, name))
         for name, array in shapes.items()
     }

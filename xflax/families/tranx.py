@@ -62,7 +62,7 @@ class Tranx(CodeSystem):
         per_word, per_action = self._abstract.products_per_word_and_action()
         self.flops = FlopCount(6 * per_word, 0, 6 * per_action)
         self._search = Search(self.vocabulary, generate.beam_size, generate.max_length)
-        self.search = jax.jit(self._by_device(self._search), out_shardings=layout.replicated)
+        self.search = layout.jit(self._by_device(self._search), out_shardings=layout.replicated)
 
     def load_weights(self, trained: Path | None = None) -> Params:
         source, place = ModelFiles(str(trained)) if trained else self._files, self.layout.place_weight

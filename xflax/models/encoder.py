@@ -1,5 +1,6 @@
 """The one post-norm Transformer encoder behind BERT, DistilBERT, RoBERTa, XLM-R and XLM."""
 
+import functools
 from collections.abc import Callable
 from dataclasses import dataclass
 
@@ -9,6 +10,7 @@ from flax import nnx
 
 from xflax.models.adapters import Invertible, Stack, StackedAdapters
 from xflax.models.attention import attend, attend_where
+from xflax.models.layer_loop import through_layers
 from xflax.models.layers import ACTIVATIONS, Batch, Dense, LayerNorm, Table, dropout, precision_of, split_key
 
 
@@ -129,15 +131,23 @@ class Encoder(nnx.Module):
     ) -> list[jax.Array]:
         """The embeddings, then the output of each of the first `depth` layers."""
         embeddings_key, *layer_keys = split_key(key, 1 + len(self.layers))
-        states = [self.invertible_adapters(self.embeddings(batch, embeddings_key))]
-        rows, _, width = states[0].shape
-        x = states[0].reshape(-1, width)
-        apply = nnx.remat(Layer.__call__) if self.config.remat else Layer.__call__
-        layers = list(zip(self.layers, layer_keys, strict=True))[:depth]
-        for number, (layer, layer_key) in enumerate(layers, 1):
-            x = apply(layer, x, batch["segment_ids"], layer_key, picks if number == len(layers) else None)
-            states.append(x.reshape(rows, -1, width))
-        return states if layers or picks is None else [_picked(states[0], picks)]
+        embedded = self.invertible_adapters(self.embeddings(batch, embeddings_key))
+        rows, _, width = embedded.shape
+
+        def apply(layer: Layer, x: jax.Array, key: jax.Array | None, picks: jax.Array | None = None) -> jax.Array:
+            return layer(x, batch["segment_ids"], key, picks)
+
+        outputs = through_layers(
+            self.layers,
+            apply,
+            embedded.reshape(-1, width),
+            layer_keys[:depth],
+            remat=self.config.remat,
+            apply_last=None if picks is None else functools.partial(apply, picks=picks),
+        )
+        if picks is not None and not outputs:
+            return [_picked(embedded, picks)]
+        return [embedded, *(x.reshape(rows, -1, width) for x in outputs)]
 
 
 def _picked(states: jax.Array, picks: jax.Array) -> jax.Array:

@@ -5,6 +5,8 @@ from typing import Any
 import jax
 from flax import nnx, traverse_util
 
+from xflax.models.stacking import members
+
 Params = dict[str, jax.Array]
 
 
@@ -16,8 +18,10 @@ def split(module: nnx.Module) -> tuple[Any, Params]:
 
 
 def merge(graph: Any, params: Params) -> Any:
+    """A stack goes whole to each of its layers, which only `through_layers` can then apply."""
     by_path = {
-        tuple(int(part) if part.isdecimal() else part for part in name.split("/")): value
+        tuple(int(part) if part.isdecimal() else part for part in member.split("/")): value
         for name, value in params.items()
+        for member in members(name)
     }
     return nnx.merge(graph, traverse_util.unflatten_dict(by_path))

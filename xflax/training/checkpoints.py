@@ -53,16 +53,21 @@ class Checkpoints:
                 "from the checkpoint before it."
             ) from None
 
-    def save(self, step: int, tree: Any) -> None:
-        """Returns once the arrays are copied off the devices; writing goes on in the background."""
+    def save(self, step: int, tree: Any, *, is_copy: bool = False) -> None:
+        """Returns once the arrays are copied off the devices; writing goes on in the background.
+
+        If `tree` is a copy that nothing else will change, it returns at once. That is for a single host only.
+        """
         self.wait()
         if step == self.newest:
             return
         self._guard()
-        with files.writing(self._folder / str(step)):
-            self._orbax.save(self._folder / str(step), args=ocp.args.StandardSave(tree))
+        unsent = [tree]  # Popped when it is sent, so that a copy's memory is free while the files are written.
+        if not is_copy:
+            with files.writing(self._folder / str(step)):
+                self._send(step, unsent)
         self._whole.append(step)
-        self._saving = self._finisher.submit(self._finish, step)
+        self._saving = self._finisher.submit(self._finish, step, unsent)
 
     def check(self) -> None:
         """Raises if the save in the background has failed."""
@@ -82,10 +87,15 @@ class Checkpoints:
         if error is None or hosts.count() == 1:  # After a failure, another host may never finish its part.
             self.wait()
 
-    def _finish(self, step: int) -> None:
+    def _send(self, step: int, unsent: list[Any]) -> None:
+        if unsent:
+            self._orbax.save(self._folder / str(step), args=ocp.args.StandardSave(unsent.pop()))
+
+    def _finish(self, step: int, unsent: list[Any]) -> None:
         path = self._folder / str(step)
         try:
             with files.writing(path):
+                self._send(step, unsent)
                 self._orbax.wait_until_finished()
                 if hosts.is_first():
                     self._guard()

@@ -5,12 +5,12 @@ tensorboardX's own writer hangs when the disk is full, and uploads its whole fil
 
 import struct
 import time
+from collections.abc import Sequence
+from concurrent.futures import Future, ThreadPoolExecutor
 from pathlib import Path
-from typing import Any
 
 from tensorboardX.proto.event_pb2 import Event, SessionLog
 from tensorboardX.record_writer import masked_crc32c
-from tensorboardX.summary import scalar
 
 from xflax import files
 
@@ -18,22 +18,41 @@ _FLUSH_SECONDS, _REMOTE_FLUSH_SECONDS = 15, 120
 
 
 class EventLog:
+    """Scalars wait in a list, and a thread of its own encodes and writes them."""
+
     def __init__(self, folder: Path, first_step: int) -> None:
         self._folder, self._path = folder, _new_file(folder)
-        self._records = bytearray()
-        self._last_flush = time.monotonic()
-        self._add(file_version="brain.Event:2")
-        # Hides what an interrupted run logged after its last checkpoint.
-        self._add(step=first_step, session_log=SessionLog(status=SessionLog.START))
+        self._interval = _REMOTE_FLUSH_SECONDS if files.is_remote(folder) else _FLUSH_SECONDS
+        self._next_flush = time.time() + self._interval
+        self._scalars: list[tuple[float, str, float, int]] = []
+        # The second hides what an interrupted run logged after its last checkpoint.
+        self._opening = _record(Event(wall_time=time.time(), file_version="brain.Event:2")) + _record(
+            Event(wall_time=time.time(), step=first_step, session_log=SessionLog(status=SessionLog.START))
+        )
+        self._writer = ThreadPoolExecutor(1)
+        self._writing: Future[None] | None = None
 
     def scalar(self, name: str, value: float, step: int) -> None:
-        self._add(step=step, summary=scalar(name, value))
-        interval = _REMOTE_FLUSH_SECONDS if files.is_remote(self._folder) else _FLUSH_SECONDS
-        if time.monotonic() - self._last_flush > interval:
-            self.flush()
+        self._scalars.append((now := time.time(), name, value, step))
+        if now > self._next_flush:
+            self._flush()
 
-    def flush(self) -> None:
-        content, self._records, self._last_flush = bytes(self._records), bytearray(), time.monotonic()
+    def close(self) -> None:
+        with self._writer:
+            self._flush().result()
+
+    def _flush(self) -> Future[None]:
+        if self._writing is not None:
+            self._writing.result()  # Raises if it failed.
+        self._writing = self._writer.submit(self._write, self._opening, self._scalars)
+        self._opening, self._scalars, self._next_flush = b"", [], time.time() + self._interval
+        return self._writing
+
+    def _write(self, opening: bytes, scalars: Sequence[tuple[float, str, float, int]]) -> None:
+        content = opening + b"".join(
+            _record(Event(wall_time=moment, step=step, summary={"value": [{"tag": name, "simple_value": value}]}))
+            for moment, name, value, step in scalars
+        )
         if not content:
             return
         if files.is_remote(self._folder):  # An object cannot grow.
@@ -44,10 +63,12 @@ class EventLog:
             with self._path.open("ab") as file:
                 file.write(content)
 
-    def _add(self, **fields: Any) -> None:
-        event = Event(wall_time=time.time(), **fields).SerializeToString()
-        for part in (struct.pack("<Q", len(event)), event):
-            self._records += part + struct.pack("<I", masked_crc32c(part))
+
+def _record(event: Event) -> bytes:
+    content = event.SerializeToString()
+    return b"".join(
+        part + struct.pack("<I", masked_crc32c(part)) for part in (struct.pack("<Q", len(content)), content)
+    )
 
 
 def _new_file(folder: Path) -> Path:

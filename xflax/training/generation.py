@@ -68,9 +68,9 @@ class Generator:
             slots = beam.advance(model(weights), search, slots, most_running)
             return slots, slots.beams.outcome
 
-        self.empty = jax.jit(empty, static_argnums=1, out_shardings=self.placed)
-        self.admit = jax.jit(admit, donate_argnums=1, out_shardings=self.placed)
-        self.advance = jax.jit(advance, donate_argnums=1, out_shardings=(self.placed, layout.replicated))
+        self.empty = layout.jit(empty, static_argnums=1, out_shardings=self.placed)
+        self.admit = layout.jit(admit, donate_argnums=1, out_shardings=self.placed)
+        self.advance = layout.jit(advance, donate_argnums=1, out_shardings=(self.placed, layout.replicated))
 
     def __call__(self, weights: Params, sources: Sequences, description: str = "") -> list[list[int]]:
         """Each source's best pieces, with the end, on every host."""

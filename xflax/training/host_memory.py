@@ -1,22 +1,19 @@
-"""The host's memory, which on a CPU is also the device's."""
+"""The host's memory, which on a CPU is also the device's, and what an accelerator has to spare."""
 
 import ctypes
 import functools
 import platform
-import tempfile
-import weakref
-from collections.abc import Callable
 from importlib.util import find_spec
 from typing import Any
 
 import jax
-import numpy as np
 
 from xflax.training import hosts
 
 # Parameters of glibc's mallopt.
 _TRIM_THRESHOLD, _MMAP_MAX = -1, -4
-_BYTES_WORTH_A_FILE = 100_000_000
+# Free memory comes in pieces.
+_ROOM_MARGIN = 1.5
 
 
 def keep_freed_memory() -> None:
@@ -41,24 +38,12 @@ def release_freed_memory() -> None:
         glibc.malloc_trim(0)
 
 
-def set_aside(array: jax.Array) -> Callable[[], jax.Array]:
-    """A way to get the array back. A large one in the host's memory waits in a nameless temporary file."""
-    shape, dtype, sharding = array.shape, array.dtype, array.sharding
-    devices: set[Any] = sharding.device_set
-    if array.nbytes < _BYTES_WORTH_A_FILE or [device.platform for device in devices] != ["cpu"]:
-        return lambda: array
-    try:
-        file = tempfile.TemporaryFile()  # noqa: SIM115
-        file.write(np.asarray(array).data)
-        file.flush()
-    except OSError:  # With no room for it, it stays in memory.
-        return lambda: array
-
-    def read() -> jax.Array:
-        return jax.device_put(np.memmap(file, dtype, "r", shape=shape), sharding)
-
-    weakref.finalize(read, file.close)
-    return read
+def has_room_for_copy(tree: Any) -> bool:
+    """Whether the devices can hold these arrays twice, on top of the most that they have held. A CPU never says so."""
+    shards = [array.addressable_shards[0] for array in jax.tree.leaves(tree)]
+    memory = shards[0].device.memory_stats() or {}
+    spare = memory.get("bytes_limit", 0) - memory.get("peak_bytes_in_use", 0)
+    return spare > _ROOM_MARGIN * sum(shard.data.nbytes for shard in shards)
 
 
 @functools.cache

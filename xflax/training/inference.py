@@ -1,8 +1,8 @@
 """Runs a model over any number of sequences, in at most two compiled shapes."""
 
 import collections
-from collections.abc import Callable, Iterator
-from typing import Any
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from typing import Any, NamedTuple
 
 import jax
 import numpy as np
@@ -12,7 +12,9 @@ from xflax.data.plan import assemble_share, round_up
 from xflax.errors import UserError
 from xflax.models import params
 from xflax.models.layers import Batch
+from xflax.models.stacking import arrange
 from xflax.progress import progress_bar
+from xflax.training.compiling import Programs
 from xflax.training.layout import Layout
 from xflax.training.preemption import Votes
 
@@ -20,14 +22,21 @@ Reduce = Callable[[Any, Batch], dict[str, jax.Array]]
 
 # Attention costs the square of a row's length, so short sequences get short rows.
 _SHORT_ROW = 128
-_TOKENS_PER_DEVICE = {"cpu": 1024}
-# The TPU compiler's time and memory grow with the batch, and test sets are small.
-_TOKENS_PER_ACCELERATOR = 4096
 BATCHES_IN_FLIGHT = 2
 
 
+class Prepared(NamedTuple):
+    """Sequences with their batches, which are on the devices."""
+
+    sequences: Sequences
+    batches: Iterable[tuple[Placement, Batch]]
+
+
 class Predictor:
-    """`reduce` gives arrays of (rows, length, ...), or if `pooled` of (rows, max_segments(length), ...)."""
+    """`reduce` gives arrays of (rows, length, ...), or if `pooled` of (rows, max_segments(length), ...).
+
+    It scans over `stacks`, and takes weights whether they are stacked or not.
+    """
 
     def __init__(
         self,
@@ -36,39 +45,57 @@ class Predictor:
         layout: Layout,
         *,
         max_length: int,
+        batch_tokens: int,
         pooled: bool = False,
-        batch_tokens: int | None = None,
+        stacks: Sequence[str] = (),
     ) -> None:
         self._layout, self._max_length, self._pooled = layout, max_length, pooled
-        per_device = _TOKENS_PER_DEVICE.get(layout.platform, _TOKENS_PER_ACCELERATOR)
-        self._batch_tokens = batch_tokens or per_device * layout.row_shards
-        self.apply = jax.jit(
+        self._batch_tokens, self.stacks = batch_tokens, stacks
+        self.apply = layout.jit(
             lambda weights, batch: reduce(params.merge(graph, layout.for_products(weights)), batch),
             out_shardings=layout.replicated,
         )
+        self._compiled = Programs(self.apply)
 
     def shape(self, row_length: int) -> tuple[int, int]:
         return round_up(max(self._batch_tokens // row_length, 1), self._layout.row_shards), row_length
 
-    def __call__(self, weights: params.Params, sequences: Sequences, description: str = "") -> dict[str, np.ndarray]:
-        """A value per token, or if pooled per sequence, in the order of `sequences`, on every host.
+    def compile_ahead(self, shapes: params.Params, sequences: Sequences) -> None:
+        """Starts on the programs that such sequences need, for weights of these shapes. It returns at once."""
+        weights = arrange(self._layout.abstract_weights(shapes), self.stacks)
+        for shape in {shape for _, shape in self.batches(sequences)}:
+            columns = dict.fromkeys((*sequences.columns, "segment_ids", "positions"), shape)
+            self._compiled.start(columns, (weights, self._layout.abstract_batch(columns)))
+
+    def prepare(self, sequences: Sequences) -> Prepared:
+        """For sequences that are predicted again and again."""
+        return Prepared(sequences, list(self._placed(sequences)))
+
+    def __call__(
+        self, weights: params.Params, inputs: Sequences | Prepared, description: str = ""
+    ) -> dict[str, np.ndarray]:
+        """A value per token, or if pooled per sequence, in the order of the sequences, on every host.
 
         Equal sequences run once.
         """
+        sequences, batches = inputs if isinstance(inputs, Prepared) else (inputs, self._placed(inputs))
+        weights, votes = arrange(weights, self.stacks), Votes(self._layout)
         originals = sequences.originals
         is_copy = originals != np.arange(len(sequences))
-        share, votes = self._layout.share, Votes(self._layout)
         outputs: dict[str, np.ndarray] = {}
         waiting: collections.deque[tuple[Placement, dict[str, jax.Array]]] = collections.deque()
         with progress_bar(description, int((~is_copy).sum()), "seq", leave=False) as bar:
-            for rows, shape in self.batches(sequences):
+            for placement, batch in batches:
                 votes.stop_if_asked()
-                batch = self._layout.place_batch(assemble_share(sequences, rows, shape, share))
-                waiting.append((Placement.of(sequences, rows, shape[1]), self.apply(weights, batch)))
+                shapes = {name: column.shape for name, column in batch.items()}
+                program = self._compiled[shapes] if shapes in self._compiled else self.apply
+                waiting.append((placement, program(weights, batch)))
                 if len(waiting) > BATCHES_IN_FLIGHT:
                     bar.update(self._collect(*waiting.popleft(), sequences, outputs))
             for placement, results in waiting:
                 bar.update(self._collect(placement, results, sequences, outputs))
+        if not is_copy.any():
+            return outputs
         sources = originals
         if not self._pooled:
             sources = np.repeat(sequences.starts[originals], sequences.lengths) + sequences.positions()
@@ -93,6 +120,12 @@ class Predictor:
     def padding_share(self, sequences: Sequences) -> float:
         padded = sum(rows * length for _, (rows, length) in self.batches(sequences))
         return 1 - int(sequences.lengths[np.unique(sequences.originals)].sum()) / padded
+
+    def _placed(self, sequences: Sequences) -> Iterator[tuple[Placement, Batch]]:
+        layout = self._layout
+        for rows, shape in self.batches(sequences):
+            batch = layout.place_batch(assemble_share(sequences, rows, shape, layout.share))
+            yield Placement.of(sequences, rows, shape[1]), batch
 
     def _collect(
         self,

@@ -1,7 +1,7 @@
 """The device mesh, and one rule by shape for where each array lives on it."""
 
 import functools
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
 import jax
@@ -11,10 +11,13 @@ from jax.sharding import NamedSharding, PartitionSpec
 
 from xflax import config
 from xflax.data.share import Share
+from xflax.models.stacking import is_stack
 from xflax.training.mesh import AXES, make_mesh
 
 _BATCH_AXES = ("data", "fsdp")
 _ACCELERATOR_LAG = 4
+# By default XLA adds a scatter's terms in any order, and chooses kernels by timing them.
+GPU_OPTIONS: dict[str, Any] = {"xla_gpu_deterministic_ops": True}
 
 
 class Layout:
@@ -29,19 +32,25 @@ class Layout:
         self.row_shards = self.mesh.shape["data"] * self.mesh.shape["fsdp"]
         self.replicated = NamedSharding(self.mesh, PartitionSpec())
         self.rows = NamedSharding(self.mesh, PartitionSpec(_BATCH_AXES))
+        self.rows_by_step = NamedSharding(self.mesh, PartitionSpec(None, _BATCH_AXES))
         self._highest = jax.jit(jnp.max, out_shardings=self.replicated)
+
+    def jit(self, function: Callable[..., Any], **options: Any) -> Any:
+        """`jax.jit`, for a program that must give the same result in every run."""
+        return jax.jit(function, compiler_options=GPU_OPTIONS if self.platform == "gpu" else None, **options)
 
     def precision(self, model: config.Model) -> str:
         if model.precision == "auto":
             return "float32" if self.platform == "cpu" else "bfloat16"
         return model.precision
 
-    def of_weight(self, shape: Sequence[int]) -> NamedSharding:
-        return self._split(shape, "tensor", "fsdp")
+    def of_weight(self, shape: Sequence[int], name: str = "") -> NamedSharding:
+        """Only a stack of layers needs its `name`."""
+        return self._split(shape, name, "tensor", "fsdp")
 
-    def of_optimizer_state(self, shape: Sequence[int]) -> NamedSharding:
+    def of_optimizer_state(self, shape: Sequence[int], name: str = "") -> NamedSharding:
         """Each device updates only its part of a weight, at no more traffic than an all-reduce."""
-        return self._split(shape, "tensor", "fsdp", "data")
+        return self._split(shape, name, "tensor", "fsdp", "data")
 
     def pin_rows(self, activations: jax.Array) -> jax.Array:
         """Left to itself under FSDP, XLA exchanges the whole batch's activations instead of gathering weights."""
@@ -57,7 +66,7 @@ class Layout:
         """
         if 1 in self.mesh.shape.values():
             return dict(weights)
-        gathered = {name: self._split(weight.shape, "tensor") for name, weight in weights.items()}
+        gathered = {name: self._split(weight.shape, name, "tensor") for name, weight in weights.items()}
         return jax.lax.with_sharding_constraint(dict(weights), gathered)
 
     def place_weight(self, value: np.ndarray) -> jax.Array:
@@ -73,12 +82,31 @@ class Layout:
         slices = self.rows.addressable_devices_indices_map((self.row_shards,)).values()
         return Share(tuple(sorted({index[0].start or 0 for index in slices if index})), self.row_shards)
 
-    def place_batch(self, batch: Mapping[str, np.ndarray]) -> dict[str, jax.Array]:
-        """`batch` holds this host's share of the rows."""
-        held, shards = len(self.share.held), self.row_shards
+    def place_batch(self, batch: Mapping[str, np.ndarray], *, by_step: bool = False) -> dict[str, jax.Array]:
+        """`batch` holds this host's share of the rows: along its first axis, or if `by_step` its second."""
+        sharding, axis = (self.rows_by_step, 1) if by_step else (self.rows, 0)
+        if sharding.is_fully_addressable:
+            return jax.device_put(dict(batch), sharding)
+
+        def whole(part: np.ndarray) -> jax.Array:
+            shape = list(part.shape)
+            shape[axis] = shape[axis] // len(self.share.held) * self.row_shards
+            return jax.make_array_from_process_local_data(sharding, part, tuple(shape))
+
+        return {name: whole(part) for name, part in batch.items()}
+
+    def abstract_weights(self, shapes: Mapping[str, Any]) -> dict[str, Any]:
+        """What compiling needs to know of placed weights of these shapes."""
         return {
-            name: jax.make_array_from_process_local_data(self.rows, part, (len(part) // held * shards, *part.shape[1:]))
-            for name, part in batch.items()
+            name: jax.ShapeDtypeStruct(weight.shape, weight.dtype, sharding=self.of_weight(weight.shape, name))
+            for name, weight in shapes.items()
+        }
+
+    def abstract_batch(self, shapes: Mapping[str, tuple[int, ...]], steps: int | None = None) -> dict[str, Any]:
+        """The same of a placed batch, or of that many steps' batches."""
+        before, sharding = ((), self.rows) if steps is None else ((steps,), self.rows_by_step)
+        return {
+            name: jax.ShapeDtypeStruct((*before, *shape), np.int32, sharding=sharding) for name, shape in shapes.items()
         }
 
     def fetch(self, array: jax.Array) -> np.ndarray:
@@ -92,8 +120,14 @@ class Layout:
         by_device = NamedSharding(self.mesh, PartitionSpec(AXES))
         return self._highest(self.place(np.full(self.mesh.size, number, np.int32), by_device))
 
-    def _split(self, shape: Sequence[int], *mesh_axes: str) -> NamedSharding:
-        """Each mesh axis in turn splits the largest dimension that it divides. Vectors stay whole."""
+    def _split(self, shape: Sequence[int], name: str, *mesh_axes: str) -> NamedSharding:
+        """Each mesh axis in turn splits the largest dimension that it divides. Vectors stay whole.
+
+        A stack is split as each of its layers would be.
+        """
+        if is_stack(name):
+            each = self._split(shape[1:], "", *mesh_axes)
+            return NamedSharding(self.mesh, PartitionSpec(None, *each.spec)) if each.spec else each
         remaining = list(shape)
         assigned: list[tuple[str, ...]] = [() for _ in shape]
         for axis in mesh_axes if len(shape) > 1 else ():

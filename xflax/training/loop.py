@@ -2,7 +2,7 @@
 
 import contextlib
 import time
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, replace
 from typing import TYPE_CHECKING, Any
 
@@ -14,9 +14,11 @@ from xflax.config import Train
 from xflax.data.packing import NumpyBatch
 from xflax.errors import Preempted
 from xflax.models.params import Params
+from xflax.models.stacking import arrange
 from xflax.progress import log
 from xflax.training import hosts, preemption
-from xflax.training.host_memory import release_freed_memory
+from xflax.training.feeding import feed
+from xflax.training.host_memory import has_room_for_copy, release_freed_memory
 from xflax.training.layout import Layout
 from xflax.training.monitor import Monitor
 from xflax.training.step import TrainState, TrainStep
@@ -25,7 +27,7 @@ if TYPE_CHECKING:  # Orbax takes a second or two to import.
     from xflax.training.checkpoints import Checkpoints
 
 # A checkpoint that is written in the background frees its buffers at no set time.
-_STEPS_BETWEEN_RELEASES = 25
+_SECONDS_BETWEEN_RELEASES = 60
 
 
 @dataclass
@@ -57,18 +59,33 @@ def fit(
 ) -> Selection:
     """Gives the best weights by `evaluate(weights, step)`, or without it the last. Consumes `weights`.
 
+    `evaluate` is handed the trainer's stacks; the result has an array for each layer.
     `batches_from(step)` yields this host's share of every batch from that step on.
     Under `preemption.handling_sigterm`, SIGTERM saves a checkpoint and raises Preempted.
     """
-    kept = {name: layout.of_optimizer_state(weight.shape) for name, weight in weights.items()}
+    stacks = trainer.pace.stacks
+    state, frozen = trainer.initial_state(weights), arrange(frozen, stacks)
+    kept = {name: layout.of_optimizer_state(weight.shape, name) for name, weight in state.weights.items()}
     copy = jax.jit(lambda tree: jax.tree.map(jnp.copy, tree), out_shardings=kept)
-    best = Selection(copy(weights) if evaluate else {})
-    state = trainer.initial_state(weights)
+    best = Selection(copy(state.weights) if evaluate else {})
     if checkpoints and checkpoints.newest is not None:
-        state, best = _resume(checkpoints, state, best, layout)
+        state, best = _resume(checkpoints, state, best, layout, stacks)
     step, votes = int(state.step), preemption.Votes(layout)
     saves = checkpoints if train.checkpoint_every else None
-    last_save, compiled = time.monotonic(), set()
+    last_save, last_release, has_run = time.monotonic(), time.monotonic(), set()
+
+    def save(saves: "Checkpoints", *, wait: bool = False) -> None:
+        nonlocal state, last_save
+        monitor.catch_up()
+        release_freed_memory()
+        tree = _as_tree(state, best, layout)
+        if not wait and hosts.count() == 1 and has_room_for_copy(tree):
+            saves.save(step, _arranged(_copied(tree), consume=True), is_copy=True)
+        else:
+            saves.save(step, tree := _arranged(tree, consume=True))
+            tree = _arranged(tree, stacks, consume=True)
+            state, best.weights = TrainState(**tree["state"]), tree["best_weights"]
+        last_save = time.monotonic()
 
     def evaluate_if_due() -> None:
         nonlocal state
@@ -92,22 +109,35 @@ def fit(
             log.info(f"No gain since step {best.step}: {outcome}.")
 
     monitor.start(step)
-    with preemption.deferred(), contextlib.closing(monitor):
+    periods = [train.eval_every] * bool(evaluate) + [train.checkpoint_every] * bool(saves)
+    # The first step goes alone, so that a fault shows at once.
+    stops = {step + 1, *monitor.stops}
+    dispatches = feed(
+        batches_from(step),
+        step,
+        trainer.pace.steps_per_dispatch,
+        lambda end: end in stops or any(end % period == 0 for period in periods),
+        layout,
+    )
+    with preemption.deferred(), contextlib.closing(monitor), contextlib.closing(dispatches):
         try:
             evaluate_if_due()  # SIGTERM may have cut this step's evaluation short.
-            for batch in batches_from(step):
-                if best.trials == train.trials:
-                    break
-                placed = layout.place_batch(batch)
-                if (shapes := tuple(part.shape for part in batch.values())) not in compiled:
-                    compiled.add(shapes)
-                    monitor.catch_up()  # Compiling is not training time.
-                    trainer.make_room(state, frozen, placed)
-                state, report = trainer.step(state, frozen, placed)
-                step += 1
-                if layout.platform == "cpu" and step % _STEPS_BETWEEN_RELEASES == 0:
+            while best.trials < train.trials and (dispatch := next(dispatches, None)):
+                if is_new := (shape := tuple(dispatch.shapes.values())) not in has_run:
+                    has_run.add(shape)
+                    with monitor.compiling():
+                        trainer.compile_ahead(frozen, dispatch.shapes)
+                        trainer.compiled.wait()
                     release_freed_memory()
-                monitor.record(step, report)
+                with monitor.running(is_timed=not is_new):
+                    state, report = trainer.compiled[dispatch.shapes](state, frozen, *dispatch.inputs)
+                step += dispatch.steps
+                monitor.record(step, dispatch.steps, report)
+                if is_new:
+                    monitor.catch_up()
+                if layout.platform == "cpu" and time.monotonic() - last_release > _SECONDS_BETWEEN_RELEASES:
+                    release_freed_memory()
+                    last_release = time.monotonic()
                 decision = votes.decide(0 < 60 * train.checkpoint_minutes <= time.monotonic() - last_save)
                 if decision == preemption.STOP:
                     raise Preempted
@@ -115,23 +145,36 @@ def fit(
                 if saves:
                     saves.check()
                     if step < steps and (decision == preemption.SAVE or step % train.checkpoint_every == 0):
-                        monitor.catch_up()
-                        release_freed_memory()
-                        saves.save(step, _as_tree(state, best, layout))
-                        last_save = time.monotonic()
+                        save(saves)
             monitor.catch_up()
         except Preempted:
             if not saves:
                 raise Preempted("Train.checkpoint_every is 0, so nothing was saved.") from None
-            monitor.catch_up()
-            saves.save(step, _as_tree(state, best, layout))
+            save(saves, wait=True)
             saves.wait()
             hosts.gather(None)  # A host that left now would take the others with it, before they commit.
             raise Preempted(f"Step {step} is saved; the same command resumes from it.") from None
+    chosen = jax.device_put(best.weights, trainer.shardings.weights) if evaluate else state.evaluated
+    del state  # Adam's moments make room for the layers' own arrays.
     release_freed_memory()
-    if not evaluate:
-        return Selection(state.evaluated, step, last_step=step)
-    return replace(best, weights=jax.device_put(best.weights, trainer.shardings.weights), last_step=step)
+    chosen = arrange(chosen, consume=True)
+    return replace(best, weights=chosen, last_step=step) if evaluate else Selection(chosen, step, last_step=step)
+
+
+@jax.jit
+def _copied(tree: Any) -> Any:
+    return jax.tree.map(jnp.copy, tree)
+
+
+def _arranged(tree: Any, stacks: Sequence[str] = (), *, consume: bool = False) -> Any:
+    """`arrange` for each dictionary of weights or moments in a checkpoint's tree."""
+
+    def is_weights(node: Any) -> bool:
+        return isinstance(node, dict) and any("/" in name for name in node)
+
+    return jax.tree.map(
+        lambda node: arrange(node, stacks, consume=consume) if is_weights(node) else node, tree, is_leaf=is_weights
+    )
 
 
 def _as_tree(state: TrainState, best: Selection, layout: Layout) -> dict[str, Any]:
@@ -143,7 +186,7 @@ def _as_tree(state: TrainState, best: Selection, layout: Layout) -> dict[str, An
 
 
 def _resume(
-    checkpoints: "Checkpoints", state: TrainState, best: Selection, layout: Layout
+    checkpoints: "Checkpoints", state: TrainState, best: Selection, layout: Layout, stacks: Sequence[str]
 ) -> tuple[TrainState, Selection]:
     abstract = jax.tree.map(
         lambda array: jax.ShapeDtypeStruct(array.shape, array.dtype, sharding=array.sharding),
@@ -152,7 +195,7 @@ def _resume(
     for array in jax.tree.leaves((state, best.weights)):
         array.delete()  # Otherwise resuming would need twice the state's memory.
     release_freed_memory()
-    tree = checkpoints.restore(abstract)
+    tree = _arranged(checkpoints.restore(_arranged(abstract)), stacks, consume=True)
     selection = np.asarray(tree["best"])
     step, evaluated_step, waited, trials = selection[:-2].tolist()
     score = float(selection[-2:].view(np.float64)[0])

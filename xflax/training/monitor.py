@@ -1,12 +1,14 @@
 """Watches training: the progress bar, TensorBoard, speed, and the check for a NaN loss."""
 
 import collections
+import contextlib
 import math
 import time
+from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
-import jax
+import numpy as np
 
 from xflax.errors import UserError
 from xflax.progress import progress_bar
@@ -29,10 +31,11 @@ class Monitor:
         self._profile: Profile | None = None
         peak = peak_flops(layout.mesh.devices.flat[0])
         self._peak = peak and peak * layout.mesh.size
-        self._waiting: collections.deque[tuple[int, StepReport]] = collections.deque()
+        self._waiting: collections.deque[tuple[int, int, StepReport]] = collections.deque()
         self._writer: EventLog | None = None
         self._bar: Any = None
         self._last_time: float | None = None
+        self._running_seconds, self._compile_seconds = 0.0, 0.0
         self._totals: collections.Counter[str] = collections.Counter()
 
     def start(self, step: int) -> None:
@@ -43,11 +46,35 @@ class Monitor:
                 self._profile.reach(step)
         self._bar = progress_bar(f"{self._name}: training", self._steps, "step", initial=step)
 
-    def record(self, step: int, report: StepReport) -> None:
-        self._waiting.append((step, report))
+    @property
+    def stops(self) -> tuple[int, ...]:
+        """The steps that must each be the last of a dispatch."""
+        return (self._profile.begin, self._profile.end) if self._profile else ()
+
+    @contextlib.contextmanager
+    def compiling(self) -> Iterator[None]:
+        self.catch_up()
+        began = time.perf_counter()
+        yield
+        self._compile_seconds += time.perf_counter() - began
+
+    @contextlib.contextmanager
+    def running(self, *, is_timed: bool = True) -> Iterator[None]:
+        """Around a dispatch, or a wait for one's result. A program's first run also loads it, and is not timed."""
+        began = time.perf_counter()
+        if is_timed and self._last_time is None:
+            self._last_time, self._running_seconds = began, 0.0
+        yield
+        self._running_seconds += time.perf_counter() - began
+
+    def record(self, step: int, count: int, report: StepReport) -> None:
+        """A dispatch of `count` steps, up to `step`."""
+        for values in report:
+            values.copy_to_host_async()
+        self._waiting.append((step, count, report))
         while len(self._waiting) > self._lag:
             self._read(*self._waiting.popleft())
-        if self._profile is not None and step in (self._profile.begin, self._profile.end):
+        if self._profile is not None and step in self.stops:
             self.catch_up()
             self._profile.reach(step)
 
@@ -62,7 +89,12 @@ class Monitor:
             self._writer.scalar(name, value, step)
 
     def speed(self) -> dict[str, float]:
-        return self._speed(self._totals) if self._totals else {}
+        """Over the whole run. The host's share is the time spent neither dispatching steps nor waiting for them."""
+        totals, figures = self._totals, {"compile_seconds": self._compile_seconds}
+        if not totals:
+            return figures
+        figures["step_seconds"] = totals["seconds"] / totals["steps"]
+        return figures | {"host_share": 1 - totals["running"] / totals["seconds"]} | self._speed(totals)
 
     def close(self) -> None:
         if self._bar is not None:
@@ -70,28 +102,30 @@ class Monitor:
         if self._profile is not None:
             self._profile.stop()
         if self._writer is not None:
-            self._writer.flush()
+            self._writer.close()
 
-    def _read(self, step: int, report: StepReport) -> None:
-        loss, tokens, token_pairs, target_tokens = map(float, jax.device_get(report))
-        if not math.isfinite(loss):
-            raise UserError(
-                f"{self._name}: the loss or its gradient became NaN at step {step}, so training stopped. "
-                "Lower Train.learning_rate, add Train.warmup_steps, or set Model.precision = 'float32'."
-            )
-        now = time.perf_counter()
-        figures = {"loss": loss}
+    def _read(self, step: int, count: int, report: StepReport) -> None:
+        with self.running(is_timed=False):
+            losses, *counts = (np.atleast_1d(values)[:count].tolist() for values in report)
+        now, first = time.perf_counter(), step - count + 1
+        for number, loss in enumerate(losses, first):
+            if not math.isfinite(loss):
+                raise UserError(
+                    f"{self._name}: the loss or its gradient became NaN at step {number}, so training stopped. "
+                    "Lower Train.learning_rate, add Train.warmup_steps, or set Model.precision = 'float32'."
+                )
+            self.scalar("train/loss", loss, number)
         if self._last_time is not None:
-            work: Any = {"seconds": now - self._last_time, "tokens": tokens + target_tokens}
-            work["flops"] = self._flops.total(tokens, token_pairs, target_tokens)
+            tokens, token_pairs, target_tokens = map(sum, counts)
+            work: Any = {"steps": count, "seconds": now - self._last_time, "running": self._running_seconds}
+            work |= {"tokens": tokens + target_tokens, "flops": self._flops.total(tokens, token_pairs, target_tokens)}
             self._totals.update(work)
-            figures |= self._speed(work)
-        self._last_time = now
-        for name, value in figures.items():
-            self.scalar(f"train/{name}", value, step)
-        rate = f", {self.speed()['tokens_per_second']:,.0f} tokens/s" if self._totals else ""
-        self._bar.set_postfix_str(f"loss {loss:.3f}{rate}", refresh=False)
-        self._bar.update()
+            for name, value in self._speed(work).items():
+                self.scalar(f"train/{name}", value, step)
+            self._last_time, self._running_seconds = now, 0.0
+        rate = f", {self._totals['tokens'] / self._totals['seconds']:,.0f} tokens/s" if self._totals else ""
+        self._bar.set_postfix_str(f"loss {losses[-1]:.3f}{rate}", refresh=False)
+        self._bar.update(count)
 
     def _speed(self, work: Any) -> dict[str, float]:
         flops = work["flops"] / work["seconds"]

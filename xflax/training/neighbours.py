@@ -32,7 +32,7 @@ def nearest(
 
     by_device = NamedSharding(layout.mesh, PartitionSpec(layout.mesh.axis_names))
     sharded_keys = jax.make_array_from_callback((devices, blocks, block, width), by_device, shard)
-    search = jax.jit(_search, static_argnums=3, out_shardings=layout.replicated)
+    search = layout.jit(_search, static_argnums=3, out_shardings=layout.replicated)
     similarities, numbers = np.empty((len(queries), k), np.float32), np.empty((len(queries), k), np.int32)
     with progress_bar("neighbours", len(queries), "seq", leave=False) as bar:
         for start in range(0, len(queries), block):

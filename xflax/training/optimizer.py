@@ -9,6 +9,7 @@ import optax
 
 from xflax.config import Train
 from xflax.models.params import Params
+from xflax.models.stacking import is_stack
 
 _ENCODER = "encoder/"
 
@@ -40,10 +41,12 @@ def adamw(train: Train) -> optax.GradientTransformation:
         _clip(train.clip_norm) if train.clip_norm else optax.identity(),
         optax.scale_by_adam(b2=train.adam_beta2, eps=train.adam_epsilon),
         # Biases and LayerNorm's weights, which are the vectors, do not decay.
-        optax.add_decayed_weights(
-            train.weight_decay, mask=lambda weights: jax.tree.map(lambda weight: weight.ndim > 1, weights)
-        ),
+        optax.add_decayed_weights(train.weight_decay, mask=_are_matrices),
     )
+
+
+def _are_matrices(weights: Params) -> dict[str, bool]:
+    return {name: weight.ndim - is_stack(name) > 1 for name, weight in weights.items()}
 
 
 def _clip(limit: float) -> optax.GradientTransformation:

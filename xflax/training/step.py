@@ -1,19 +1,23 @@
 """The one jitted train step that every family uses."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Mapping, Sequence
 from typing import Any, NamedTuple
 
 import jax
 import jax.numpy as jnp
+import numpy as np
 import optax
 
 from xflax.config import Train
 from xflax.models import params
 from xflax.models.layers import Batch
 from xflax.models.params import Params
+from xflax.models.stacking import arrange, is_stack, members
+from xflax.training.compiling import Programs
 from xflax.training.host_memory import release_freed_memory
 from xflax.training.layout import Layout
 from xflax.training.optimizer import adamw, descend
+from xflax.training.pace import PLAIN, Pace
 
 # (model, batch, dropout key) to the loss as (sum, weight).
 Loss = Callable[[Any, Batch, jax.Array | None], tuple[jax.Array, jax.Array]]
@@ -47,40 +51,56 @@ class StepReport(NamedTuple):
 class TrainStep:
     """`step(state, frozen, batch)` gives the next state and a report, and donates `state`.
 
-    `frozen` weights get no gradient and no optimiser state. `shapes` are the trainable ones'.
+    `frozen` weights get no gradient and no optimiser state. `shapes` are the trainable ones'. The state and the frozen
+    weights hold `pace.stacks` in place of those layers.
     """
 
-    def __init__(self, graph: Any, loss: Loss, shapes: Params, train: Train, steps: int, layout: Layout) -> None:
+    def __init__(
+        self, graph: Any, loss: Loss, shapes: Params, train: Train, steps: int, layout: Layout, pace: Pace = PLAIN
+    ) -> None:
         self._graph, self._loss, self._train, self._layout = graph, loss, train, layout
-        self._optimizer, self._steps = adamw(train), steps
-        abstract = jax.eval_shape(self._initial, shapes)
+        self._optimizer, self._steps, self.pace = adamw(train), steps, pace
+        abstract = jax.eval_shape(self._initial, arrange(layout.abstract_weights(shapes), pace.stacks))
         self.shardings = TrainState(
             layout.replicated,
-            jax.tree.map(lambda weight: layout.of_weight(weight.shape), abstract.weights),
-            jax.tree.map(lambda moment: layout.of_optimizer_state(moment.shape), abstract.optimizer),
+            _by_name(layout.of_weight, abstract.weights),
+            _by_name(layout.of_optimizer_state, abstract.optimizer),
             layout.replicated,
-            jax.tree.map(lambda weight: layout.of_weight(weight.shape), abstract.average),
+            _by_name(layout.of_weight, abstract.average),
         )
         self.abstract_state: TrainState = jax.tree.map(
             lambda leaf, sharding: jax.ShapeDtypeStruct(leaf.shape, leaf.dtype, sharding=sharding),
             abstract,
             self.shardings,
         )
-        self.step = jax.jit(self._step, donate_argnums=0, out_shardings=(self.shardings, layout.replicated))
+        outputs = {"donate_argnums": 0, "out_shardings": (self.shardings, layout.replicated)}
+        self.step = layout.jit(self._step, **outputs)
+        # What a run calls: with (state, frozen, batch), or for several steps with (state, frozen, batches, count).
+        self.program = layout.jit(self._several_steps, **outputs) if pace.steps_per_dispatch > 1 else self.step
+        self.compiled = Programs(self.program)
         self._retreat = jax.jit(_retreated, donate_argnums=0, out_shardings=self.shardings)
+
+    def abstract_inputs(self, frozen: Params, shapes: Mapping[str, tuple[int, ...]]) -> tuple[Any, ...]:
+        """`program`'s arguments, given the frozen weights' shapes and those of one step's batch."""
+        layout, most = self._layout, self.pace.steps_per_dispatch
+        held = self.abstract_state, arrange(layout.abstract_weights(frozen), self.pace.stacks)
+        if most == 1:
+            return *held, layout.abstract_batch(shapes)
+        return (
+            *held,
+            layout.abstract_batch(shapes, most),
+            jax.ShapeDtypeStruct((), np.int32, sharding=layout.replicated),
+        )
+
+    def compile_ahead(self, frozen: Params, shapes: Mapping[str, tuple[int, ...]]) -> None:
+        self.compiled.start(shapes, self.abstract_inputs(frozen, shapes))
 
     def initial_state(self, weights: Params) -> TrainState:
         """Takes over the buffers of `weights`."""
+        weights = arrange(weights, self.pace.stacks, consume=True)
         release_freed_memory()
         # Without out_shardings, Adam's moments would be replicated.
         return jax.jit(self._initial, donate_argnums=0, out_shardings=self.shardings)(weights)
-
-    def make_room(self, state: TrainState, frozen: Params, batch: Batch) -> None:
-        """Before the first step of a shape. On a CPU, compiles it and frees what that took, to lower the peak."""
-        if self._layout.platform == "cpu":
-            release_freed_memory()
-            self.step.lower(state, frozen, batch).compile()
-            release_freed_memory()
 
     def retreat(self, state: TrainState, weights: Params) -> TrainState:
         """The state with a copy of `weights`, and half the rate. Adam's moments stay."""
@@ -90,7 +110,8 @@ class TrainStep:
         """The mean loss and its gradient. The mean is over the whole step, however its rows are split."""
 
         def summed(weights: Params, part: Batch, key: jax.Array) -> tuple[jax.Array, jax.Array]:
-            return self._loss(params.merge(self._graph, self._layout.for_products(frozen | weights)), part, key)
+            whole = self._layout.for_products(frozen | weights)
+            return self._loss(params.merge(self._graph, whole if self.pace.scans else _by_layer(whole)), part, key)
 
         def mean(weights: Params) -> jax.Array:
             total, weight = summed(weights, batch, key)
@@ -128,6 +149,34 @@ class TrainStep:
         target_tokens = jnp.count_nonzero(batch.get("target_segment_ids", 0))
         report = StepReport(loss, is_real.sum(), token_pairs, target_tokens)
         return TrainState(state.step + 1, weights, optimizer, state.rate_scale, average), report
+
+    def _several_steps(
+        self, state: TrainState, frozen: Params, batches: Batch, count: jax.Array
+    ) -> tuple[TrainState, StepReport]:
+        """The first `count` of the batches. The report has a value for each batch."""
+
+        def turn(number: jax.Array, carried: tuple[TrainState, StepReport]) -> tuple[TrainState, StepReport]:
+            state, report = self._step(carried[0], frozen, {name: steps[number] for name, steps in batches.items()})
+            reports = (so_far.at[number].set(value) for so_far, value in zip(carried[1], report, strict=True))
+            # Left alone, XLA may carry the state round the loop in another layout than the one that it is stored in.
+            return jax.lax.with_sharding_constraint(state, self.shardings), StepReport(*reports)
+
+        empty = StepReport(*jnp.zeros((len(StepReport._fields), self.pace.steps_per_dispatch)))
+        return jax.lax.fori_loop(0, count, turn, (state, empty))
+
+
+def _by_name(sharding_of: Callable[[Sequence[int], str], Any], tree: Any) -> Any:
+    """The shardings of a tree in which the key just above an array is its weight's name."""
+    return jax.tree.map_with_path(lambda path, leaf: sharding_of(leaf.shape, getattr(path[-1], "key", "")), tree)
+
+
+def _by_layer(weights: Params) -> Params:
+    """Inside jit. Unlike indexing, `unstack` has one array for its gradient, not a padded one for each layer."""
+    return {
+        member: layer
+        for name, weight in weights.items()
+        for member, layer in zip(members(name), jnp.unstack(weight) if is_stack(name) else [weight], strict=True)
+    }
 
 
 def _retreated(state: TrainState, weights: Params) -> TrainState:

@@ -42,7 +42,7 @@ class BartModel(Seq2Seq):
     def encode(self, batch: Batch, key: jax.Array | None = None) -> jax.Array:
         (embedding_key, layers_key), segments = split_key(key, 2), batch["segment_ids"]
         x = self._embed(self.encoder, batch["input_ids"], batch["positions"], embedding_key)
-        return self.encoder(x, segments[:, :, None] == segments[:, None], layers_key)[0]
+        return self.encoder(x, segments[:, :, None] == segments[:, None], layers_key)
 
     def embed_target(self, ids: jax.Array, positions: jax.Array, key: jax.Array | None = None) -> jax.Array:
         return self._embed(self.decoder, ids, positions, key)

@@ -31,7 +31,7 @@ class Seq2Seq(nnx.Module):
         earlier = (segments[:, :, None] == segments[:, None]) & (positions[:, :, None] >= positions[:, None])
         own_source = segments[:, :, None] == batch["segment_ids"][:, None]
         x = self.embed_target(batch["target_input_ids"], positions, embedding_key)
-        states, _ = self.decoder(x, earlier, decoder_key, (self.decoder.project(source), own_source))
+        states = self.decoder(x, earlier, decoder_key, (source, own_source))
         return self.logits(states, source, batch["input_ids"], own_source)
 
 

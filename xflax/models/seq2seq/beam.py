@@ -109,7 +109,7 @@ def advance(model: Seq2Seq, search: Search, slots: Slots, most_running: jax.Arra
         mask = (ancestors[..., None] == own).reshape(*ancestors.shape[:2], -1)
         last = jnp.take_along_axis(beams.pieces, jnp.maximum(position - 1, 0)[:, None], -1)[..., 0]
         x = model.embed_target(jnp.where(position > 0, last, search.start_id), position)
-        x, cache = model.decoder(x, mask, None, (source.projected, source_mask), Cache(cache, column * search.beams))
+        x, cache = model.decoder.advance(x, mask, (source.projected, source_mask), Cache(cache, column * search.beams))
         logits = model.logits(x, source.states, source.ids, source_mask)
         extended = jax.vmap(lambda *slot: _extend(search, *slot))(beams._replace(ancestors=ancestors), logits)
         return cache, _choose(beams.outcome.is_running, extended, beams), clock + 1

@@ -8,6 +8,7 @@ import jax
 import jax.numpy as jnp
 from flax import nnx
 
+from xflax.models.layer_loop import through_layers
 from xflax.models.layers import ACTIVATIONS, Dense, LayerNorm, dropout, precision_of, split_key
 
 # Keys (rows, heads, head width, length) and values (rows, heads, length, head width): as their products read them.
@@ -124,22 +125,33 @@ class Stack(nnx.Module):
 
     def project(self, source: jax.Array) -> list[KeyValues]:
         """What each layer reads of the encoder's states, which are (rows, length, width)."""
-        flat = source.reshape(-1, source.shape[-1])
-        return [layer.source_attention.project(flat, len(source)) for layer in self.layers]
+        return [_projected(layer, source) for layer in self.layers]
 
     def __call__(
-        self,
-        x: jax.Array,
-        mask: jax.Array,
-        key: jax.Array | None,
-        source: tuple[Sequence[KeyValues], jax.Array] | None = None,
-        cache: Cache | None = None,
+        self, x: jax.Array, mask: jax.Array, key: jax.Array | None, source: tuple[jax.Array, jax.Array] | None = None
+    ) -> jax.Array:
+        """`x` is (rows, length, width). `source` is the encoder's states and their mask."""
+
+        def apply(layer: Block, x: jax.Array, key: jax.Array | None) -> jax.Array:
+            return layer(x, mask, source and (_projected(layer, source[0]), source[1]), None, key)[0]
+
+        keys = split_key(key, len(self.layers))
+        outputs = through_layers(self.layers, apply, x.reshape(-1, x.shape[-1]), keys, remat=self.config.remat)
+        return self._finished(outputs[-1]).reshape(x.shape)
+
+    def advance(
+        self, x: jax.Array, mask: jax.Array, source: tuple[Sequence[KeyValues], jax.Array], cache: Cache
     ) -> tuple[jax.Array, list[KeyValues]]:
-        """`x` is (rows, length, width). Also gives the cache's new layers."""
+        """One step of decoding, on what `project` gave. Also gives the cache's new layers."""
         shape, x, layers = x.shape, x.reshape(-1, x.shape[-1]), []
-        apply = nnx.remat(Block.__call__) if self.config.remat and not cache else Block.__call__
-        for number, (layer, layer_key) in enumerate(zip(self.layers, split_key(key, len(self.layers)), strict=True)):
-            read, cached = source and (source[0][number], source[1]), cache and (cache.layers[number], cache.column)
-            x, seen = apply(layer, x, mask, read, cached, layer_key)
+        for layer, read, earlier in zip(self.layers, source[0], cache.layers, strict=True):
+            x, seen = layer(x, mask, (read, source[1]), (earlier, cache.column), None)
             layers.append(seen)
-        return (self.final_norm(x) if self.config.final_norm else x).reshape(shape), layers
+        return self._finished(x).reshape(shape), layers
+
+    def _finished(self, x: jax.Array) -> jax.Array:
+        return self.final_norm(x) if self.config.final_norm else x
+
+
+def _projected(layer: Block, source: jax.Array) -> KeyValues:
+    return layer.source_attention.project(source.reshape(-1, source.shape[-1]), len(source))
