@@ -1,10 +1,11 @@
-"""Resuming, SIGTERM, checkpoints and logs, on a model of one matrix."""
+"""Resuming, SIGTERM, checkpoints and logs, on a model of four matrices."""
 
 import json
 import os
 import signal
 import time
 from dataclasses import replace
+from types import SimpleNamespace
 
 import jax
 import numpy as np
@@ -14,12 +15,15 @@ from flax import nnx
 from xflax.config import Mesh, Train
 from xflax.errors import Preempted, UserError
 from xflax.models import params
+from xflax.models.layer_loop import through_layers
 from xflax.models.layers import Dense, dropout
+from xflax.models.stacking import find_stacks
 from xflax.training import flops, preemption
 from xflax.training.checkpoints import Checkpoints
 from xflax.training.layout import Layout
 from xflax.training.loop import fit
 from xflax.training.monitor import Monitor
+from xflax.training.pace import PLAIN, Pace
 from xflax.training.step import TrainStep
 
 STEPS = 12
@@ -28,24 +32,48 @@ TRAIN = Train(learning_rate=0.01, eval_every=3, checkpoint_every=4)
 SCORES = {3: 70.000000002, 6: 70.000000001, 9: 60.0, 12: 70.000000002}
 
 
+class Layer(nnx.Module):
+    def __init__(self, rngs):
+        self.expand = Dense(16, 16, rngs=rngs)
+
+
+class Net(Dense):
+    def __init__(self):
+        rngs = nnx.Rngs(0)
+        super().__init__(16, 16, rngs=rngs)
+        self.layers = nnx.List([Layer(rngs) for _ in range(3)])
+
+
 def loss(model, batch, key):
-    outputs = dropout(model(batch["positions"] / 8), 0.3, key)
-    return ((outputs - 1) ** 2).sum(), batch["segment_ids"].sum().astype(float)
+    x = through_layers(model.layers, lambda layer, x, _: x + layer.expand(x), batch["positions"] / 8, [None] * 3)[-1]
+    outputs = dropout(model(x), 0.3, key)
+    return ((outputs - 1) ** 2 * batch["segment_ids"][:, :1]).sum(), batch["segment_ids"].sum().astype(float)
 
 
 def train(
-    folder, settings=TRAIN, *, layout=None, scores=None, on_step=None, on_evaluation=None, profile=False, seen=None
+    folder,
+    settings=TRAIN,
+    *,
+    layout=None,
+    scores=None,
+    on_step=None,
+    on_evaluation=None,
+    profile=False,
+    seen=None,
+    pace=PLAIN,
 ):
     layout = layout or Layout(devices=jax.devices()[:1])
-    graph, weights = params.split(Dense(16, 16, rngs=nnx.Rngs(0)))
+    graph, weights = params.split(Net())
     weights = {name: layout.place_weight(np.asarray(weight)) for name, weight in weights.items()}
 
     def batches_from(first):
         for step in range(first, STEPS):
             if on_step:
                 on_step(step + 1)
-            segment_ids = np.tile(np.arange(16) < 10, (8, 1)).astype(np.int32)
-            yield {"positions": np.random.default_rng(step).integers(8, size=(8, 16)), "segment_ids": segment_ids}
+            rows = 16 if pace.stacks and step == 6 else 8  # Another shape, with the same examples.
+            positions, segment_ids = np.zeros((2, rows, 16), np.int32)
+            positions[:8], segment_ids[:8, :10] = np.random.default_rng(step).integers(8, size=(8, 16)), 1
+            yield {"positions": positions, "segment_ids": segment_ids}
 
     def evaluate(weights, step):
         if on_evaluation:
@@ -56,7 +84,7 @@ def train(
 
     monitor = Monitor("toy", STEPS, folder / "logs", flops.FlopCount(100, 0), layout, profile=profile)
     with preemption.handling_sigterm(), Checkpoints(folder / "steps", settings.keep_checkpoints) as checkpoints:
-        trainer = TrainStep(graph, loss, weights, settings, STEPS, layout)
+        trainer = TrainStep(graph, loss, weights, settings, STEPS, layout, pace)
         options = {"train": settings, "steps": STEPS, "layout": layout, "monitor": monitor, "checkpoints": checkpoints}
         return fit(trainer, weights, {}, batches_from, evaluate=evaluate if scores else None, **options)
 
@@ -85,6 +113,52 @@ def test_sigterm_saves_that_step_and_resuming_is_exact(tmp_path, undisturbed, st
     steps = []
     assert as_bytes(train(tmp_path, on_step=steps.append)) == as_bytes(undisturbed)
     assert steps == list(range(step + 1, STEPS + 1))
+
+
+def as_on_an_accelerator(monkeypatch, *, has_room=True, layout=None):
+    """Stacked layers, several steps in a dispatch, batches placed ahead, and saving from a copy."""
+    monkeypatch.setattr("xflax.training.loop.has_room_for_copy", lambda _: has_room)
+    layout = layout or Layout(devices=jax.devices()[:1])
+    layout.lag = 1
+    return {"layout": layout, "pace": Pace(find_stacks(params.split(Net())[1]), scans=True, steps_per_dispatch=5)}
+
+
+def assert_close(chosen, expected):
+    assert (chosen.step, chosen.weights.keys()) == (expected.step, expected.weights.keys())
+    for name, weight in chosen.weights.items():
+        np.testing.assert_allclose(weight, expected.weights[name], atol=2e-6)
+
+
+@pytest.mark.parametrize("has_room", [True, False])
+def test_an_accelerators_pace_changes_nothing_that_is_evaluated_or_stored(tmp_path, monkeypatch, has_room):
+    settings, plain, quick = replace(TRAIN, weight_decay=0.5, polyak=0.5), {}, {}
+    scores = SCORES | {6: 80.0}
+    expected = train(tmp_path / "plain", settings, scores=scores, seen=plain)
+    options = as_on_an_accelerator(monkeypatch, has_room=has_room)
+    chosen = train(tmp_path / "quick", settings, scores=scores, seen=quick, **options)
+    assert_close(chosen, expected)
+    assert list(quick) == list(SCORES) and saved(tmp_path / "quick") == [4, 8]
+    np.testing.assert_allclose(list(quick.values()), list(plain.values()), atol=2e-6)
+    # Each resumes from step 8 of the other, and now the last evaluation is the best.
+    scores = scores | {12: 90.0}
+    crossed = train(tmp_path / "plain", settings, scores=scores, **options)
+    assert_close(crossed, train(tmp_path / "quick", settings, scores=scores))
+    assert crossed.step == 12
+
+
+def test_several_steps_in_a_dispatch_resume_exactly(tmp_path, monkeypatch):
+    options = as_on_an_accelerator(monkeypatch, layout=Layout(Mesh(fsdp=-1)))
+    expected = train(tmp_path / "whole", replace(TRAIN, checkpoint_every=0), **options)
+    with pytest.raises(Preempted, match="is saved"):
+        train(tmp_path, on_step=sigterm_at(5), **options)
+    assert saved(tmp_path)[-1] < STEPS
+    assert as_bytes(train(tmp_path, **options)) == as_bytes(expected)
+
+
+def test_a_nan_inside_a_dispatch_names_its_step_and_is_not_saved(tmp_path, monkeypatch):
+    with pytest.raises(UserError, match="NaN at step 2"):
+        train(tmp_path, replace(TRAIN, learning_rate=1e30), **as_on_an_accelerator(monkeypatch))
+    assert not (tmp_path / "steps").exists()
 
 
 def test_sigterm_saves_nothing_when_checkpoints_are_off(tmp_path):
@@ -188,7 +262,14 @@ def test_tensorflow_reads_the_log_of_real_tokens_and_mfu(tmp_path, monkeypatch):
     import tensorflow as tf
 
     monkeypatch.setitem(flops._PEAKS, "cpu", 1e9)
-    monkeypatch.setattr("xflax.training.monitor.time", type("Clock", (), {"perf_counter": iter(range(99)).__next__}))
+    clock, record = SimpleNamespace(now=0), Monitor.record
+
+    def record_a_second_later(*arguments):
+        clock.now += 1
+        record(*arguments)
+
+    monkeypatch.setattr(Monitor, "record", record_a_second_later)
+    monkeypatch.setattr("xflax.training.monitor.time", SimpleNamespace(perf_counter=lambda: clock.now))
     train(tmp_path, replace(TRAIN, checkpoint_every=0))
     (path,) = (tmp_path / "logs").iterdir()
     logged = {}
@@ -206,6 +287,4 @@ def test_a_profile_holds_five_steps(tmp_path):
     (path,) = tmp_path.glob("logs/plugins/profile/*/*.xplane.pb")
     planes = jax.profiler.ProfileData.from_file(str(path)).planes
     events = [event for plane in planes for line in plane.lines for event in line.events]
-    starts = sorted((event.start_ns, event.end_ns) for event in events if event.name == "PjitFunction(_step)")
-    outermost = [span for index, span in enumerate(starts) if index == 0 or span[0] >= starts[index - 1][1]]
-    assert len(outermost) == 5
+    assert [dict(event.stats)["step_num"] for event in events if event.name == "train"] == [6, 7, 8, 9, 10]

@@ -22,7 +22,7 @@ from xflax.gin_files import load_experiments
 from xflax.models import params
 from xflax.models.layers import dropout
 from xflax.models.pretrained import WORDS, Pretrained
-from xflax.models.stacking import arrange
+from xflax.models.stacking import arrange, is_stack
 from xflax.training.flops import FlopCount
 from xflax.training.layout import Layout
 from xflax.training.neighbours import nearest
@@ -90,10 +90,17 @@ def test_remat_equals_none_even_with_dropout_on_another_mesh(trained):
     assert trained("one", dropout=0.2)["losses"] != pytest.approx(trained("one")["losses"], rel=1e-3)
 
 
+def test_scanned_layers_equal_unrolled_ones_even_with_dropout(trained):
+    scanned, unrolled = trained("one", dropout=0.2), trained("one", dropout=0.2, layers="unroll")
+    assert any(map(is_stack, scanned["state"].weights)) and not any(map(is_stack, unrolled["state"].weights))
+    assert_alike(scanned, unrolled)
+
+
 @pytest.mark.parametrize(("name", "weight_parts"), [("data_parallel", 1), ("fsdp", 8), ("tensor", 2), ("mixed", 4)])
 def test_each_device_holds_an_eighth_of_the_optimiser_state(trained, name, weight_parts):
     def parts(tree):
-        matrices = [leaf for leaf in jax.tree.leaves(tree) if leaf.ndim > 1]
+        named = ((getattr(path[-1], "key", ""), leaf) for path, leaf in jax.tree.leaves_with_path(tree))
+        matrices = [leaf for name, leaf in named if leaf.ndim - is_stack(name) > 1]
         assert matrices
         return {leaf.size // shard.data.size for leaf in matrices for shard in leaf.addressable_shards}
 

@@ -126,10 +126,8 @@ class _EncoderPlanner(Planner):
         name = "embed" if engine.task.family == "retrieve" else "predict"
         step = StepPlan(name, rows, length, beside, self._prediction_padding())
         inputs = weights, layout.abstract_batch(self._batch(step, training=False))
-        results = jax.eval_shape(engine.predictor.apply, *inputs)
-        beside["results in flight"] = BATCHES_IN_FLIGHT * bytes_per_device(
-            placed(results, lambda *_: layout.replicated)
-        )
+        results = placed(jax.eval_shape(engine.predictor.apply, *inputs), lambda *_: layout.replicated)
+        beside["results in flight"] = BATCHES_IN_FLIGHT * bytes_per_device(results)
         self.compile(step, engine.predictor.apply, *inputs)
         if not step.fits:
             if rows > layout.row_shards:

@@ -8,6 +8,8 @@ import jax
 import jax.numpy as jnp
 from flax import nnx
 
+from xflax.models.lookup import take_rows
+
 Batch = dict[str, jax.Array]
 
 _tanh_gelu = functools.partial(jax.nn.gelu, approximate=True)
@@ -67,8 +69,7 @@ class Table(nnx.Module):
         self.embedding = nnx.Param(std * jax.random.normal(rngs.params(), (rows, width)))
 
     def __call__(self, ids: jax.Array) -> jax.Array:
-        # An id past the table gives NaN rather than another row.
-        return jnp.take(self.embedding[...], ids, axis=0)
+        return take_rows(self.embedding[...], ids)
 
 
 def split_key(key: jax.Array | None, count: int) -> list[jax.Array | None]:

@@ -16,7 +16,7 @@ class Programs:
 
     def start(self, shapes: Shapes, abstract_inputs: Sequence[Any]) -> None:
         """Returns at once. A failure is raised when the program is asked for."""
-        if shapes not in self:
+        if _key(shapes) not in self._programs:
             thread = ThreadPoolExecutor(1, "compile")
             self._programs[_key(shapes)] = thread.submit(lambda: self._function.lower(*abstract_inputs).compile())
             thread.shutdown(wait=False)
@@ -24,11 +24,10 @@ class Programs:
     def wait(self) -> None:
         wait(self._programs.values())
 
-    def __contains__(self, shapes: Shapes) -> bool:
-        return _key(shapes) in self._programs
-
     def __getitem__(self, shapes: Shapes) -> Any:
-        return self._programs[_key(shapes)].result()
+        """If none was started for these shapes, the jitted function itself, which compiles when it is called."""
+        program = self._programs.get(_key(shapes))
+        return program.result() if program else self._function
 
 
 def _key(shapes: Shapes) -> frozenset[Any]:

@@ -88,8 +88,7 @@ class Predictor:
             for placement, batch in batches:
                 votes.stop_if_asked()
                 shapes = {name: column.shape for name, column in batch.items()}
-                program = self._compiled[shapes] if shapes in self._compiled else self.apply
-                waiting.append((placement, program(weights, batch)))
+                waiting.append((placement, self._compiled[shapes](weights, batch)))
                 if len(waiting) > BATCHES_IN_FLIGHT:
                     bar.update(self._collect(*waiting.popleft(), sequences, outputs))
             for placement, results in waiting:

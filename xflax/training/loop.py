@@ -129,7 +129,7 @@ def fit(
                         trainer.compile_ahead(frozen, dispatch.shapes)
                         trainer.compiled.wait()
                     release_freed_memory()
-                with monitor.running(is_timed=not is_new):
+                with monitor.running(is_timed=not is_new), jax.profiler.StepTraceAnnotation("train", step_num=step + 1):
                     state, report = trainer.compiled[dispatch.shapes](state, frozen, *dispatch.inputs)
                 step += dispatch.steps
                 monitor.record(step, dispatch.steps, report)

@@ -49,7 +49,7 @@ class Monitor:
     @property
     def stops(self) -> tuple[int, ...]:
         """The steps that must each be the last of a dispatch."""
-        return (self._profile.begin, self._profile.end) if self._profile else ()
+        return tuple(range(self._profile.begin, self._profile.end + 1)) if self._profile else ()
 
     @contextlib.contextmanager
     def compiling(self) -> Iterator[None]:
@@ -74,7 +74,7 @@ class Monitor:
         self._waiting.append((step, count, report))
         while len(self._waiting) > self._lag:
             self._read(*self._waiting.popleft())
-        if self._profile is not None and step in self.stops:
+        if self._profile is not None and step in (self._profile.begin, self._profile.end):
             self.catch_up()
             self._profile.reach(step)
 

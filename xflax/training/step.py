@@ -86,11 +86,8 @@ class TrainStep:
         held = self.abstract_state, arrange(layout.abstract_weights(frozen), self.pace.stacks)
         if most == 1:
             return *held, layout.abstract_batch(shapes)
-        return (
-            *held,
-            layout.abstract_batch(shapes, most),
-            jax.ShapeDtypeStruct((), np.int32, sharding=layout.replicated),
-        )
+        count = jax.ShapeDtypeStruct((), np.int32, sharding=layout.replicated)
+        return *held, layout.abstract_batch(shapes, most), count
 
     def compile_ahead(self, frozen: Params, shapes: Mapping[str, tuple[int, ...]]) -> None:
         self.compiled.start(shapes, self.abstract_inputs(frozen, shapes))

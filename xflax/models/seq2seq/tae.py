@@ -6,6 +6,7 @@ from flax import nnx
 
 from xflax.models.encoder import Encoder, EncoderConfig
 from xflax.models.layers import ACTIVATIONS, Batch, Dense, dropout, precision_of
+from xflax.models.lookup import merge_repeats
 from xflax.models.seq2seq.base import Seq2Seq, tied_logits
 from xflax.models.seq2seq.blocks import Stack, StackConfig
 
@@ -67,5 +68,9 @@ class TaeModel(Seq2Seq):
         scores = jnp.einsum(
             "rtw,rsw->rts", copying(states), source, precision=precision_of(states), preferred_element_type=jnp.float32
         )
-        add = jax.vmap(lambda row, ids, row_scores: row.at[:, ids].add(row_scores))
-        return add(logits, source_ids, jnp.where(source_mask, scores, 0))
+
+        def add(row: jax.Array, ids: jax.Array, row_scores: jax.Array) -> jax.Array:
+            ids, sums = merge_repeats(ids, row_scores.T, len(table))
+            return row.at[:, ids].add(sums.T, mode="drop", unique_indices=True)
+
+        return jax.vmap(add)(logits, source_ids, jnp.where(source_mask, scores, 0))
