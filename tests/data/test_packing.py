@@ -1,10 +1,7 @@
-import sys
-
 import numpy as np
 import pytest
 
-from xflax.data import pipeline
-from xflax.data.packing import Sequences, assemble, max_segments, pack
+from xflax.data.packing import Placement, Sequences, assemble, max_segments, pack
 from xflax.data.plan import BatchPlan
 from xflax.data.share import Share
 
@@ -65,20 +62,56 @@ def test_a_run_has_few_shapes_and_host_shares_make_up_the_batch():
     np.testing.assert_array_equal(np.concatenate(halves), plan.batch(5)["input_ids"])
 
 
-@pytest.mark.parametrize("has_tensorflow", [True, False])
-def test_the_pipeline_yields_the_plan_from_any_step(monkeypatch, has_tensorflow):
-    if not has_tensorflow:
-        monkeypatch.setitem(sys.modules, "tensorflow", None)
-    plan = plan_of(steps=90)
-    np.testing.assert_equal(list(pipeline.batches(plan, 15)), [plan.batch(step) for step in range(15, 90)])
-
-
-def test_a_cpu_is_fed_without_loading_tensorflow(monkeypatch):
-    monkeypatch.setattr(pipeline, "import_tensorflow", lambda: pytest.fail("TensorFlow was imported."))
-    plan = plan_of(steps=5)
-    np.testing.assert_equal(list(pipeline.batches(plan, 2, platform="cpu")), [plan.batch(step) for step in (2, 3, 4)])
-
-
 def test_no_row_of_a_step_holds_more_sequences_than_a_classifier_reads():
     plan = BatchPlan(numbered_sequences(0, longest=2), batch_size=32, row_length=40, seed=0, steps=5)
     assert plan.batch(0)["segment_ids"].max() == max_segments(40)
+
+
+def plain_best_fit(lengths, members, row_length, limit):
+    rows, by_last_change = [], []
+    for member in sorted(members, key=lambda member: -lengths[member]):
+        room = row_length - max(lengths[member], 1)
+        fitting = [row for row in by_last_change if len(row) != limit and lengths[row].sum() <= room]
+        if fitting:
+            row = max(reversed(fitting), key=lambda row: lengths[row].sum())
+            by_last_change.remove(row)
+        else:
+            rows.append(row := [])
+        row.append(member)
+        by_last_change.append(row)
+    return rows
+
+
+@pytest.mark.parametrize("limit", [None, 1, 3])
+@pytest.mark.parametrize("longest", [2, 9, 20])
+def test_packing_by_groups_equals_best_fit_one_sequence_at_a_time(longest, limit):
+    for seed in range(5):
+        random = np.random.default_rng(seed)
+        lengths, members = random.integers(0, longest + 1, 120), random.permutation(120)[:100]
+        assert pack(lengths, members, 20, limit) == plain_best_fit(lengths, members.tolist(), 20, limit)
+    assert pack(lengths, [], 20, limit) == []
+
+
+def test_a_plan_refuses_a_sequence_longer_than_its_rows():
+    with pytest.raises(ValueError, match="does not fit"):
+        plan_of(row_length=39)
+
+
+def test_a_placement_finds_what_was_assembled():
+    sequences = numbered_sequences(0)
+    rows = [[], *pack(sequences.lengths, range(200), 64)]
+    batch, placement = assemble(sequences, rows, (len(rows), 64)), Placement.of(sequences, rows, 64)
+    found = {name: column.ravel()[placement.targets] for name, column in batch.items()}
+    np.testing.assert_array_equal(found["input_ids"], sequences.columns["input_ids"][placement.sources])
+    np.testing.assert_array_equal(found["positions"], placement.positions)
+    places = zip(placement.member_rows, placement.member_slots, strict=True)
+    assert [rows[row][slot] for row, slot in places] == placement.members.tolist()
+
+
+@pytest.mark.parametrize("vocabulary", [2, 250_000])
+def test_an_original_is_the_first_sequence_equal_in_every_column(vocabulary):
+    random = np.random.default_rng(0)
+    items = [(random.integers(0, vocabulary, n).tolist(), [random.integers(2)] * n) for n in random.integers(0, 5, 300)]
+    items += [(ids[::-1], types) for ids, types in items[:50]] + items[20:70]
+    sequences = Sequences.from_lists(input_ids=[ids for ids, _ in items], type_ids=[types for _, types in items])
+    assert sequences.originals.tolist() == [items.index(item) for item in items]

@@ -3,10 +3,13 @@
 import bisect
 import functools
 import itertools
+import operator
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 
 import numpy as np
+
+from xflax.data.ops import NUMPY, Array, Ops
 
 NumpyBatch = dict[str, np.ndarray]
 
@@ -20,6 +23,7 @@ class Sequences:
     starts: np.ndarray = field(init=False)
 
     def __post_init__(self) -> None:
+        object.__setattr__(self, "lengths", np.asarray(self.lengths, np.int64))
         object.__setattr__(self, "starts", np.cumsum(self.lengths) - self.lengths)
 
     @classmethod
@@ -51,10 +55,21 @@ class Sequences:
     @functools.cached_property
     def originals(self) -> np.ndarray:
         """For each sequence, the number of the first that equals it in every column."""
-        tokens = np.stack(list(self.columns.values()), 1)
+        # A cheap checksum clears most sequences, and only those that share one are compared.
+        sums = np.zeros(self.lengths.sum() + 1, np.int64)
+        np.square(next(iter(self.columns.values())), out=sums[1:], dtype=np.int64)
+        np.cumsum(sums, out=sums)
+        checksums = sums[self.starts + self.lengths] - sums[self.starts]
+        _, groups, sizes = np.unique(checksums, return_inverse=True, return_counts=True)
+        suspects = np.flatnonzero(sizes[groups] > 1)
+        sources = NUMPY.ranges(self.starts[suspects], self.lengths[suspects])
+        tokens = np.stack([column[sources] for column in self.columns.values()], 1)
+        data, ends = tokens.tobytes(), self.lengths[suspects].cumsum() * tokens.itemsize * len(self.columns)
+        keys = (data[start:end] for start, end in itertools.pairwise([0, *ends.tolist()]))
         firsts: dict[bytes, int] = {}
-        parts = enumerate(zip(self.starts.tolist(), self.lengths.tolist(), strict=True))
-        return np.array([firsts.setdefault(tokens[at : at + size].tobytes(), n) for n, (at, size) in parts], np.int64)
+        originals = np.arange(len(self))
+        originals[suspects] = list(map(firsts.setdefault, keys, suspects.tolist()))
+        return originals
 
     def split(self, values: np.ndarray) -> list[np.ndarray]:
         """A value per token, as an array per sequence."""
@@ -64,30 +79,43 @@ class Sequences:
 def pack(
     lengths: np.ndarray, members: Iterable[int], row_length: int, max_segments: int | None = None
 ) -> list[list[int]]:
-    """Rows of sequence numbers, by best fit, longest first."""
-    chosen = np.fromiter(members, np.int64)
-    chosen = chosen[np.argsort(-lengths[chosen], kind="stable")]
+    """Rows of sequence numbers, by best fit, longest first. Of rows with equal gaps, the last to change is taken."""
+    chosen = members if isinstance(members, np.ndarray) else np.fromiter(members, np.int64)
+    sizes = lengths[chosen]
+    check_fit(sizes, row_length)
+    # Numpy sorts narrow integers in linear time.
+    queue = chosen[np.argsort((row_length - sizes).astype(np.min_scalar_type(row_length)), kind="stable")].tolist()
+    limit, placed = max_segments or len(queue), 0
     rows: list[list[int]] = []
     gaps: list[int] = []  # The distinct sizes of free space, ascending.
-    rows_by_gap: dict[int, list[list[int]]] = {}
-    for member, length in zip(chosen.tolist(), lengths[chosen].tolist(), strict=True):
-        if length > row_length:
-            raise ValueError(f"A sequence of {length} tokens does not fit in a row of {row_length}.")
-        at = bisect.bisect_left(gaps, length)
-        if at == len(gaps):
-            rows.append([])
-            gap, row = row_length, rows[-1]
-        else:
-            gap = gaps[at]
-            row = rows_by_gap[gap].pop()
-            if not rows_by_gap[gap]:
-                del rows_by_gap[gap], gaps[at]
-        row.append(member)
-        if (gap := gap - length) and len(row) != max_segments:
-            if gap not in rows_by_gap:
-                bisect.insort(gaps, gap)
-            rows_by_gap.setdefault(gap, []).append(row)
+    # Rows that were filled alike stay in a group, which takes sequences of one length in one go.
+    groups_by_gap: dict[int, list[list[list[int]]]] = {}
+    for length, left in reversed(list(enumerate(np.bincount(sizes).tolist()))):
+        while left:
+            at = bisect.bisect_left(gaps, length)
+            gap, group = (gaps[at], groups_by_gap[gaps[at]][-1]) if at < len(gaps) else (row_length, [])
+            each = min(gap // length if length else left, limit - len(group[0]) if group else limit, left)
+            count = min(left // each, len(group) or left)
+            parts = [queue[start : start + each] for start in range(placed, placed + count * each, each)]
+            placed, left = placed + count * each, left - count * each
+            if group:
+                filled = [operator.iadd(group.pop(), part) for part in parts]
+                if not group:
+                    groups_by_gap[gap].pop()
+                if not groups_by_gap[gap]:
+                    del groups_by_gap[gap], gaps[at]
+            else:
+                rows += (filled := parts)
+            if (gap := gap - each * length) and len(filled[0]) < limit:
+                if gap not in groups_by_gap:
+                    bisect.insort(gaps, gap)
+                groups_by_gap.setdefault(gap, []).append(filled)
     return rows
+
+
+def check_fit(lengths: np.ndarray, row_length: int) -> None:
+    if (longest := lengths.max(initial=0)) > row_length:
+        raise ValueError(f"A sequence of {longest} tokens does not fit in a row of {row_length}.")
 
 
 @dataclass(frozen=True)
@@ -104,34 +132,43 @@ class Placement:
 
     @classmethod
     def of(cls, sequences: Sequences, rows: Sequence[Sequence[int]], row_length: int) -> "Placement":
-        members = np.fromiter(itertools.chain.from_iterable(rows), np.int64)
-        counts = np.fromiter(map(len, rows), np.int64)
-        member_rows = np.repeat(np.arange(len(rows)), counts)
-        first_of_row = (np.cumsum(counts) - counts)[member_rows]
-        lengths = sequences.lengths[members]
-        before = np.cumsum(lengths) - lengths
-        positions = np.arange(lengths.sum()) - np.repeat(before, lengths)
-        origins = member_rows * row_length + before - before[first_of_row]
-        return cls(
-            members,
-            member_rows,
-            np.arange(len(members)) - first_of_row,
-            np.repeat(sequences.starts[members], lengths) + positions,
-            np.repeat(origins, lengths) + positions,
-            positions,
-        )
+        members, member_rows, slots, lengths, origins = _locate(sequences, rows, row_length)
+        sources, targets = NUMPY.ranges(sequences.starts[members], lengths), NUMPY.ranges(origins, lengths)
+        return cls(members, member_rows, slots, sources, targets, NUMPY.ranges(0, lengths, np.int32))
 
 
 def assemble(sequences: Sequences, rows: Sequence[Sequence[int]], shape: tuple[int, int]) -> NumpyBatch:
     """The columns, `segment_ids` (from 1 in each row; 0 is padding) and restarted `positions`."""
-    placement = Placement.of(sequences, rows, shape[1])
-    values = {name: column[placement.sources] for name, column in sequences.columns.items()}
-    values["segment_ids"] = np.repeat(placement.member_slots + 1, sequences.lengths[placement.members])
-    values["positions"] = placement.positions
-    batch = {name: np.zeros(shape, np.int32) for name in values}
-    for name, array in batch.items():
-        array.reshape(-1)[placement.targets] = values[name]
-    return batch
+    members, _, slots, lengths, origins = _locate(sequences, rows, shape[1])
+    columns = fill(NUMPY, sequences, members, lengths, origins, slots, size=shape[0] * shape[1])
+    return {name: column.reshape(shape) for name, column in columns.items()}
+
+
+def slots_and_offsets(ops: Ops, rows: Array, lengths: Sequence[Array]) -> tuple[Array, list[Array]]:
+    """For sequences in ascending `rows`: how many precede each in its row, and by each of `lengths` how many tokens."""
+    first_of_row = ops.searchsorted(rows, rows)
+    before = [ops.cumsum(part) - part for part in lengths]
+    return ops.arange(ops.count(rows)) - first_of_row, [part - ops.take(part, first_of_row) for part in before]
+
+
+def fill(
+    ops: Ops, sequences: Sequences, members: Array, lengths: Array, origins: Array, slots: Array, *, size: Array
+) -> dict[str, Array]:
+    """Flat columns of `size`, with the first `lengths` tokens of the members at their `origins`."""
+    sources = ops.ranges(ops.take(ops.constant(sequences.starts), members), lengths)
+    spread, positions = ops.spreader(origins, lengths, size), ops.ranges(0, lengths, np.int32)
+    columns = {name: spread(ops.take(ops.constant(column), sources)) for name, column in sequences.columns.items()}
+    segment_ids = spread(ops.ranges(slots + 1, lengths, np.int32) - positions)
+    return columns | {"segment_ids": segment_ids, "positions": spread(positions)}
+
+
+def _locate(sequences: Sequences, rows: Sequence[Sequence[int]], row_length: int) -> tuple[np.ndarray, ...]:
+    """The members, and their rows, slots, lengths and first indices in the flattened batch."""
+    members = np.fromiter(itertools.chain.from_iterable(rows), np.int64)
+    member_rows = np.repeat(np.arange(len(rows)), np.fromiter(map(len, rows), np.int64))
+    lengths = sequences.lengths[members]
+    slots, (offsets,) = slots_and_offsets(NUMPY, member_rows, [lengths])
+    return members, member_rows, slots, lengths, member_rows * row_length + offsets
 
 
 def max_segments(row_length: int) -> int:

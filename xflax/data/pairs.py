@@ -5,9 +5,13 @@ import itertools
 import math
 from collections.abc import Sequence
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 
+from xflax.data.chunks import Packer, first_fitting, split
+from xflax.data.ops import NUMPY, Array, Ops
+from xflax.data.order import NOBODY, Shuffles
 from xflax.data.packing import NumpyBatch, Sequences, assemble
 from xflax.data.plan import round_up
 from xflax.data.share import WHOLE, Share
@@ -64,74 +68,80 @@ class PairPlan:
         extra_per_step: int = 0,
     ) -> None:
         self.pairs, self.batch_size, self.steps, self._packed = pairs, batch_size, steps, packed
-        self._sizes, self._extra_per_step = (len(pairs) - extra, extra), extra_per_step if extra else 0
-        self._lengths = np.stack([pairs.source.lengths, pairs.target.lengths], 1)
-        self._order = functools.lru_cache(4)(
-            lambda pool, epoch: np.random.default_rng([seed, epoch, pool]).permutation(self._sizes[pool])
-        )
-        sampled = range(min(steps, _SAMPLED_STEPS))
-        tokens = np.array([self._lengths[self.members(step)].sum(0) for step in sampled])
-        rows = math.ceil(tokens.mean(0).max() / _PACKED_ROW) if packed else batch_size + self._extra_per_step
+        self._first_extra, self._extra_per_step = len(pairs) - extra, extra_per_step if extra else 0
+        self._main, self._extra = Shuffles(self._first_extra, seed, 0, multiple=batch_size), Shuffles(extra, seed, 1)
+        sides = {"": pairs.source, "target_": pairs.target}
+        sample = self.member_table(range(min(steps, _SAMPLED_STEPS)))
+        tokens = [int(side.lengths[sample[sample != NOBODY]].sum()) for side in sides.values()]
+        rows = math.ceil(max(tokens) / len(sample) / _PACKED_ROW) if packed else sample.shape[1]
         self.row_count = round_up(rows, row_multiple)
-        needs = np.array([self._need(self.rows(step)) for step in sampled])
-        self.widths = _choose_widths(needs, steps * self.row_count, shape_cost)
-        widths = list(map(self._fitting, needs))
-        self._used = list(dict.fromkeys(widths))
-        self.mean_tokens = self.row_count * sum(map(sum, widths)) / len(widths)
-        self.padding_share = 1 - int(tokens.sum()) / len(widths) / self.mean_tokens
+        self.packer = Packer(sides, functools.partial(_balance, rows=self.row_count) if packed else _one_per_row)
+        needs = self.packer.survey(sample)
+        self.widths = _choose_widths(needs[:, 1:] + -needs[:, 1:] % _WIDTH_MULTIPLE, steps * self.row_count, shape_cost)
+        # A step beyond the sample may need more than any in it; coarse sizes keep such shapes few.
+        widths, most = list(self.widths), [side.lengths.max() * sample.shape[1] for side in sides.values()]
+        while np.less(widths[-1], most).any():
+            source, target = (round_up(max(width * 3 // 2, 1), _WIDTH_MULTIPLE) for width in widths[-1])
+            widths.append((source, target))
+        self.possible_shapes = np.array([(self.row_count, *pair) for pair in widths])
+        self._sampled_shapes = first_fitting(NUMPY, self.possible_shapes, needs)
+        padded = self.row_count * int(self._sampled_shapes[:, 1:].sum())
+        self.mean_tokens, self.padding_share = padded / len(sample), 1 - sum(tokens) / padded
 
     def shapes(self) -> list[dict[str, tuple[int, int]]]:
-        return [
-            dict.fromkeys(self.pairs.source.batch_columns(), (self.row_count, source))
-            | {f"target_{name}": (self.row_count, target) for name in self.pairs.target.batch_columns()}
-            for source, target in self._used
-        ]
+        return self.packer.column_shapes(self._sampled_shapes)
+
+    def member_table(self, steps: range) -> np.ndarray:
+        table = self._main.table(steps, self.batch_size)
+        if not self._extra_per_step:
+            return table
+        table = np.hstack([table, self._first_extra + self._extra.table(steps, self._extra_per_step)])
+        return NUMPY.take_by_row(table, np.argsort(table == NOBODY, 1, kind="stable"))
 
     def members(self, step: int) -> np.ndarray:
-        (main, extra), count = self._sizes, self._extra_per_step
-        epoch, index = divmod(step, math.ceil(main / self.batch_size))
-        draws = (divmod(draw, extra) for draw in range(step * count, (step + 1) * count))
-        added = np.array([main + self._order(1, turn)[place] for turn, place in draws], np.int64)
-        return np.concatenate([self._order(0, epoch)[index * self.batch_size : (index + 1) * self.batch_size], added])
+        members = self.member_table(range(step, step + 1))
+        return members[members != NOBODY]
 
     def rows(self, step: int) -> list[list[int]]:
-        """Longest first, each pair goes where it leaves the row's fuller side least full."""
-        members = self.members(step)
-        if not self._packed:
-            return [[member] for member in members.tolist()]
-        rows: list[list[int]] = [[] for _ in range(self.row_count)]
-        filled = np.zeros((self.row_count, 2))
-        shares = self._lengths[members] / self._lengths[members].sum(0)
-        for index in np.argsort(-shares.max(1), kind="stable"):
-            row = (filled + shares[index]).max(1).argmin()
-            filled[row] += shares[index]
-            rows[row].append(int(members[index]))
-        return rows
+        packed = self.packer.pack(NUMPY, self.member_table(range(step, step + 1)))
+        present = packed.members != NOBODY
+        members, rows = packed.members[present], packed.rows[present]
+        return [members[rows == row].tolist() for row in range(self.row_count if self._packed else len(members))]
 
     def batch(self, step: int, share: Share = WHOLE) -> NumpyBatch:
-        rows = self.rows(step)
-        held = share.rows(self.row_count).tolist()
-        own = [rows[row] for row in held if row < len(rows)]
-        return self.pairs.assemble(own, len(held), self._fitting(self._need(rows)))
+        members = self.member_table(range(step, step + 1))
+        return next(split(*self.packer.assemble(NUMPY, members, self.possible_shapes, share)))
 
-    def _need(self, rows: Rows) -> np.ndarray:
-        longest = np.max([self._lengths[row].sum(0) for row in rows if row], 0)
-        return longest + -longest % _WIDTH_MULTIPLE
 
-    def _fitting(self, need: np.ndarray) -> Widths:
-        widths = next((widths for widths in self.widths if (need <= widths).all()), self.widths[-1])
-        # A step beyond the sample may need more than any in it; coarse sizes keep such shapes few.
-        while (need > widths).any():
-            widths = (round_up(widths[0] * 3 // 2, _WIDTH_MULTIPLE), round_up(widths[1] * 3 // 2, _WIDTH_MULTIPLE))
-        return widths
+def _balance(ops: Ops, sides: list[Array], *, rows: int) -> tuple[Array, Array]:
+    """Longest first, each pair goes where it leaves the row's fuller side least full."""
+    shares = [lengths / ops.maximum(ops.sum(lengths, 1), 1)[:, None] for lengths in sides]
+    order = ops.descending(ops.maximum(*shares))
+    steps = ops.count(order)
+    firsts = ops.arange(steps) * rows
+
+    def place(filled: Any, added: list[Array]) -> tuple[Any, Array]:
+        trials = [ops.reshape(side, [steps, rows]) + share[:, None] for side, share in zip(filled, added, strict=True)]
+        row = ops.argmin(ops.maximum(*trials), 1)
+        at = firsts + row
+        return [ops.put(side, at, ops.take(side, at) + share) for side, share in zip(filled, added, strict=True)], row
+
+    empty = [ops.full([steps * rows], 0.0) for _ in sides]
+    return order, ops.scan(place, empty, [ops.take_by_row(side, order) for side in shares])
+
+
+def _one_per_row(ops: Ops, sides: list[Array]) -> tuple[Array, Array]:
+    order = sides[0] * 0 + ops.arange(sides[0].shape[1])
+    return order, order
 
 
 def _choose_widths(needs: np.ndarray, rows_in_run: int, least_saving: float) -> list[Widths]:
     """The few pairs of widths that pad these steps least, narrowest first. The last fits them all."""
+    sizes, frequencies = np.unique(needs, axis=0, return_counts=True)
 
     def tokens(chosen: Sequence[Widths]) -> float:
-        fits = (needs[:, None] <= np.array(chosen)).all(-1)
-        return float(np.where(fits, np.sum(chosen, 1), np.inf).min(1).mean()) * rows_in_run
+        fits = (sizes[:, None] <= np.array(chosen)).all(-1)
+        return float(np.where(fits, np.sum(chosen, 1), np.inf).min(1) @ frequencies) / len(needs) * rows_in_run
 
     steps = np.quantile(needs, np.linspace(0.1, 1, 19), axis=0, method="higher")
     candidates = list(itertools.product(*(np.unique(side).tolist() for side in steps.T)))

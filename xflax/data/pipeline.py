@@ -1,4 +1,4 @@
-"""Assembles a plan's batches ahead of the train step, with tf.data where TensorFlow is installed."""
+"""A plan's batches in order: from tf.data where TensorFlow is installed, and the same from numpy elsewhere."""
 
 import importlib.util
 import os
@@ -8,23 +8,33 @@ from typing import Any, Protocol
 import numpy as np
 
 from xflax import files
+from xflax.data.chunks import Columns, Packer, split, steps_per_chunk
+from xflax.data.ops import NUMPY, TensorFlowOps
 from xflax.data.packing import NumpyBatch
 from xflax.data.share import WHOLE, Share
 
-# Passing an element through tf.data costs several times what assembling a small step does.
-_STEPS_PER_ELEMENT, _PREFETCHED_ELEMENTS = 32, 2
+# A dataset holds its steps' shuffles as a tensor, so a long run is several datasets.
+_STEPS_PER_DATASET = 2**16
+_PREFETCHED_CHUNKS = 2
 
 
 class Plan(Protocol):
     steps: int
+    batch_size: int
     # The tokens of an average step, padding included.
     mean_tokens: float
+    packer: Packer
+    # A step takes the first of these that holds it.
+    possible_shapes: np.ndarray
 
     def shapes(self) -> list[dict[str, tuple[int, int]]]:
         """The global shapes of the int32 columns, for each batch shape that the plan expects, in order of first use."""
 
     @property
     def padding_share(self) -> float: ...
+
+    def member_table(self, steps: range) -> np.ndarray:
+        """The examples of consecutive steps, a row for each, with NOBODY at the end of a short one."""
 
     def batch(self, step: int, share: Share = ...) -> NumpyBatch: ...
 
@@ -33,6 +43,8 @@ def import_tensorflow() -> Any:
     """TensorFlow, kept off the accelerators that JAX owns and away from cloud metadata."""
     if not files.uses_buckets():  # On a cloud VM, the credentials for a bucket come from that metadata.
         os.environ.setdefault("NO_GCE_CHECK", "true")
+    # oneDNN speeds up none of our operations, and logs an error on meeting int64.
+    os.environ.setdefault("TF_ENABLE_ONEDNN_OPTS", "0")
     import tensorflow as tf
 
     for kind in ("GPU", "TPU"):
@@ -48,25 +60,38 @@ def batches(
 ) -> Iterator[NumpyBatch]:
     """This host's share of each batch, from `first_step` to the end of the plan.
 
+    The arrays are views of a chunk of steps, and may be read-only.
     A step on the `platform` "cpu" leaves no core free to work ahead, so it is spared TensorFlow's memory.
     """
     steps = range(first_step, plan.steps)
-    if not steps or platform == "cpu" or importlib.util.find_spec("tensorflow") is None:
-        yield from (plan.batch(step, share) for step in steps)
-        return
+    in_numpy = not steps or platform == "cpu" or importlib.util.find_spec("tensorflow") is None
+    for columns, shapes in (_numpy_chunks if in_numpy else _tf_data_chunks)(plan, steps, share):
+        yield from split(columns, shapes)
+
+
+def _numpy_chunks(plan: Plan, steps: range, share: Share) -> Iterator[tuple[Columns, np.ndarray]]:
+    for part in _cut(steps, steps_per_chunk(plan.mean_tokens, plan.batch_size)):
+        yield plan.packer.assemble(NUMPY, plan.member_table(part), plan.possible_shapes, share)
+
+
+def _tf_data_chunks(plan: Plan, steps: range, share: Share) -> Iterator[tuple[Columns, np.ndarray]]:
     tf = import_tensorflow()
-    names = list(plan.batch(first_step, share))
+    assemble = tf.function(
+        lambda members: plan.packer.assemble(TensorFlowOps(tf), members, plan.possible_shapes, share), autograph=False
+    )
+    # The operations are too small to share out, and the train step needs the other cores.
+    options = tf.data.Options()
+    options.threading.private_threadpool_size = options.threading.max_intra_op_parallelism = 1
+    options.autotune.enabled = False
+    for part in _cut(steps, _STEPS_PER_DATASET):
+        dataset = (
+            tf.data.Dataset.from_tensor_slices(plan.member_table(part))
+            .batch(steps_per_chunk(plan.mean_tokens, plan.batch_size))
+            .map(assemble)
+            .prefetch(_PREFETCHED_CHUNKS)
+        )
+        yield from dataset.with_options(options).as_numpy_iterator()
 
-    def assembled(start: np.int64) -> tuple[np.ndarray, np.ndarray]:
-        """Every column of some steps end to end, and the columns' shapes by step."""
-        numbers = range(int(start), min(int(start) + _STEPS_PER_ELEMENT, steps.stop))
-        columns = [column for step in numbers for column in plan.batch(step, share).values()]
-        shapes = np.array([column.shape for column in columns], np.int32).reshape(len(numbers), len(names), -1)
-        return np.concatenate(columns, axis=None), shapes
 
-    dataset = tf.data.Dataset.range(steps.start, steps.stop, _STEPS_PER_ELEMENT)
-    dataset = dataset.map(lambda start: tf.numpy_function(assembled, [start], [tf.int32] * 2, stateful=False))
-    for values, shapes in dataset.prefetch(_PREFETCHED_ELEMENTS).as_numpy_iterator():
-        columns = iter(np.split(values, shapes.prod(-1).cumsum()[:-1]))
-        for step_shapes in shapes.tolist():
-            yield {name: next(columns).reshape(shape) for name, shape in zip(names, step_shapes, strict=True)}
+def _cut(steps: range, size: int) -> Iterator[range]:
+    return (steps[start : start + size] for start in range(0, len(steps), size))

@@ -4,10 +4,14 @@ import functools
 import itertools
 import math
 from collections.abc import Sequence
+from typing import Any
 
 import numpy as np
 
-from xflax.data.packing import NumpyBatch, Sequences, assemble, max_segments, pack
+from xflax.data.chunks import Packer, first_fitting
+from xflax.data.ops import NUMPY, Array, Ops
+from xflax.data.order import NOBODY, Shuffles
+from xflax.data.packing import NumpyBatch, Sequences, assemble, check_fit, max_segments, pack
 from xflax.data.share import WHOLE, Share
 
 # Each row count is a compilation, so a run has only a few.
@@ -39,24 +43,30 @@ class BatchPlan:
         self.batch_size = batch_size
         self.row_length = row_length
         self.steps = steps
-        self._row_multiple = row_multiple
-        self._epoch_order = functools.lru_cache(2)(
-            lambda epoch: np.random.default_rng([seed, epoch]).permutation(len(sequences))
-        )
-        sampled = range(min(steps, _SAMPLED_STEPS))
-        needs = [round_up(len(self.rows(step)), row_multiple) for step in sampled]
-        self.row_counts = _choose_row_counts(needs, steps, shape_cost / row_length)
-        counts = list(map(self._row_count, needs))
-        self._used = list(dict.fromkeys(counts))
-        self.mean_tokens = sum(counts) * row_length / len(counts)
-        self.padding_share = 1 - sum(map(self.tokens, sampled)) / (sum(counts) * row_length)
+        check_fit(sequences.lengths, row_length)
+        self.packer = Packer({"": sequences}, functools.partial(_best_fit, row_length=row_length))
+        self._shuffles = Shuffles(len(sequences), seed, multiple=batch_size)
+        sample = self.member_table(range(min(steps, _SAMPLED_STEPS)))
+        needs = self.packer.survey(sample)
+        self.row_counts = _choose_row_counts(needs[:, 0] + -needs[:, 0] % row_multiple, steps, shape_cost / row_length)
+        # A step beyond the sample may need more than any in it; coarse sizes keep such shapes few.
+        stride = round_up(math.ceil(self.row_counts[-1] / 4), row_multiple)
+        counts = [*self.row_counts[:-1], *range(self.row_counts[-1], batch_size + stride, stride)]
+        self.possible_shapes = np.array([(count, row_length) for count in counts])
+        self._sampled_shapes = first_fitting(NUMPY, self.possible_shapes, needs)
+        padded = int(self._sampled_shapes.prod(1).sum())
+        self.mean_tokens = padded / len(sample)
+        self.padding_share = 1 - int(sequences.lengths[sample[sample != NOBODY]].sum()) / padded
 
     def shapes(self) -> list[dict[str, tuple[int, int]]]:
-        return [dict.fromkeys(self.sequences.batch_columns(), (count, self.row_length)) for count in self._used]
+        return self.packer.column_shapes(self._sampled_shapes)
+
+    def member_table(self, steps: range) -> np.ndarray:
+        return self._shuffles.table(steps, self.batch_size)
 
     def members(self, step: int) -> np.ndarray:
-        epoch, index = divmod(step, math.ceil(len(self.sequences) / self.batch_size))
-        return self._epoch_order(epoch)[index * self.batch_size : (index + 1) * self.batch_size]
+        members = self.member_table(range(step, step + 1))
+        return members[members != NOBODY]
 
     def tokens(self, step: int) -> int:
         """Real tokens, without padding."""
@@ -66,16 +76,10 @@ class BatchPlan:
         return pack(self.sequences.lengths, self.members(step), self.row_length, max_segments(self.row_length))
 
     def batch(self, step: int, share: Share = WHOLE) -> NumpyBatch:
+        """One step alone. For a run of steps, `pipeline.batches` is quicker."""
         rows = self.rows(step)
-        return assemble_share(self.sequences, rows, (self._row_count(len(rows)), self.row_length), share)
-
-    def _row_count(self, needed: int) -> int:
-        for count in self.row_counts:
-            if needed <= count:
-                return count
-        # A step beyond the sample may need more than any in it; coarse sizes keep such shapes few.
-        largest = self.row_counts[-1]
-        return largest + round_up(needed - largest, round_up(math.ceil(largest / 4), self._row_multiple))
+        count = next(count for count, _ in self.possible_shapes.tolist() if count >= len(rows))
+        return assemble_share(self.sequences, rows, (count, self.row_length), share)
 
 
 def assemble_share(
@@ -89,7 +93,30 @@ def round_up(number: int, multiple: int) -> int:
     return -(-number // multiple) * multiple
 
 
-def _choose_row_counts(needs: Sequence[int], steps: int, least_saving: float) -> tuple[int, ...]:
+def _best_fit(ops: Ops, sides: list[Array], *, row_length: int) -> tuple[Array, Array]:
+    """The rows that `pack` gives, for many steps at once."""
+    order = ops.descending(sides[0])
+    lengths = ops.take_by_row(sides[0], order)
+    steps, size, limit = ops.count(lengths), lengths.shape[1], max_segments(row_length)
+    # Best fit leaves at most one row half empty, but for those that reach the limit.
+    rows = ops.minimum(2 * ops.max(ops.sum(lengths, 1)) // row_length + 1 + size // limit, size)
+    # A row's key is its gap in units, plus a rank for ties: the last to change first, then the unused in order.
+    unit, firsts = 2 * size, ops.arange(steps) * rows
+    unused = row_length * unit + size + ops.arange(steps * rows) % rows
+
+    def place(state: Any, inputs: list[Array]) -> tuple[Any, Array]:
+        (keys, counts), (needed, rank) = state, inputs
+        left = ops.reshape(keys, [steps, rows]) - needed[:, None]
+        row = ops.argmin(ops.where(left >= 0, left, (row_length + 1) * unit), 1)
+        at = firsts + row
+        gap, count = ops.take(keys, at) // unit * unit - needed, ops.take(counts, at) + 1
+        key = ops.where((gap > 0) & (count < limit), gap + rank, -1)
+        return (ops.put(keys, at, key), ops.put(counts, at, count)), row
+
+    return order, ops.scan(place, (unused, unused * 0), [lengths * unit, size - 1 - ops.arange(size)[None]])
+
+
+def _choose_row_counts(needs: np.ndarray, steps: int, least_saving: float) -> tuple[int, ...]:
     """The few counts that pad these steps least."""
     sizes, frequencies = np.unique(needs, return_counts=True)
 

@@ -4,6 +4,8 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from xflax.data.ops import Array, Ops
+
 
 @dataclass(frozen=True)
 class Share:
@@ -17,7 +19,17 @@ class Share:
 
     def rows(self, count: int) -> np.ndarray:
         """The numbers of the host's rows in a batch of `count`, ascending."""
-        return np.arange(count).reshape(self.shards, -1)[list(self.held)].ravel()
+        return np.arange(count).reshape(self.shards, -1)[sorted(self.held)].ravel()
+
+    def own_rows(self, ops: Ops, rows: Array, counts: Array) -> tuple[Array, Array]:
+        """For (steps, members) rows in batches of `counts`: their numbers among the host's rows, and its counts.
+
+        Another host's row gets a negative number.
+        """
+        ranks = np.full(self.shards, -1)
+        ranks[sorted(self.held)] = range(len(self.held))
+        stretch = counts[:, None] // self.shards
+        return ops.take(ops.constant(ranks), rows // stretch) * stretch + rows % stretch, stretch[:, 0] * len(self.held)
 
 
 WHOLE = Share()
