@@ -87,7 +87,11 @@ def dropout(x: jax.Array, rate: float, key: jax.Array | None) -> jax.Array:
 
 def chance(key: jax.Array, index: jax.Array, probability: float) -> jax.Array:
     """True with that probability, independently for each distinct index."""
-    return random_bits(key, index) < jnp.uint32(min(round(probability * 2**32), 2**32 - 1))
+    return is_among_lowest(random_bits(key, index), probability)
+
+
+def is_among_lowest(bits: jax.Array, share: float) -> jax.Array:
+    return bits < jnp.uint32(min(round(share * 2**32), 2**32 - 1))
 
 
 def random_bits(key: jax.Array, index: jax.Array) -> jax.Array:
@@ -97,7 +101,10 @@ def random_bits(key: jax.Array, index: jax.Array) -> jax.Array:
     with no communication and the same result.
     """
     multiplier, offset = jax.random.key_data(key)[:2]
-    bits = index.astype(jnp.uint32) * (multiplier | 1) + offset
+    return scramble(index.astype(jnp.uint32) * (multiplier | 1) + offset)
+
+
+def scramble(bits: jax.Array) -> jax.Array:
     bits = (bits ^ (bits >> 16)) * jnp.uint32(0x85EBCA6B)
     bits = (bits ^ (bits >> 13)) * jnp.uint32(0xC2B2AE35)
     return bits ^ (bits >> 16)

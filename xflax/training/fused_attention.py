@@ -1,65 +1,75 @@
-"""Fused attention kernels (splash on TPU, cuDNN on GPU), and the rule for when they replace XLA's."""
+"""When the fused attention kernel replaces XLA's attention, and how it is spread over a mesh."""
 
-import functools
-import math
+import contextlib
+import hashlib
+import json
+import threading
 from collections.abc import Callable
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import jax
-import jax.numpy as jnp
-import numpy as np
-from jax.sharding import PartitionSpec
+from jax.sharding import Mesh, PartitionSpec
 
+from xflax import __version__, files
 from xflax.config import Model
 from xflax.errors import UserError
-from xflax.models.attention import attend, same_segment
+from xflax.models.attention import attend
 from xflax.models.encoder import EncoderConfig
 from xflax.progress import log
+from xflax.training import hosts
+from xflax.training.attention_trial import Trial
 from xflax.training.layout import Layout
 
-# (query, keys, values, segment ids) of one device's rows and heads, with no dropout.
-Kernel = Callable[[jax.Array, jax.Array, jax.Array, jax.Array], jax.Array]
+if TYPE_CHECKING:
+    from xflax.kernels.attention import Kernel
 
-_TILE = 128
-_MOST_TILES_IN_BLOCK = 4
 # Relative to the result's norm. bfloat16's rounding stays well below it; a wrong mask or scale is far above.
-_TOLERANCE = 0.03
+TOLERANCE = 0.03
+
+_PLATFORMS = ("gpu", "tpu")
+_TRIAL_TOKENS, _TRIAL_HEADS, _TRIAL_DROPOUT = 4096, 8, 0.1
+_WAIT_FOR_VERDICT_MILLISECONDS = 30 * 60 * 1000
+_FIT, _SLOWER, _WRONG = "is fit", "is slower than XLA's attention", "disagrees with XLA's attention"
+
+_verdicts: dict[str, str] = {}
+_locks: dict[str, threading.Lock] = {}
 
 
-def splash(
-    query: jax.Array, keys: jax.Array, values: jax.Array, segment_ids: jax.Array, *, interpret: bool = False
-) -> jax.Array:
-    from jax.experimental.pallas.ops.tpu import splash_attention as library  # Pallas is slow to import.
-
-    _, length, heads, width = query.shape
-    block = _TILE * max(tiles for tiles in range(1, _MOST_TILES_IN_BLOCK + 1) if length % (tiles * _TILE) == 0)
-    kernel = library.make_splash_mha_single_device(
-        library.MultiHeadMask([library.FullMask((length, length))] * heads),
-        block_sizes=library.BlockSizes(
-            block_q=block, block_kv=block, block_q_dkv=block, block_kv_dkv=block, block_q_dq=block, block_kv_dq=block
-        ),
-        interpret=interpret,
-    )
-    heads_first = (x.swapaxes(1, 2) for x in (query * width**-0.5, keys, values))
-    return jax.vmap(kernel)(*heads_first, library.SegmentIds(segment_ids, segment_ids)).swapaxes(1, 2)
-
-
-def cudnn(query: jax.Array, keys: jax.Array, values: jax.Array, segment_ids: jax.Array) -> jax.Array:
-    mask = same_segment(segment_ids)[:, None]
-    return jax.nn.dot_product_attention(query, keys, values, mask=mask, implementation="cudnn")
+def choose_attention(model: Model, encoder: EncoderConfig, precision: str, layout: Layout) -> Callable[..., jax.Array]:
+    """The function for EncoderConfig.attend that Model.attention asks for. Trials wait until a shape is traced."""
+    if model.attention == "xla":
+        return attend
+    if layout.platform not in _PLATFORMS:
+        obstacle = f"there is no fused kernel for {layout.platform}"
+    elif precision != "bfloat16":
+        obstacle = f"the fused kernel is used only in bfloat16, not {precision}"
+    elif _kernel_for(layout.platform, 128, head_width := encoder.width // encoder.heads) is None:
+        obstacle = f"the fused kernel cannot take heads of width {head_width}"
+    else:
+        return FusedAttention(layout, is_required=model.attention == "fused")
+    if model.attention == "fused":
+        raise _refusal(obstacle)
+    if layout.platform in _PLATFORMS:
+        log.info(f"Using XLA's attention, because {obstacle}.")
+    return attend
 
 
-_KERNELS: dict[str, Kernel] = {"tpu": splash, "gpu": cudnn}
+def kernel_error(device: Any, *, length: int = 256, head_width: int = 64, dropout_rate: float = 0.1) -> float:
+    """The kernel's largest relative error against `attend`, over the result and gradients. A CPU interprets it."""
+    kernel = _kernel_for(device.platform, length, head_width)
+    if kernel is None:
+        raise UserError(f"The fused kernel cannot take rows of {length} with heads of width {head_width}.")
+    return Trial(kernel, device, (2, length, 2, head_width), dropout_rate).error()
 
 
 @dataclass(frozen=True)
 class FusedAttention:
-    """`attend`, by `kernel` in each call whose result that leaves the same."""
+    """`attend`, by the kernel at each shape where it passes its trial. If it `is_required`, it need not be fast."""
 
-    kernel: Kernel
     layout: Layout
-    shortest_row: int = _TILE
+    is_required: bool = False
 
     def __call__(
         self,
@@ -71,71 +81,134 @@ class FusedAttention:
         dropout_rate: float = 0.0,
         dropout_key: jax.Array | None = None,
     ) -> jax.Array:
-        _, length, heads, _ = query.shape
-        # Splash has no dropout, and cuDNN's seed is a constant of the program: every step would drop the same weights.
-        if (dropout_rate and dropout_key is not None) or length % _TILE or length < self.shortest_row:
-            return attend(query, keys, values, segment_ids, dropout_rate=dropout_rate, dropout_key=dropout_key)
-        # XLA cannot split a kernel, so each device is handed its own rows and heads.
-        mesh, rows = self.layout.mesh, self.layout.rows.spec
-        by_head = PartitionSpec(rows[0], None, None if heads % mesh.shape["tensor"] else "tensor")
-        on_mesh = jax.shard_map(
-            self.kernel, mesh=mesh, in_specs=(by_head, by_head, by_head, rows), out_specs=by_head, check_vma=False
+        _, length, _, width = query.shape
+        kernel = _kernel_for(self.layout.platform, length, width)
+        if kernel is not None:
+            has_dropout = bool(dropout_rate) and dropout_key is not None
+            verdict = _verdict(_Kind(kernel, length, width, has_dropout), self.layout.mesh)
+            if verdict == _FIT or (verdict == _SLOWER and self.is_required):
+                return on_mesh(kernel, self.layout, query, keys, values, segment_ids, dropout_rate, dropout_key)
+            if self.is_required:
+                raise _refusal(f"the fused kernel {verdict}")
+        return attend(query, keys, values, segment_ids, dropout_rate=dropout_rate, dropout_key=dropout_key)
+
+
+def on_mesh(
+    kernel: "Kernel",
+    layout: Layout,
+    query: jax.Array,
+    keys: jax.Array,
+    values: jax.Array,
+    segment_ids: jax.Array,
+    dropout_rate: float = 0.0,
+    dropout_key: jax.Array | None = None,
+) -> jax.Array:
+    """XLA cannot split a kernel, so each device is handed its own rows and heads, and told which they are."""
+    mesh, rows, heads = layout.mesh, layout.rows.spec, query.shape[2]
+    if mesh.size == 1:
+        return kernel(query, keys, values, segment_ids, dropout_rate=dropout_rate, dropout_key=dropout_key)
+    head_axis = None if heads % mesh.shape["tensor"] else "tensor"
+
+    def on_device(
+        query: jax.Array, keys: jax.Array, values: jax.Array, segment_ids: jax.Array, key: jax.Array | None
+    ) -> jax.Array:
+        own_rows, _, own_heads, _ = query.shape
+        return kernel(
+            query,
+            keys,
+            values,
+            segment_ids,
+            dropout_rate=dropout_rate,
+            dropout_key=key,
+            first_row=jax.lax.axis_index(rows[0]) * own_rows,
+            first_head=jax.lax.axis_index(head_axis) * own_heads if head_axis else 0,
+            all_heads=heads,
         )
-        return on_mesh(query, keys, values, segment_ids)
+
+    by_head = PartitionSpec(rows[0], None, head_axis)
+    in_specs = (by_head, by_head, by_head, rows, PartitionSpec())
+    spread = jax.shard_map(on_device, mesh=mesh, in_specs=in_specs, out_specs=by_head, check_vma=False)
+    return spread(query, keys, values, segment_ids, dropout_key)
 
 
-def choose_attention(model: Model, encoder: EncoderConfig, precision: str, layout: Layout) -> Callable[..., jax.Array]:
-    """The function for EncoderConfig.attend that Model.attention asks for."""
-    if model.attention == "xla":
-        return attend
-    obstacle = _obstacle(encoder, precision, layout)
-    if obstacle is None:
-        # In a row of one tile the scores are no larger than the inputs, so fusing saves no memory.
-        shortest_row = _TILE if model.attention == "fused" else 2 * _TILE
-        return FusedAttention(_KERNELS[layout.platform], layout, shortest_row)
-    if model.attention == "fused":
-        raise UserError(f"Model.attention is 'fused', but {obstacle}. Set it to 'auto' or 'xla'.")
-    if layout.platform in _KERNELS:
-        log.info(f"Using XLA's attention, because {obstacle}.")
-    return attend
+@dataclass(frozen=True)
+class _Kind:
+    """The calls that one trial speaks for."""
+
+    kernel: "Kernel"
+    length: int
+    head_width: int
+    has_dropout: bool
 
 
-def _obstacle(encoder: EncoderConfig, precision: str, layout: Layout) -> str | None:
-    if layout.platform not in _KERNELS:
-        return f"there is no fused kernel for {layout.platform}"
-    if precision != "bfloat16":
-        return f"the fused kernels are used only in bfloat16, not {precision}"
-    device = next((device for device in jax.local_devices() if device in layout.mesh.devices), None)
+def _kernel_for(platform: str, length: int, head_width: int) -> "Kernel | None":
+    from xflax.kernels.attention import kernel_for  # Pallas is slow to import.
+
+    return kernel_for(platform, length, head_width)
+
+
+def _refusal(obstacle: str) -> UserError:
+    return UserError(f"Model.attention is 'fused', but {obstacle}. Set it to 'auto' or 'xla'.")
+
+
+def _verdict(kind: _Kind, mesh: Mesh) -> str:
+    """The same for every thread and host: the mesh's first host decides, once."""
+    device = next((device for device in jax.local_devices() if device in mesh.devices), None)
     if device is None:  # A slice that is only being planned for can run nothing.
+        return _FIT
+    members = sorted({member.process_index for member in mesh.devices.flat})
+    subject = f"{device.device_kind}, jax {jax.__version__}, xflax {__version__}, {kind}"
+    name = hashlib.sha256(subject.encode()).hexdigest()[:24]
+    # Hosts meet under the kind's name, because their threads trace in no fixed order.
+    key = f"xflax/attention/{members[0]}-{members[-1]}/{name}"
+    with _locks.setdefault(key, threading.Lock()):
+        if key in _verdicts:
+            return _verdicts[key]
+        if device.process_index == members[0]:
+            verdict = _remembered(name, subject, lambda: _try(kind, device))
+            if len(members) > 1:
+                hosts.store().key_value_set(key, verdict)
+        else:
+            verdict = hosts.store().blocking_key_value_get(key, _WAIT_FOR_VERDICT_MILLISECONDS)
+        if verdict != _FIT:
+            dropout = "with" if kind.has_dropout else "without"
+            log.info(f"In rows of {kind.length} {dropout} dropout, the fused kernel {verdict}.")
+        _verdicts[key] = verdict
+        return verdict
+
+
+def _remembered(name: str, subject: str, decide: Callable[[], str]) -> str:
+    """Later runs take the first one's verdict, and so its rounding."""
+    path = files.cache_folder("attention") / f"{name}.json"
+
+    def stored() -> str | None:
+        with contextlib.suppress(OSError, ValueError, LookupError, TypeError):
+            if (verdict := json.loads(path.read_bytes())["verdict"]) in (_FIT, _SLOWER, _WRONG):
+                return verdict
         return None
-    return trial_failure(_KERNELS[layout.platform], encoder.width // encoder.heads, device)
+
+    if verdict := stored():
+        return verdict
+    verdict = decide()
+    if earlier := stored():  # A run beside this one finished its trial first.
+        return earlier
+    if verdict in (_FIT, _SLOWER, _WRONG):  # A failure to run may pass, as a lack of memory does.
+        with contextlib.suppress(UserError, OSError):
+            files.write_json(path, {"subject": subject, "verdict": verdict})
+    return verdict
 
 
-@functools.cache
-def trial_failure(kernel: Kernel, head_width: int, device: Any) -> str | None:
-    """Why `kernel` is unfit, if it fails on `device` or its result or gradients differ from XLA's.
+def _try(kind: _Kind, device: Any) -> str:
+    """Support and speed depend on the chip, the driver and the library, and only a trial tells."""
 
-    Support depends on the chip, the driver and the library, and only a trial tells.
-    """
-    random, length = np.random.default_rng(0), 3 * _TILE
-    *inputs, direction = random.normal(size=(4, 2, length, 2, head_width)).astype(jnp.bfloat16)
-    segment_ids = np.sort(random.integers(0, 5, (2, length), np.int32))[:, ::-1]
+    def judge() -> str:
+        shape = (max(_TRIAL_TOKENS // kind.length, 1), kind.length, _TRIAL_HEADS, kind.head_width)
+        try:
+            trial = Trial(kind.kernel, device, shape, _TRIAL_DROPOUT if kind.has_dropout else 0.0)
+            return _WRONG if trial.error() > TOLERANCE else _SLOWER if trial.is_clearly_slower() else _FIT
+        except Exception as error:  # Each layer of the stack refuses with its own type.
+            return f"does not run on this {device.device_kind} ({files.cause_of(error)})"
 
-    def outcome(function: Kernel) -> list[np.ndarray]:
-        def with_gradients(inputs: list[jax.Array], segment_ids: jax.Array, direction: jax.Array) -> list[jax.Array]:
-            result, backward = jax.vjp(lambda query, keys, values: function(query, keys, values, segment_ids), *inputs)
-            return [result, *backward(direction)]
-
-        parts = jax.jit(with_gradients)(*jax.device_put((inputs, segment_ids, direction), device))
-        return [np.asarray(part, np.float32) for part in parts]
-
-    try:
-        found = outcome(kernel)
-    except Exception as error:  # Each layer of the stack refuses with its own type.
-        cause = str(error).strip().partition("\n")[0] or type(error).__name__
-        return f"the fused kernel does not run on this {device.device_kind} ({cause})"
-    for ours, expected in zip(found, outcome(attend), strict=True):
-        error_share = float(np.linalg.norm(ours - expected) / np.linalg.norm(expected))
-        if math.isnan(error_share) or error_share > _TOLERANCE:
-            return f"the fused kernel disagrees with XLA's attention on this {device.device_kind}"
-    return None
+    # The caller is being traced, and a new thread is outside that trace.
+    with ThreadPoolExecutor(1) as pool:
+        return pool.submit(judge).result()

@@ -1,0 +1,1 @@
+"""Pallas kernels. Pallas is slow to import, so import these only where one is used."""
