@@ -22,6 +22,7 @@ _COMMANDS = {
     "metric": ("xflax.cli.metric", "list, describe and compute metrics"),
     "plan": ("xflax.cli.plan", "compile a config's step for a TPU slice, without one, and report its memory"),
     "export": ("xflax.cli.export", "write a run's model as a folder that PyTorch Transformers loads"),
+    "check": ("xflax.cli.check", "prove the installation on the devices that are present, with no network"),
 }
 
 

@@ -1,0 +1,162 @@
+"""Each family on the devices' mesh with packed rows, against one CPU device in float32.
+
+The reference has one example in each row and no padding. It needs no mask between examples, so a wrong one shows even
+when the devices are that same CPU.
+"""
+
+import functools
+import itertools
+import traceback
+from collections import Counter
+from collections.abc import Callable, Mapping
+from concurrent.futures import Executor
+from dataclasses import dataclass, replace
+from pathlib import Path
+from typing import Any
+
+import jax
+import numpy as np
+
+from xflax import config
+from xflax.benchmarks.registry import TASKS
+from xflax.check import invented
+from xflax.check.parts import GENERATORS, PRECISIONS
+from xflax.check.random_models import draw_weights
+from xflax.check.rows import Row, at_most, failed
+from xflax.data.packing import NumpyBatch, assemble
+from xflax.data.plan import round_up
+from xflax.experiment.code_engine import CodeEngine
+from xflax.experiment.engine import Engine
+from xflax.models import params
+from xflax.training.layout import Layout
+from xflax.training.step import TrainStep
+
+# Rounding stays several times below these, and a wrong mask is several times above.
+LIMITS = {"float32": 1e-3, "bfloat16": 0.1}
+# How many examples each packed row holds, in turn.
+_ROW_SIZES = (3, 1, 2, 3, 0, 2, 3, 3)
+_ROW_LENGTH = 64
+_NOT_TRAINED = ("cloze", "retrieve")
+# With ReLU, rounding would switch whole units' gradients on and off.
+_ADAPTER = config.Adapter(train="pfeiffer", reduction=4, activation="swish")
+
+Arrays = dict[str, np.ndarray]
+
+
+@dataclass(frozen=True)
+class Program:
+    """`function(*inputs)` is jitted, and `read` makes what it gives comparable between layouts."""
+
+    function: Callable[..., Any]
+    inputs: tuple[Any, ...]
+    read: Callable[[Any], Arrays]
+
+    def start(self, compiler: Executor, **options: Any) -> Callable[[], Arrays]:
+        """Only compiling is done in threads: programs that run side by side on one mesh can deadlock."""
+        compiled = compiler.submit(jax.jit(self.function).lower(*self.inputs).compile, options or None)
+        return functools.cache(lambda: self.read(jax.device_get(compiled.result()(*self.inputs))))
+
+
+def start(name: str, folder: Path, layout: Layout, compiler: Executor) -> Callable[[], list[Row]]:
+    sizes = itertools.islice(itertools.cycle(_ROW_SIZES), round_up(len(_ROW_SIZES), layout.row_shards))
+    numbers = itertools.count()
+    rows = [list(itertools.islice(numbers, size)) for size in sizes]
+    build, cpu = _generator if name in GENERATORS else _encoder, jax.devices("cpu")[0]
+    with jax.default_device(cpu):
+        alone = [[number] for row in rows for number in row]
+        plain = build(name, folder, Layout(devices=[cpu]), "float32", alone, None)
+        # It runs once, so optimising it would only take time.
+        reference = plain.start(compiler, xla_backend_optimization_level=0)
+    found = {kind: build(name, folder, layout, kind, rows, _ROW_LENGTH).start(compiler) for kind in PRECISIONS}
+    what = "outputs" if name in _NOT_TRAINED else "loss and gradients"
+
+    def compare(kind: str) -> Row:
+        label = f"{name}: {what}, {kind}"
+        try:
+            return at_most(label, relative_error(found[kind](), reference()), LIMITS[kind])
+        except Exception as error:  # A device may refuse one precision alone.
+            traceback.print_exc()
+            return failed(label, error)
+
+    return lambda: list(map(compare, found))
+
+
+def relative_error(found: Mapping[str, np.ndarray], expected: Mapping[str, np.ndarray]) -> float:
+    """The worst array's, in the Euclidean norm. NaN if any is."""
+    norms = {name: np.linalg.norm(array) for name, array in expected.items()}
+    # Some gradients, such as a key bias's, are 0 but for rounding.
+    floor = 0.1 * np.mean([norm for name, norm in norms.items() if name != "loss"])
+    return float(np.max([np.linalg.norm(found[name] - expected[name]) / max(norms[name], floor) for name in norms]))
+
+
+def open_generator(name: str, folder: Path, layout: Layout, precision: str, count: int) -> tuple[Any, Any]:
+    """The system, and that many pairs for it."""
+    examples = invented.examples("generate", count)
+    source = {"bart": str(folder / "bart"), "tae": str(folder / "bert"), "tranx": config.NO_MODEL}[name]
+    system: Any = "mbart" if name == "bart" else name
+    experiment = replace(
+        _experiment("custom_generate", source, precision),
+        generate=config.Generate(system=system, max_length=_ROW_LENGTH),
+        tae=config.Tae(decoder_layers=1),
+        tranx=config.Tranx(embedding_width=16, hidden_width=32, field_width=8, min_count=1),
+    )
+    opened = CodeEngine(TASKS["custom_generate"], experiment, layout, examples).system
+    return opened, opened.encode(examples, Counter())
+
+
+def placed_weights(shapes: params.Params, layout: Layout) -> params.Params:
+    return {name: layout.place_weight(weight) for name, weight in draw_weights(shapes).items()}
+
+
+def _experiment(task: str, source: str, precision: Any) -> config.Experiment:
+    # Dropout is drawn by a token's place in the batch, which packing changes.
+    model = config.Model(name=source, precision=precision, dropout=0.0, attention="xla")
+    return config.Experiment(task=task, model=model, train=config.Train(max_length=_ROW_LENGTH))
+
+
+def _encoder(
+    name: str, folder: Path, layout: Layout, precision: str, rows: list[list[int]], length: int | None
+) -> Program:
+    """With no `length`, a row is as long as an example."""
+    task = replace(next(task for task in TASKS.values() if task.family == name), labels=invented.LABELS)
+    experiment = replace(
+        _experiment(task.name, str(folder / "bert"), precision),
+        span=config.Span(max_question_length=8),
+        adapter=_ADAPTER if name == "masked" else config.Adapter(),
+    )
+    engine = Engine(task, experiment, layout)
+    family, weights = engine.family, placed_weights(engine.shapes, layout)
+    sequences = family.encode(invented.examples(name, sum(map(len, rows))), "en", training=True).sequences
+    batch = assemble(sequences, rows, (len(rows), length or int(sequences.lengths.max())))
+    if name not in _NOT_TRAINED:
+        return _gradients(engine.graph, family.loss, *engine.adapting.partition(weights), batch, layout)
+    return Program(
+        lambda weights, batch: family.reduce(params.merge(engine.graph, weights), batch),
+        (weights, layout.place_batch(batch)),
+        lambda outputs: {
+            what: np.concatenate([slots[: len(row)] for slots, row in zip(values, rows, strict=True)])
+            for what, values in outputs.items()
+        },
+    )
+
+
+def _generator(
+    name: str, folder: Path, layout: Layout, precision: str, rows: list[list[int]], length: int | None
+) -> Program:
+    system, pairs = open_generator(name, folder, layout, precision, sum(map(len, rows)))
+    if length and not system.packs:
+        rows = [[number] for number in range(len(pairs))]
+    widths = (length, length) if length else (pairs.source.lengths.max(), pairs.target.lengths.max())
+    batch = pairs.assemble(rows, round_up(len(rows) + bool(length), layout.row_shards), widths)
+    return _gradients(system.graph, system.loss, placed_weights(system.shapes, layout), {}, batch, layout)
+
+
+def _gradients(
+    graph: Any, loss: Any, weights: params.Params, frozen: params.Params, batch: NumpyBatch, layout: Layout
+) -> Program:
+    step = TrainStep(graph, loss, weights, config.Train(), 1, layout)
+    return Program(
+        lambda weights, frozen, batch: step.gradients(weights, frozen, batch, jax.random.key(0, impl="threefry2x32")),
+        (weights, frozen, layout.place_batch(batch)),
+        lambda outcome: {"loss": outcome[0], **outcome[1]},
+    )
