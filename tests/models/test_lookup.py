@@ -16,7 +16,5 @@ def test_a_gpus_way_to_add_rows_gives_numpys_sums(count, size):
 
 def test_the_gradient_is_that_of_indexing():
     table, ids = np.arange(12.0).reshape(4, 3), np.array([[3, 1, 3], [-1, 0, 3]])
-    ours, expected = (
-        jax.grad(lambda table, f=f: (f(table, ids) ** 2).sum())(table) for f in (take_rows, lambda t, i: t[i])
-    )
-    np.testing.assert_array_equal(ours, expected)
+    expected = jax.grad(lambda table: (table[ids] ** 2).sum())(table)
+    np.testing.assert_array_equal(jax.grad(lambda table: (take_rows(table, ids) ** 2).sum())(table), expected)

@@ -76,7 +76,7 @@ def _table(plan: "TaskPlan", topology: str, chip_memory: int) -> Table:
     rows = [
         row("largest batch", lambda step: f"{step.rows} x {step.row_length}"),
         row("padding", lambda step: step.padding_share is not None and f"{step.padding_share:.0%}"),
-        row("attention", lambda step: "splash" if step.fused_attention else "XLA"),
+        row("attention", lambda step: "fused" if step.fused_attention else "XLA"),
         row(f"memory per chip, of {_size(chip_memory)}", lambda step: _size(step.memory)),
         row("  the step and its inputs", lambda step: step.cost and _size(step.cost.memory)),
         *map(beside, dict.fromkeys(name for step in steps for name in step.beside)),

@@ -15,6 +15,7 @@ from xflax.families.base import Encoded, Family
 from xflax.formats.examples import TextExample
 from xflax.models.heads import TaskModel
 from xflax.models.layers import Batch, chance, random_bits
+from xflax.models.lookup import take_along
 
 CHOSEN_SHARE = 0.15
 # Of the chosen pieces, 80% become the mask; half of the rest become a random piece.
@@ -79,9 +80,9 @@ class Masked(Family):
         hidden = model.encoder({**batch, "input_ids": corrupted}, dropout_key)
         # Chosen places first: the vocabulary is projected for these alone.
         places = jnp.argsort(~is_chosen, axis=1, stable=True)[:, : _capacity(is_chosen.shape[1])]
-        logits = model.word_logits(jnp.take_along_axis(hidden, places[..., None], 1))
+        logits = model.word_logits(take_along(hidden, places))
         originals = jnp.take_along_axis(batch["input_ids"], places, 1)
-        losses = jax.nn.logsumexp(logits, -1) - jnp.take_along_axis(logits, originals[..., None], -1)[..., 0]
+        losses = jax.nn.logsumexp(logits, -1) - take_along(logits, originals[..., None])[..., 0]
         return jnp.where(jnp.take_along_axis(is_chosen, places, 1), losses, 0), places, is_chosen
 
 

@@ -18,6 +18,13 @@ def take_rows(table: jax.Array, ids: jax.Array) -> jax.Array:
     return _take_rows(table, ids, len(table))
 
 
+def take_along(values: jax.Array, places: jax.Array) -> jax.Array:
+    """For each row, its values at `places`, which are distinct and so need no adding up in the gradient."""
+    if places.ndim > 1:
+        return jax.vmap(take_along)(values, places)
+    return values.at[places].get(unique_indices=True, mode="promise_in_bounds")
+
+
 def merge_repeats(ids: jax.Array, values: jax.Array, size: int) -> tuple[jax.Array, jax.Array]:
     """Distinct ids, and for each the sum of its rows of `values`. A repeat gets an id from `size` up, to be dropped."""
     same, places = ids[:, None] == ids, jnp.arange(len(ids))

@@ -10,6 +10,7 @@ import numpy as np
 from flax import nnx
 
 from xflax.models.layers import Batch, dropout
+from xflax.models.lookup import take_along, take_rows
 from xflax.models.tranx.recurrence import Kernels, Multiply, product, scan
 from xflax.models.tranx.vocabulary import Vocabulary
 
@@ -90,7 +91,7 @@ class Encoder(nnx.Module):
 
     def __call__(self, ids: jax.Array, is_word: jax.Array, dtype: str) -> tuple[jax.Array, jax.Array]:
         """Each word's two states, and the two last cells."""
-        embedded, states, cells = self.words[...][ids], [], []
+        embedded, states, cells = take_rows(self.words[...], ids), [], []
         for lstm, order in ((self.forward, 1), (self.backward, -1)):
             zeros = jnp.zeros((len(ids), lstm.recurrent.shape[0]))
             inputs = lstm.gates(embedded[:, ::order], dtype).swapaxes(0, 1), is_word.T[::order, :, None]
@@ -117,7 +118,7 @@ def advance(multiply: Multiply, state: State, gates: jax.Array, parent: jax.Arra
 
 def _follow_action(multiply: Multiply, carried: Any, given: Any) -> tuple[Any, jax.Array]:
     (state, history, step), (gates, parents, bias, kept) = carried, given
-    parent = jnp.take_along_axis(history, parents[:, None, None], 1, mode="promise_in_bounds")[:, 0]
+    parent = take_along(history, parents[:, None])[:, 0]
     state = advance(multiply, state, gates, parent, bias)
     state = state._replace(attended=state.attended * kept)
     return (state, jax.lax.dynamic_update_index_in_dim(history, state.hidden, step, 1), step + 1), state.attended
@@ -172,11 +173,12 @@ class Network(nnx.Module):
 
     def gates(self, previous: jax.Array, fields: jax.Array, parent_rules: jax.Array) -> jax.Array:
         """The part of the decoder's gates that actions alone decide. Before the first action, `previous` is -1."""
-        parts = [jnp.where(previous[..., None] < 0, 0, self._actions()[previous]), self.fields[...][fields]]
+        actions = jnp.where(previous[..., None] < 0, 0, take_rows(self._actions(), previous))
+        parts = [actions, take_rows(self.fields[...], fields)]
         if self.parent_rules is not None:
-            parts.append(self.parent_rules[...][parent_rules])
+            parts.append(take_rows(self.parent_rules[...], parent_rules))
         if self.types is not None:
-            parts.append(self.types[...][jnp.array(self._type_of_field)[fields]])
+            parts.append(take_rows(self.types[...], jnp.array(self._type_of_field)[fields]))
         return self.decoder.gates(jnp.concatenate(parts, -1), self.dtype)
 
     def choices(self, source: Source, attended: jax.Array, fields: jax.Array) -> Choices:
@@ -212,7 +214,7 @@ class Network(nnx.Module):
         places = batch["target_places"]
         holds_token = (places[..., None] == batch["places"][:, None]) & (places[..., None] > 0)
         copied = jax.nn.logsumexp(jnp.where(holds_token, choices.copied, IMPOSSIBLE), -1)
-        written = jnp.take_along_axis(choices.written, actions[..., None], -1)[..., 0]
+        written = take_along(choices.written, actions[..., None])[..., 0]
         written = jnp.where((actions == self._unknown) & (places > 0), IMPOSSIBLE, written)
         return jnp.where(batch["target_segment_ids"] > 0, jnp.logaddexp(written, copied), 0)
 

@@ -1,0 +1,78 @@
+"""Every step that `xflax plan` knows, lowered for a TPU and a GPU. It needs neither, nor libtpu."""
+
+import re
+from types import SimpleNamespace
+
+import jax
+import pytest
+
+from xflax.config import Adapter, Data, Experiment, Generate, Mesh, Model, Span, Train
+from xflax.experiment import planning
+from xflax.experiment.step_plan import Planner
+from xflax.training import fused_attention
+from xflax.training.layout import Layout
+
+CASES = [
+    ("xnli", "train predict"),
+    ("udpos", "train predict"),
+    ("xquad", "train predict"),
+    ("tatoeba", "embed"),
+    ("cloze_all", "predict"),
+    ("language_adapter", "train predict"),
+    ("mbart", "train search"),
+    ("tae", "train search"),
+    ("tranx", "train"),
+]
+
+
+@pytest.fixture
+def lowered(monkeypatch, tiny_model, tiny_code_model, tmp_path):
+    """lowered(case, platform, target) is each step's StableHLO, as a mesh of that platform's devices would get it."""
+
+    def lower(case, platform, target):
+        layout, programs = Layout(Mesh(data=2, fsdp=2), jax.devices()[:4]), {}
+        layout.platform, layout.jit = platform, jax.jit
+
+        def export(planner, step, function, *inputs):
+            programs[step.name] = jax.export.export(function, platforms=[target])(*inputs).mlir_module()
+            step.fits = True
+
+        monkeypatch.setattr(planning, "Layout", lambda *_: layout)
+        monkeypatch.setattr(Planner, "compile", export)
+        monkeypatch.setattr(fused_attention, "_verdict", lambda *_: fused_attention._FIT)
+        is_code = case in ("mbart", "tae", "tranx")
+        model = tiny_code_model("mbart" if case == "mbart" else "bert") if is_code else tiny_model()
+        experiment = Experiment(
+            task="conala" if is_code else case,
+            # Lowering the GPU's kernel takes a GPU's description, which tests/kernels supplies.
+            model=Model(
+                name="none" if case == "tranx" else str(model), attention="xla" if target == "cuda" else "auto"
+            ),
+            data=Data(folder=None if is_code else str(tmp_path)),
+            train=Train(batch_size=8, steps=100),
+            span=Span(max_question_length=16),
+            adapter=Adapter(train="pfeiffer") if case == "language_adapter" else Adapter(),
+            generate=Generate(system=case if is_code else "mbart", beam_size=2, max_length=64),
+        )
+        planning.plan_task(experiment, [SimpleNamespace(device_memory_bytes_limit=2**34)])
+        return programs
+
+    return lower
+
+
+@pytest.mark.parametrize(("case", "steps"), CASES)
+def test_every_step_lowers_for_a_tpu(lowered, case, steps):
+    programs = lowered(case, "tpu", "tpu")
+    assert list(programs) == steps.split()
+    first = next(iter(programs.values()))
+    assert "bf16" in first
+    assert ("tpu_custom_call" in first) == (case not in ("mbart", "tranx"))
+
+
+@pytest.mark.parametrize(("case", "steps"), [case for case in CASES if "train" in case[1]])
+def test_on_a_gpu_no_step_adds_to_one_place_twice(lowered, case, steps):
+    """XLA would do that in no fixed order or, when told to be repeatable, one value at a time."""
+    programs = lowered(case, "gpu", "cuda")
+    scatters = re.findall(r'"stablehlo.scatter".*?unique_indices = (\w+)', programs["train"])
+    assert list(programs) == steps.split()
+    assert set(scatters) == {"true"}
