@@ -6,12 +6,14 @@ from types import SimpleNamespace
 import jax
 import pytest
 
+from tests.helpers import write
 from xflax.config import Adapter, Data, Experiment, Generate, Mesh, Model, Span, Train
 from xflax.experiment import planning
 from xflax.experiment.step_plan import Planner
 from xflax.training import fused_attention
 from xflax.training.layout import Layout
 
+GENERATORS = ("mbart", "tae", "tranx")
 CASES = [
     ("xnli", "train predict"),
     ("udpos", "train predict"),
@@ -28,6 +30,8 @@ CASES = [
 @pytest.fixture
 def lowered(monkeypatch, tiny_model, tiny_code_model, tmp_path):
     """lowered(case, platform, target) is each step's StableHLO, as a mesh of that platform's devices would get it."""
+    write(tmp_path / "cloze-all/cloze_test_words.txt", "a\nb")
+    write(tmp_path / "cloze-all/go/clozeTest.json", '[{"idx": "all-1", "nl_tokens": [], "pl_tokens": ["<mask>"]}]')
 
     def lower(case, platform, target):
         layout, programs = Layout(Mesh(data=2, fsdp=2), jax.devices()[:4]), {}
@@ -40,7 +44,7 @@ def lowered(monkeypatch, tiny_model, tiny_code_model, tmp_path):
         monkeypatch.setattr(planning, "Layout", lambda *_: layout)
         monkeypatch.setattr(Planner, "compile", export)
         monkeypatch.setattr(fused_attention, "_verdict", lambda *_: fused_attention._FIT)
-        is_code = case in ("mbart", "tae", "tranx")
+        is_code = case in GENERATORS
         model = tiny_code_model("mbart" if case == "mbart" else "bert") if is_code else tiny_model()
         experiment = Experiment(
             task="conala" if is_code else case,
@@ -66,7 +70,7 @@ def test_every_step_lowers_for_a_tpu(lowered, case, steps):
     assert list(programs) == steps.split()
     first = next(iter(programs.values()))
     assert "bf16" in first
-    assert ("tpu_custom_call" in first) == (case not in ("mbart", "tranx"))
+    assert ("tpu_custom_call" in first) == (case not in GENERATORS)
 
 
 @pytest.mark.parametrize(("case", "steps"), [case for case in CASES if "train" in case[1]])

@@ -78,9 +78,8 @@ def test_each_family_compiles_for_v5e(families, task, names):
     assert families[task]["steps"][0]["cost"]["collectives"]
 
 
-def test_splash_compiles_on_a_mesh_and_is_used_only_without_dropout(families):
-    fused = {task: [step["fused_attention"] for step in plan["steps"]] for task, plan in families.items()}
-    assert fused == {"xnli": [False, False], "udpos": [True, True], "xquad": [False, False], "tatoeba": [True]}
+def test_the_fused_kernel_compiles_on_a_mesh_with_and_without_dropout(families):
+    assert all(step["fused_attention"] for plan in families.values() for step in plan["steps"])
     assert families["udpos"]["mesh"] == {"data": 1, "fsdp": 2, "tensor": 2}
 
 
