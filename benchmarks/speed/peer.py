@@ -1,20 +1,26 @@
 """PyTorch Transformers' side, with SDPA and fused AdamW. It has a process to itself."""
 
+import collections
+import math
+import time
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
 import torch
 import transformers
-from work import Example, Options, Setup, Work, best_rate, peak_host_bytes
+from work import Job, Setup, Tokens
 
 _CLASSES = {
     "tag": transformers.AutoModelForTokenClassification,
     "classify": transformers.AutoModelForSequenceClassification,
     "span": transformers.AutoModelForQuestionAnswering,
-    "retrieve": transformers.AutoModel,
     "cloze": transformers.AutoModelForMaskedLM,
 }
 _STOCK_LINEAR = torch.nn.Linear.forward
+# A GPU's training batches are padded to a multiple of this, which aligns the mask and bounds the number of graphs.
+_BUCKET = 8
+_IGNORED = -100
 
 
 def _onednn_product(x: torch.Tensor, weight: torch.Tensor, bias: torch.Tensor | None = None) -> torch.Tensor:
@@ -43,179 +49,204 @@ def _onednn_linear(layer: Any, x: torch.Tensor) -> torch.Tensor:
     return _onednn_product(x, layer.packed, layer.bias)
 
 
-class Hardware:
-    def has_gpu(self) -> bool:
-        return torch.cuda.is_available()
-
-
-class Machine:
-    def __init__(self, options: Options) -> None:
-        self.options = options
-        self.device, self.dtype = torch.device("cuda" if options.is_gpu else "cpu"), getattr(torch, options.precision)
+class Side:
+    def _load(self, job: Job, family: str, labels: int) -> None:
         transformers.logging.set_verbosity_error()
         transformers.logging.disable_progress_bar()
-
-    def wait(self, *_: Any) -> None:
-        if self.options.is_gpu:
-            torch.cuda.synchronize()
-
-    def matrix_rates(self) -> dict[str, float]:
-        rows = 16_384 if self.options.is_gpu else 2048
-        x, weight = (torch.ones(size, 768, dtype=self.dtype, device=self.device) for size in (rows, 3072))
-        products = {"stock": lambda: torch.nn.functional.linear(x, weight)}
-        if self.device.type == "cpu" and self.dtype == torch.float32 and torch.backends.mkldnn.is_available():
-            products["oneDNN"] = lambda: _onednn_product(x, weight)
-        return {name: best_rate(call, self.wait, 2 * x.numel() * 3072, self.options) for name, call in products.items()}
+        self.job, self.family = job, family
+        self.device = torch.device("cuda" if job.on_gpu else "cpu")
+        self.dtype = torch.bfloat16 if job.on_gpu else torch.float32
+        if job.on_gpu:
+            # A graph cannot be captured on the default stream, and is best warmed up on the one that captures it.
+            torch.cuda.set_stream(torch.cuda.Stream())
+        name = job.experiment.model.name
+        model = _CLASSES[family].from_pretrained(name, num_labels=labels, attn_implementation="sdpa")
+        self.model = model.to(self.device, torch.float32)
 
     def describe(self) -> str:
-        device = f", {torch.cuda.get_device_name()}" if self.options.is_gpu else ""
-        return f"PyTorch {torch.__version__}, Transformers {transformers.__version__}{device}"
+        return f"PyTorch {torch.__version__}, Transformers {transformers.__version__}"
 
-    def peak_bytes(self) -> int:
-        return torch.cuda.max_memory_allocated() if self.options.is_gpu else peak_host_bytes()
+    def _choose_library(self, trial: Callable[[], Any]) -> str:
+        """On a CPU, keeps whichever matrix library does `trial` sooner."""
+        forwards = {"stock": _STOCK_LINEAR}
+        if torch.backends.mkldnn.is_available():
+            forwards["oneDNN"] = _onednn_linear
+        seconds = dict.fromkeys(forwards, math.inf)
+        for name in [*forwards] * 2:
+            torch.nn.Linear.forward = forwards[name]
+            seconds[name] = min(seconds[name], self._timed(trial)[0])
+        best = min(seconds, key=seconds.__getitem__)
+        torch.nn.Linear.forward = forwards[best]
+        return best
 
+    def _timed(self, work: Callable[[], Any]) -> tuple[float, Any]:
+        self._wait()
+        started, result = time.perf_counter(), work()
+        self._wait()
+        return time.perf_counter() - started, result
 
-class Side(Machine):
-    def __init__(self, work: Work, options: Options) -> None:
-        super().__init__(options)
-        self.work = work
-        self._compiled: Any = None
+    def _wait(self) -> None:
+        if self.job.on_gpu:
+            torch.cuda.synchronize()
 
-    def load(self, setup: Setup) -> None:
-        self.setup = setup
-        self.model = self.forward = self._pretrained().to(self.device)
+    def _block(self, tokens: Tokens, places: np.ndarray, is_real: np.ndarray, *others: np.ndarray) -> torch.Tensor:
+        """A batch as one array on the host, so that it takes one copy, which the host need not wait for."""
+        ids = np.where(is_real, tokens.columns["input_ids"][places], self.model.config.pad_token_id)
+        block = torch.from_numpy(np.stack([ids, is_real, *others]).astype(np.int64))
+        return block.pin_memory() if self.job.on_gpu else block
 
-    def use(self, variant: str) -> None:
-        """'stock', 'oneDNN' or 'compiled'."""
-        torch.nn.Linear.forward = _onednn_linear if variant == "oneDNN" else _STOCK_LINEAR
-        if variant == "compiled" and self._compiled is None:
-            self._compiled = torch.compile(self._module(), dynamic=True)
-        self.forward = self._compiled if variant == "compiled" else self._module()
+    def _mask(self, block: torch.Tensor) -> torch.Tensor:
+        """Ready-made, because Transformers reads a 2D mask on the host to see whether it has any padding."""
+        mask = torch.zeros(block.shape[1:], dtype=self.dtype, device=self.device)
+        return mask.masked_fill_(block[1] == 0, -1e4)[:, None, None, :]
 
-    def _module(self) -> Any:
-        return self.model
+    def _autocast(self) -> torch.autocast:
+        # Each weight is cast once in a step, so the cache, which a graph may not use, would save nothing.
+        return torch.autocast(self.device.type, torch.bfloat16, enabled=self.job.on_gpu, cache_enabled=False)
 
-    def _pretrained(self) -> Any:
-        setup = self.setup
-        model = _CLASSES[setup.family].from_pretrained(setup.model, num_labels=setup.labels, attn_implementation="sdpa")
-        model.load_state_dict({name: torch.tensor(value) for name, value in setup.head.items()}, strict=False)
-        return model
-
-    def _padded(self, batch: list[Example], length: int | None = None) -> tuple[dict[str, Any], dict[str, Any]]:
-        """The model's inputs, and every column."""
-        lengths = np.array([len(example["input_ids"]) for example in batch])
-        is_real = np.arange(length or lengths.max()) < lengths[:, None]
-        columns = {"is_real": torch.tensor(is_real, device=self.device)}
-        for name in batch[0]:
-            padded = np.full(is_real.shape, self.model.config.pad_token_id if name == "input_ids" else 0)
-            padded[is_real] = np.concatenate([example[name] for example in batch])
-            columns[name] = torch.tensor(padded, device=self.device)
-        inputs = {"input_ids": columns["input_ids"], "attention_mask": columns["is_real"]}
-        if "type_ids" in columns and getattr(self.model.config, "type_vocab_size", 0) > 1:
-            inputs["token_type_ids"] = columns["type_ids"]
-        return inputs, columns
-
-
-class Training(Side):
-    def load(self, setup: Setup) -> None:
-        super().load(setup)
-        self._optimizer = torch.optim.AdamW(self.model.train().parameters(), lr=2e-5, weight_decay=0, fused=True)
-
-    def warm_up(self) -> None:
-        """Allocates the optimiser's state. Two sequences are enough for that."""
-        self._step(self.setup.rounds[0][0][:2], None)
-
-    def run(self, number: int, repeats: int, batching: str = "dynamic") -> tuple[float, None]:
-        (batch,) = (self.setup.details["grouped"] if batching == "grouped" else self.setup.rounds)[number]
-        self.wait()
-        started = self.options.now()
-        for _ in range(repeats):
-            self._step(batch, self.work.max_length if batching == "padded" else None)
-        self.wait()
-        return (self.options.now() - started) / repeats, None
-
-    def _step(self, batch: list[Example], length: int | None) -> None:
-        inputs, columns = self._padded(batch, length)
-        targets = columns["targets"]
-        if self.setup.family == "span":
-            inputs |= {"start_positions": (targets & 1).argmax(1), "end_positions": (targets & 2).argmax(1)}
-        else:
-            labels = torch.where(targets > 0, targets - 1, -100)
-            inputs["labels"] = labels if self.setup.family == "tag" else labels[:, 0]
-        with torch.autocast(self.device.type, torch.bfloat16, enabled=self.dtype == torch.bfloat16):
-            loss = self.forward(**inputs).loss
-        loss.backward()
-        torch.nn.utils.clip_grad_norm_(self.model.parameters(), 1.0, foreach=True)
-        self._optimizer.step()
-        self._optimizer.zero_grad()
+    @torch.no_grad()
+    def _predict(self, tokens: Tokens, batches: list[np.ndarray], candidates: Any = None) -> np.ndarray:
+        """A value for each token, or for cloze each sequence. Nothing is read back until every batch is under way."""
+        results = []
+        for members in batches:
+            places, is_real = tokens.places(members)
+            block = self._block(tokens, places, is_real).to(self.device, non_blocking=True)
+            # With no mask, SDPA may use FlashAttention.
+            inputs = {"input_ids": block[0], "attention_mask": None if is_real.all() else self._mask(block)}
+            if self.family == "cloze":  # Like ours, only at the mask and for the candidates.
+                head, at = self.model.lm_head, tokens.columns["is_mask"][places].argmax(1)
+                states = self.model.base_model(**inputs).last_hidden_state[np.arange(len(at)), at]
+                features = head.layer_norm(torch.nn.functional.gelu(head.dense(states)))
+                results.append((members, ..., features @ head.decoder.weight[candidates].T + head.bias[candidates]))
+            elif self.family == "tag":
+                results.append((places[is_real], is_real, self.model(**inputs).logits.argmax(-1)))
+            else:  # The search for the best span, which our side's time includes, is left out.
+                output = self.model(**inputs)
+                logits = torch.stack([output.start_logits, output.end_logits], -1).float()
+                results.append((places[is_real], is_real, logits))
+        values = np.concatenate([result.cpu().numpy()[kept] for _, kept, result in results])
+        order = np.concatenate([places for places, _, _ in results])
+        outputs = np.empty((order.max() + 1, *values.shape[1:]), values.dtype)
+        outputs[order] = values
+        return outputs
 
 
 class Inference(Side):
-    """Like ours, it stops at Tatoeba's layer, and computes cloze's logits only at the mask and for the candidates."""
-
-    def load(self, setup: Setup) -> None:
-        super().load(setup)
+    def prepare(self, setup: Setup, batch_tokens: tuple[int, ...]) -> str:
+        """Gives the matrix library."""
+        self._load(setup.job, setup.family, setup.labels)
+        self.model.load_state_dict({name: torch.tensor(value) for name, value in setup.head.items()}, strict=False)
         self.model.eval().to(self.dtype)
-        if setup.family == "retrieve":
-            self.model.encoder.layer, self.model.pooler = self.model.encoder.layer[: setup.details["layer"]], None
+        self.setup = setup
+        if setup.batches:
+            middle = [setup.batches[len(setup.batches) // 2]]
+            return self._choose_library(lambda: self._predict(setup.tokens, middle, setup.candidates))
+        for size in batch_tokens:  # A GPU's libraries choose their kernels on first seeing a shape.
+            self.predict(size)
+        return "stock"
 
-    def warm_up(self) -> None:
-        self._predict(self.setup.rounds[0][0])
-
-    def run(self, number: int, repeats: int) -> tuple[float, np.ndarray]:
-        started = self.options.now()
-        outputs = torch.cat([self._predict(batch) for batch in self.setup.rounds[number]]).float().cpu().numpy()
-        return self.options.now() - started, outputs
-
-    def _module(self) -> Any:
-        return self.model.base_model if self.setup.family == "cloze" else self.model
-
-    @torch.inference_mode()
-    def _predict(self, batch: list[Example]) -> torch.Tensor:
-        inputs, columns = self._padded(batch)
-        output, is_real, family = self.forward(**inputs), columns["is_real"], self.setup.family
-        if family == "tag":
-            return output.logits.argmax(-1)[is_real]
-        if family == "span":  # The search for the best span, which our side's time includes, is left out.
-            return torch.stack([output.start_logits, output.end_logits], -1)[is_real]
-        if family == "retrieve":
-            return torch.nn.functional.normalize((output.last_hidden_state * is_real[..., None]).sum(1))
-        head, words = self.model.lm_head, self.setup.details["candidates"]
-        features = head.layer_norm(
-            torch.nn.functional.gelu(head.dense(output.last_hidden_state[columns["is_mask"] > 0]))
+    def predict(self, batch_tokens: int) -> tuple[float, np.ndarray]:
+        setup, tokens = self.setup, self.setup.tokens
+        return self._timed(
+            lambda: self._predict(tokens, setup.batches or tokens.sorted_batches(batch_tokens), setup.candidates)
         )
-        return features @ head.decoder.weight[words].T + head.bias[words]
 
 
-class Search(Side):
-    def load(self, setup: Setup) -> None:
-        super().load(setup)
-        self._tokenizer = transformers.AutoTokenizer.from_pretrained(setup.model)
-        self._stock_forward = self.model.forward
+class Training(Side):
+    def prepare(self, setup: Setup, compiled: bool) -> str:
+        """Gives the matrix library."""
+        self._load(setup.job, setup.family, setup.labels)
+        self._begin(setup.tokens, setup.batches)
+        if compiled:
+            torch._dynamo.config.recompile_limit = 64  # Beyond it, a layer would silently run uncompiled.
+            # The layers share one compilation, which takes seconds where the whole model would take minutes.
+            for layer in self.model.base_model.encoder.layer:
+                layer.compile(dynamic=True)
+            self._warm_up()
+        if setup.job.row.is_gpu:
+            return "stock"
+        block = self._batch(setup.batches[0])
+        return self._choose_library(lambda: self._step(block))
 
-    def use(self, variant: str) -> None:
-        super().use(variant)
-        self.model.forward = self.forward  # Which is what `generate` calls.
+    def run(self, graphs: bool) -> float:
+        """The mean seconds of a step, over the whole run."""
+        if graphs:
+            self._capture()
+        elif self.job.on_gpu:
+            self._warm_up(keep_memory=True)
+        step = self._replay if graphs else self._step
+        seconds, _ = self._timed(lambda: [self._advance(number, step) for number in range(len(self._batches))])
+        if not math.isfinite(self._loss.item()):
+            raise ArithmeticError("the loss is not finite")
+        return seconds / len(self._batches)
 
-    def warm_up(self) -> None:
-        self._generate(self.setup.details["batches"][0], max_new_tokens=3)
+    def _begin(self, tokens: Tokens, batches: list[np.ndarray]) -> None:
+        self._tokens, self._batches, self._train = tokens, batches, self.job.experiment.train
+        self._weights = list(self.model.train().parameters())
+        # On the device, where a graph reads the one and writes the other.
+        self._rate, self._loss = torch.zeros((), device=self.device), torch.full((), math.nan, device=self.device)
+        groups = [
+            {"params": [weight for weight in self._weights if (weight.ndim > 1) == decays], "weight_decay": decay}
+            for decays, decay in ((True, self._train.weight_decay), (False, 0.0))
+        ]
+        self._optimizer = torch.optim.AdamW(groups, self._rate, fused=True, capturable=self.job.on_gpu)
 
-    def run(self, number: int, repeats: int) -> tuple[float, list[str]]:
-        started = self.options.now()
-        outputs = [text for batch in self.setup.details["batches"] for text in self._generate(batch)]
-        return self.options.now() - started, outputs
+    def _batch(self, members: np.ndarray) -> torch.Tensor:
+        places, is_real = self._tokens.places(members, _BUCKET if self.job.row.is_gpu else 1)
+        targets = self._tokens.columns["targets"][places] * is_real
+        labels = np.where(targets > 0, targets - 1, _IGNORED)
+        if self.family == "span":
+            labels[:, 0], labels[:, 1] = (targets & 1).argmax(1), (targets & 2).argmax(1)
+        return self._block(self._tokens, places, is_real, labels)
 
-    def _module(self) -> Any:
-        return self._stock_forward
+    def _advance(self, number: int, step: Callable[[torch.Tensor], None]) -> None:
+        warm_up, steps = self._train.warmup_steps, len(self._batches)
+        share = number / warm_up if number < warm_up else (steps - number) / (steps - warm_up)
+        self._rate.fill_(self._train.learning_rate * share)
+        step(self._batch(self._batches[number]))
 
-    def _pretrained(self) -> Any:
-        model = transformers.AutoModelForSeq2SeqLM.from_pretrained(self.setup.model, attn_implementation="sdpa")
-        # The checkpoint's own settings are for summaries, and forbid repeats.
-        model.generation_config = transformers.GenerationConfig(**self.setup.details["settings"])
-        return model.eval().to(self.dtype)
+    def _step(self, block: torch.Tensor) -> None:
+        block = block.to(self.device, non_blocking=True)
+        if self.family == "span":
+            labels = {"start_positions": block[2, :, 0], "end_positions": block[2, :, 1]}
+        else:
+            labels = {"labels": block[2] if self.family == "tag" else block[2, :, 0]}
+        with self._autocast():
+            loss = self.model(input_ids=block[0], attention_mask=self._mask(block), **labels).loss
+        loss.backward()
+        torch.nn.utils.clip_grad_norm_(self._weights, self._train.clip_norm, foreach=True)
+        self._optimizer.step()
+        self._optimizer.zero_grad(set_to_none=True)
+        self._loss.copy_(loss.detach())
 
-    @torch.inference_mode()
-    def _generate(self, intents: list[str], **settings: Any) -> list[str]:
-        inputs = self._tokenizer(intents, padding=True, return_tensors="pt").to(self.device)
-        pieces = self.model.generate(**inputs, **settings)
-        return self._tokenizer.batch_decode(pieces, skip_special_tokens=True, clean_up_tokenization_spaces=False)
+    def _shapes(self) -> list[torch.Tensor]:
+        """A batch of each shape. The commonest comes first, since the compiler tunes its kernels to that."""
+        blocks = [self._batch(members) for members in self._batches]
+        by_shape = {block.shape: block for block in blocks}
+        return [by_shape[shape] for shape, _ in collections.Counter(block.shape for block in blocks).most_common()]
+
+    def _warm_up(self, keep_memory: bool = False) -> None:
+        for block in self._shapes():
+            self._step(block)
+        self._wait()
+        if self.job.on_gpu and not keep_memory:
+            torch.cuda.empty_cache()  # Other processes share the GPU.
+
+    def _capture(self) -> None:
+        """A graph of the whole step for each shape. None leaves anything in the memory that they share."""
+        self._warm_up()  # Whatever happens only once, such as making Adam's moments, must stay out of a graph.
+        self._graphs, pool = {}, torch.cuda.graph_pool_handle()
+        for block in sorted(self._shapes(), key=torch.numel, reverse=True):
+            graph, inputs = torch.cuda.CUDAGraph(), block.to(self.device, copy=True)
+            with torch.cuda.graph(graph, pool, torch.cuda.current_stream()):
+                self._step(inputs)
+            self._graphs[block.shape] = graph, inputs
+        for graph, _ in self._graphs.values():  # The first replay uploads it.
+            graph.replay()
+        self._loss.fill_(math.nan)
+        self._shapes()  # Refills the cache of pinned memory, which capturing empties.
+
+    def _replay(self, block: torch.Tensor) -> None:
+        graph, inputs = self._graphs[block.shape]
+        inputs.copy_(block, non_blocking=True)
+        graph.replay()

@@ -1,150 +1,171 @@
-"""The benchmark's work, and what the two sides hand each other. Imports neither JAX nor PyTorch."""
+"""The benchmark's rows, and what the two sides hand each other. Imports neither JAX nor PyTorch."""
 
-import resource
-import sys
-import time
-from collections.abc import Callable
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from pathlib import Path
-from typing import Any
+from typing import Any, Literal
 
 import numpy as np
 
 from xflax.benchmarks.registry import find_task, open_folder
 from xflax.benchmarks.task import Task
+from xflax.config import Experiment
 from xflax.errors import UserError
-from xflax.formats.code_pairs import read_pairs
 from xflax.formats.conllu import read_conllu
 
-# One sequence's columns by name.
-Example = dict[str, np.ndarray]
-
-
-@dataclass(frozen=True)
-class Options:
-    data: Path
-    model: str
-    cloze_model: str
-    bart: str
-    is_gpu: bool
-    precision: str
-    rounds: int
-    cpu_time: bool
-
-    def now(self) -> float:
-        return time.process_time() if self.cpu_time else time.perf_counter()
+ROOT = Path(__file__).resolve().parents[2]
+BASELINE = "f140dd0"
+CPU_BATCH_TOKENS = 1024
+# A row of steps is short, but stands for its recipe's whole run. These choose what a run of that length would.
+LONG_RUN: tuple[str, ...] = ()
 
 
 @dataclass(frozen=True, kw_only=True)
-class Work:
+class Row:
     title: str
-    task: str
-    # Looked for anywhere under --data.
-    file: str
+    kind: Literal["cold", "host", "steps", "inference", "recipe"]
     target: float
-    trains: bool = False
-    max_length: int = 128
-    # A CPU's batch, if 32 would be too slow or large there.
-    cpu_batch_size: int = 32
+    is_gpu: bool = False
+    config: str = "xtreme/panx"
+    # Looked for anywhere under --data.
+    file: str = "panx/en/train"
+    # A size of random_model.py, or the option that names a pretrained model.
+    model: str = "base"
     language: str = "en"
-    # The peer is also timed padded to max_length, or with batches grouped by length.
-    padded_target: float | None = None
-    grouped: bool = False
+    steps: int | None = None
+    limit: int | None = None
+    mfu_target: float | None = None
 
 
-WORK = {
-    "udpos": Work(
-        title="udpos training",
-        task="udpos",
-        file="en_ewt-ud-dev.conllu",
-        target=2.5,
-        trains=True,
-        padded_target=9,
-        grouped=True,
+_XQUAD: dict[str, Any] = {"config": "xtreme/xquad", "file": "xquad/xquad.en.json"}
+ROWS = {
+    "cpu-cold": Row(
+        title="CPU: a short cold run of 24 narrow layers",
+        kind="cold",
+        target=2,
+        model="narrow",
+        steps=30,
+        limit=1000,
     ),
-    "panx": Work(
-        title="panx training", task="panx", file="panx/en/train", target=2.5, trains=True, padded_target=9, grouped=True
+    "cpu-host": Row(title="CPU: the host's time for a step", kind="host", target=4, model="minute", steps=5000),
+    "cpu-panx": Row(title="CPU: a step of panx, base", kind="steps", target=2.5, model="model", steps=30),
+    "cpu-tag": Row(
+        title="CPU: tagging inference",
+        kind="inference",
+        target=1,
+        config="xtreme/udpos",
+        file="en_ewt-ud-test.conllu",
+        model="model",
     ),
-    "xnli": Work(title="xnli training", task="xnli", file="xnli/train-en.tsv", target=1.5, trains=True),
-    "qa": Work(
-        title="QA training",
-        task="xquad",
-        file="train-v1.1.json",
-        target=1.3,
-        trains=True,
-        max_length=384,
-        cpu_batch_size=8,
-    ),
-    "tag": Work(title="Tagging inference", task="udpos", file="en_ewt-ud-test.conllu", target=1.1),
-    "answer": Work(title="QA inference", task="xquad", file="xquad.en.json", target=1.1, max_length=384),
-    "tatoeba": Work(
-        title="Tatoeba inference", task="tatoeba", file="tatoeba.deu-eng.deu", target=1.1, max_length=512, language="de"
-    ),
-    "cloze": Work(
-        title="Cloze",
-        task="cloze_maxmin",
+    "cpu-answer": Row(title="CPU: QA inference", kind="inference", target=1, model="model", **_XQUAD),
+    "cpu-cloze": Row(
+        title="CPU: cloze inference",
+        kind="inference",
+        target=1,
+        config="cloze/maxmin",
         file="cloze-maxmin/cloze_test_words.txt",
-        target=1.1,
-        max_length=512,
+        model="cloze_model",
         language="python",
     ),
-    "bart": Work(title="BART beam search", task="mconala", file="conala-test.json", target=1.5),
+    "gpu-tag": Row(title="GPU: tagging inference, base", kind="inference", target=1.2, is_gpu=True),
+    "gpu-answer": Row(
+        title="GPU: QA inference, large", kind="inference", target=1.2, is_gpu=True, model="large", **_XQUAD
+    ),
+    "gpu-panx": Row(title="GPU: a step of panx, base", kind="steps", target=1.2, is_gpu=True, steps=320),
+    "gpu-xnli": Row(
+        title="GPU: a step of xnli, large",
+        kind="steps",
+        target=1.2,
+        is_gpu=True,
+        config="xtreme/xnli",
+        file="xnli/train-en.tsv",
+        model="large",
+        steps=96,
+    ),
+    "gpu-qa": Row(
+        title="GPU: a step of QA, large",
+        kind="steps",
+        target=1.2,
+        is_gpu=True,
+        model="large",
+        steps=64,
+        mfu_target=0.4,
+        **_XQUAD,
+    ),
+    "gpu-recipe": Row(title="GPU: panx's whole recipe, base, cold", kind="recipe", target=2, is_gpu=True),
 }
+
+
+@dataclass(frozen=True)
+class Job:
+    """A row with its model and data found."""
+
+    row: Row
+    path: Path
+    # Gin bindings on top of the row's config. The baseline gets only the row's own, as it may not know the others.
+    bindings: tuple[str, ...]
+    baseline_bindings: tuple[str, ...]
+    experiment: Experiment
+    # False for a GPU's row in a rehearsal.
+    on_gpu: bool
+
+    def read(self, split: str, language: str) -> tuple[Task, Any]:
+        """The task, with its labels, and the examples, which are None if there is no such file."""
+        task, limit = find_task(self.experiment.task), self.experiment.run.limit
+        if self.path.suffix == ".conllu":
+            return task, read_conllu([self.path], language, task.labels)[:limit]
+        folder = open_folder(task, Path(str(self.experiment.data.folder)))
+        if task.read_labels:
+            task = replace(task, labels=task.read_labels(folder))
+        examples = task.read(folder, split, language)
+        return task, examples and examples[:limit]
+
+
+@dataclass(frozen=True)
+class Tokens:
+    """Sequences end to end, with a value per token in each column."""
+
+    columns: dict[str, np.ndarray]
+    lengths: np.ndarray
+    starts: np.ndarray = field(init=False)
+
+    def __post_init__(self) -> None:
+        object.__setattr__(self, "starts", np.cumsum(self.lengths) - self.lengths)
+
+    def places(self, members: np.ndarray, multiple: int = 1) -> tuple[np.ndarray, np.ndarray]:
+        """For a padded batch: where in the columns each token is, and whether it is real."""
+        lengths = self.lengths[members, None]
+        positions = np.arange(-(-lengths.max() // multiple) * multiple)
+        return self.starts[members, None] + np.minimum(positions, lengths - 1), positions < lengths
+
+    def subset(self, members: np.ndarray) -> "Tokens":
+        places, is_real = self.places(members)
+        return Tokens({name: column[places[is_real]] for name, column in self.columns.items()}, self.lengths[members])
+
+    def sorted_batches(self, tokens: int) -> list[np.ndarray]:
+        members, batches = np.argsort(-self.lengths, kind="stable"), []
+        while len(members):
+            batch, members = np.split(members, [max(tokens // self.lengths[members[0]], 1)])
+            batches.append(batch)
+        return batches
 
 
 @dataclass(frozen=True)
 class Setup:
     """What the peer needs to do the same work."""
 
-    model: str
+    job: Job
     family: str
     labels: int
-    # Each round's batches, and the arithmetic that its real tokens need.
-    rounds: list[list[list[Example]]]
-    flops: list[float]
+    tokens: Tokens
+    # The sequences of each step or batch. None leaves inference to sort them.
+    batches: list[np.ndarray] | None
     # Our newly drawn head, by PyTorch's names, so that outputs compare.
-    head: dict[str, np.ndarray]
-    # Whatever else the family needs.
-    details: dict[str, Any]
+    head: dict[str, np.ndarray] = field(default_factory=dict)
+    # Cloze's words.
+    candidates: list[int] | None = None
 
 
-def locate(work: Work, data: Path) -> Path:
-    if (path := min(data.rglob(work.file), default=None)) is None:
-        raise UserError(f"{data} holds no {work.file}, which '{work.title}' reads. Add it, or choose rows with --only.")
+def locate(row: Row, data: Path) -> Path:
+    if (path := min(data.resolve().rglob(row.file), default=None)) is None:
+        raise UserError(f"{data} holds no {row.file}, which '{row.title}' reads. Add it, or choose rows with --only.")
     return path
-
-
-def read(work: Work, data: Path) -> tuple[Task, Any]:
-    """The task, with its labels, and the examples."""
-    path, task = locate(work, data), find_task(work.task)
-    if path.suffix == ".conllu":
-        return task, read_conllu([path], work.language, task.labels)
-    if work.task == "mconala":
-        return task, [pair.intent for pair in read_pairs(path)]
-    folder = open_folder(task, path.parents[work.file.count("/")])
-    examples = task.read(folder, "train" if work.trains else "test", work.language)
-    if task.read_labels:
-        task = replace(task, labels=task.read_labels(folder))
-    return task, list(examples.foreign.values()) if task.family == "retrieve" else examples
-
-
-def midpoints(count: int) -> np.ndarray:
-    """The middles of `count` equal parts of 0 to 1: for 3, the quantiles 1/6, 1/2 and 5/6."""
-    return (np.arange(count) + 0.5) / count
-
-
-def peak_host_bytes() -> int:
-    # On Linux, ru_maxrss starts at the parent process's peak, which here is small.
-    return resource.getrusage(resource.RUSAGE_SELF).ru_maxrss * (1 if sys.platform == "darwin" else 1024)
-
-
-def best_rate(product: Callable[[], Any], wait: Callable[[Any], Any], flops: float, options: Options) -> float:
-    """FLOP/s in the fastest of several trials."""
-    calls, best = 50 if options.is_gpu else 1, 0.0
-    for _ in range(20):
-        started = options.now()
-        for _ in range(calls):
-            result = product()
-        wait(result)
-        best = max(best, calls * flops / (options.now() - started))
-    return best
