@@ -121,7 +121,7 @@ def _damage(path: Path) -> str | None:
         manifest = json.loads((path / MANIFEST).read_bytes())
     except ValueError:
         return f"{MANIFEST} is cut off"
-    if manifest.get("format") != _FORMAT:
+    if manifest.get("format") not in range(1, _FORMAT + 1):
         raise UserError(f"{path}: was written by a newer xflax. Upgrade to resume this run.")
     found = files.sizes(path)
     for name, size in manifest["sizes"].items():
