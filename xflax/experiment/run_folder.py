@@ -78,7 +78,7 @@ class RunFolder:
         if not self.exists(path):
             return {}
         record = hosts.on_first(lambda: read_json(path))
-        if record.pop("format", None) != FORMAT:
+        if record.pop("format", None) not in range(1, FORMAT + 1):
             raise UserError(f"{path}: was written by a newer xflax. Upgrade to open this run.")
         return record
 

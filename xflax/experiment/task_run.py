@@ -1,6 +1,5 @@
 """One task, from data to prediction files. Whatever a run folder already holds is not done again."""
 
-import hashlib
 import time
 from collections.abc import Sequence
 from dataclasses import replace
@@ -20,6 +19,7 @@ from xflax.experiment.code_training import CodeTraining
 from xflax.experiment.dropping import drop_study, without_adapters
 from xflax.experiment.engine import Engine, announce
 from xflax.experiment.finetune import Finetuning
+from xflax.experiment.identity import examples_digest, training_fingerprint
 from xflax.experiment.retrieval import Retrieval
 from xflax.experiment.run_folder import RunFolder
 from xflax.experiment.splits import read_splits
@@ -46,12 +46,16 @@ class TaskRun:
         self.record = folder.read_record(self.task.name) if folder.has_work(self.task.name) else {}
         folder.check_unchanged(self.task.name, "data", self.record.get("data", {}), self.splits.hashes)
         # An added file changes no hash, yet it may add training examples or reorder test ones.
-        examples = {f"the {code} test set": _digest(without_labels(part)) for code, part in self.splits.test.items()}
-        examples["the training set"] = _digest(*self.splits.train.values())
+        examples = {
+            f"the {code} test set": examples_digest(without_labels(part)) for code, part in self.splits.test.items()
+        }
+        examples["the training set"] = examples_digest(*self.splits.train.values())
         if isinstance(self.splits, CodeSplits):
-            examples["the training set"] = _digest(self.splits.train, self.splits.pretrain, self.splits.monolingual)
+            examples["the training set"] = examples_digest(
+                self.splits.train, self.splits.pretrain, self.splits.monolingual
+            )
         if self.splits.train:
-            examples["the dev set"] = _digest(*self.splits.dev.values())
+            examples["the dev set"] = examples_digest(*self.splits.dev.values())
         folder.check_unchanged(self.task.name, "examples", self.record.get("examples", {}), examples)
         self.record |= {"data": self.splits.hashes, "examples": examples, "data_notes": self.splits.notes}
         self.record["facts"] = self.splits.facts
@@ -147,11 +151,13 @@ class TaskRun:
         name, folder = self.task.name, self.folder
         if not self.splits.train:
             return engine.load_weights()
-        fingerprint = self._training_fingerprint()
+        digests = [self.record["examples"][f"the {split} set"] for split in ("training", "dev")]
+        fingerprint = training_fingerprint(self.experiment, self.task.family, self.task.labels, digests)
         # XQuAD and MLQA train on the same data in the same way, so one model serves both.
         for owner in self.experiment.run.tasks:
             training = folder.read_record(owner).get("training", {}) if folder.has_model(owner) else {}
-            if training.get("fingerprint") == fingerprint:
+            # The folder has vouched for a task's own model, whose fingerprint also covers settings that it ignores.
+            if training and (owner == name or training.get("fingerprint") == fingerprint):
                 log.info(f"{name}: using the model already trained for {owner}.")
                 self.record["training"] = training
                 return engine.load_weights(folder.model(owner))
@@ -166,13 +172,6 @@ class TaskRun:
             folder.write_record(name, self.record)
             finetuning.save(weights, folder)
         return weights
-
-    def _training_fingerprint(self) -> str:
-        """Equal for tasks whose training would give the same weights."""
-        sections = ("Model.", "Train.", "Span.", "Adapter.", "Generate.", "Pretrain.", "Tae.", "Tranx.")
-        settings = [item for item in self.experiment.settings(free=False).items() if item[0].startswith(sections)]
-        examples = [self.record["examples"][f"the {split} set"] for split in ("training", "dev")]
-        return _digest([self.task.family, self.task.labels, settings, examples])
 
     def _predict(self, engine: Engine | CodeEngine, weights: Params, language: str) -> None:
         task, examples, started = self.task, self.splits.test[language], time.perf_counter()
@@ -219,12 +218,3 @@ class TaskRun:
 
         self.folder.write(write)
         log.info(f"{where}: predicted {count} examples in {details['seconds']:.0f} s.")
-
-
-def _digest(*parts: Any) -> str:
-    """Of lists of examples, or bitexts."""
-    digest = hashlib.sha256()
-    for part in parts:
-        for item in part if isinstance(part, list) else [part]:
-            digest.update(repr(item).encode())
-    return digest.hexdigest()

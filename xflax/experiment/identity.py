@@ -1,0 +1,102 @@
+"""The hashes by which a run folder recognises its examples and its trained models.
+
+Run folders hold them, so they must outlast changes to the code. The lists below are version 1's: never edit them.
+"""
+
+import dataclasses
+import functools
+import hashlib
+import operator
+from collections.abc import Callable, Iterable, Sequence
+from typing import Any
+
+from xflax.config import SECTIONS, Experiment
+
+# The name under which each kind of example is hashed, and its fields. A class is known by its fields alone.
+_KINDS = {
+    "TextExample": "id language text second label",
+    "TaggedSentence": "id language words label",
+    "Question": "id language question context label",
+    "Answer": "text start",
+    "Bitext": "language foreign english label",
+    "ClozeItem": "id language docstring code label",
+}
+_TRAINING_SETTINGS = {
+    "Model": "name lowercase dropout attention_dropout precision",
+    "Train": "epochs steps learning_rate batch_size seed max_length warmup_steps schedule decay_steps "
+    "encoder_learning_rate weight_decay adam_beta2 adam_epsilon clip_norm polyak eval_every patience grace trials",
+    "Span": "window_step max_question_length max_answer_length top_k",
+    "Adapter": "language task load_head train reduction activation invertible leave_out",
+    "Generate": "system data mined_limit dev_size dev_from label_smoothing beam_size max_length length_penalty",
+    "Pretrain": "data epochs batch_size",
+    "Tae": "decoder_layers copy_attention monolingual_ratio min_probability no_encoder_update",
+    "Tranx": "embedding_width hidden_width field_width parent_production_width field_type_width min_count "
+    "max_vocabulary",
+}
+# These reach training only through the examples, if at all.
+_OTHER_SECTIONS = ("Run", "Data", "Mesh", "Retrieval", "Cloze", "Transfer", "Columns")
+
+
+def examples_digest(*parts: Any) -> str:
+    """Of lists of examples, such lists by language, or bitexts."""
+    return _sha256(_spelt(item) for part in parts for item in (part if isinstance(part, list) else [part]))
+
+
+def training_fingerprint(experiment: Experiment, family: str, labels: Sequence[str], digests: Sequence[str]) -> str:
+    """Equal for tasks whose training would give the same weights. `digests` are of the training and dev sets.
+
+    A newer setting counts only when it is not at its default, which must therefore train as version 1 did.
+    """
+    values = experiment.settings()
+    first = [f"{section}.{name}" for section, names in _TRAINING_SETTINGS.items() for name in names.split()]
+    newer = sorted(
+        name
+        for name in experiment.settings(free=False).keys() - first
+        if name.partition(".")[0] not in _OTHER_SECTIONS and values[name] != _default(name)
+    )
+    settings = [(name, values[name]) for name in (*first, *newer)]
+    return _sha256(map(repr, (family, tuple(labels), settings, list(digests))))
+
+
+def _default(setting: str) -> Any:
+    section, _, name = setting.partition(".")
+    return getattr(SECTIONS[section](), name)
+
+
+def _sha256(texts: Iterable[str]) -> str:
+    digest = hashlib.sha256()
+    for text in texts:
+        digest.update(text.encode())
+    return digest.hexdigest()
+
+
+def _spelt(value: Any) -> str:
+    kind: type = type(value)
+    return _speller(kind)(value)
+
+
+@functools.cache
+def _speller(kind: type) -> Callable[[Any], str]:
+    """Writes a value as `repr` wrote it in version 1."""
+    if kind in (tuple, list):
+        return _spelt_sequence
+    if kind is dict:
+        return lambda items: f"{{{', '.join(f'{key!r}: {_spelt(item)}' for key, item in items.items())}}}"
+    if not dataclasses.is_dataclass(kind):
+        return repr
+    fields = {field.name: field for field in dataclasses.fields(kind)}
+    for title, listed in _KINDS.items():
+        if fields.keys() >= set(names := listed.split()):
+            template, read = f"{title}({', '.join(f'{name}=%s' for name in names)})", operator.attrgetter(*names)
+            return lambda example: template % tuple(map(_spelt, read(example)))
+    # A newer kind leaves out its defaults, so that it too can gain fields.
+    return lambda example: repr(
+        [(name, _spelt(value)) for name in sorted(fields) if (value := getattr(example, name)) != fields[name].default]
+    )
+
+
+def _spelt_sequence(items: Sequence[Any]) -> str:
+    if not items or not dataclasses.is_dataclass(items[0]):
+        return repr(items)
+    inner = ", ".join(map(_spelt, items))
+    return f"[{inner}]" if isinstance(items, list) else f"({inner}{',' * (len(items) == 1)})"
