@@ -34,6 +34,10 @@ class Forked:
         self._process = _CONTEXT.Process(target=_main, args=(arguments, log, devices, environment, around), daemon=True)
         self._process.start()
 
+    @property
+    def pid(self):
+        return self._process.pid
+
     def send(self, number):
         if self._process.is_alive():
             os.kill(self._process.pid, number)
@@ -68,14 +72,19 @@ class Forked:
         return output
 
 
-def two_hosts(arguments, log, *, second_arguments=None, environment=(), **options):
+def two_hosts(arguments, log, *, second_arguments=None, **options):
+    return several_hosts([arguments, second_arguments or arguments], log, **options)
+
+
+def several_hosts(commands, log, *, environment=(), **options):
     """A jax.distributed job on loopback."""
     with socket.socket() as free:
         free.bind(("127.0.0.1", 0))
-        job = {"XFLAX_COORDINATOR": f"127.0.0.1:{free.getsockname()[1]}", "XFLAX_PROCESSES": "2", **dict(environment)}
+        job = {"XFLAX_COORDINATOR": f"127.0.0.1:{free.getsockname()[1]}", "XFLAX_PROCESSES": str(len(commands))}
+    job |= dict(environment)
     return [
         Forked(own, log.with_suffix(f".{host}.log"), environment={**job, "XFLAX_PROCESS_ID": str(host)}, **options)
-        for host, own in enumerate((arguments, second_arguments or arguments))
+        for host, own in enumerate(commands)
     ]
 
 

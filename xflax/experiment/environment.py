@@ -20,10 +20,13 @@ from xflax.training.layout import Layout
 _PACKAGES = ("jax", "jaxlib", "flax", "optax", "orbax-checkpoint", "numpy", "transformers", "tokenizers")
 
 
-def use_compile_cache() -> None:
+def use_compile_cache(worker: int = 0) -> None:
     """For commands only: it changes JAX's global settings. A cache that the user set is kept."""
-    if jax.config.values["jax_compilation_cache_dir"] is None:
-        jax.config.update("jax_compilation_cache_dir", str(files.cache_folder("compiled")))
+    # Only host 0 writes to it. The others would compile anyway, and on GPUs may wait for its share of the autotuning.
+    if jax.config.values["jax_compilation_cache_dir"] is None and hosts.count() == 1:
+        # JAX's writes are not atomic, and workers side by side compile the same programs at the same moment.
+        name = f"compiled-{worker}" if worker else "compiled"
+        jax.config.update("jax_compilation_cache_dir", str(files.cache_folder(name)))
         jax.config.update("jax_persistent_cache_min_compile_time_secs", 0.2)
 
 

@@ -22,18 +22,30 @@ _rounds = itertools.count()
 _is_alone = False
 
 
+def _job() -> Any:
+    """jax.distributed's state, or None outside a job. JAX has no public way to it; Orbax does the same."""
+    if "jax" not in sys.modules:
+        return None
+    import jax
+
+    if not jax.distributed.is_initialized():
+        return None
+    # If JAX moves it, this must fail: each host would otherwise take itself for the only one.
+    from jax._src.distributed import global_state
+
+    return global_state
+
+
 def store() -> Any:
-    """jax.distributed's client, or None outside a job. JAX has no public way to it; Orbax does the same."""
-    module = sys.modules.get("jax._src.distributed")
-    return module and module.global_state.client
+    return job.client if (job := _job()) else None
 
 
 def count() -> int:
-    return sys.modules["jax._src.distributed"].global_state.num_processes if store() else 1
+    return job.num_processes if (job := _job()) else 1
 
 
 def number() -> int:
-    return sys.modules["jax._src.distributed"].global_state.process_id if store() else 0
+    return job.process_id if (job := _job()) else 0
 
 
 def is_first() -> bool:
