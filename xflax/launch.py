@@ -31,6 +31,18 @@ _FLAGS = {
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
+    add_settings(parser)
+    parser.add_argument(
+        "--parallel",
+        type=_positive,
+        default=1,
+        metavar="N",
+        help="run N tasks, or cells of a sweep, at once, each on its own group of devices",
+    )
+
+
+def add_settings(parser: argparse.ArgumentParser) -> None:
+    """The flags that `experiments_from` reads."""
     add = parser.add_argument
     add(
         "--config",
@@ -72,7 +84,7 @@ def experiments_from(arguments: argparse.Namespace) -> list[Experiment]:
 
 
 @contextlib.contextmanager
-def as_command() -> Iterator[None]:
+def as_command(worker: int = 0) -> Iterator[None]:
     """Joins the job's other hosts, and sets this process up to run models."""
     # Before JAX is imported. tf.data would warn at every step that lasts ten seconds.
     os.environ.setdefault("TF_CPP_MIN_LOG_LEVEL", "2")
@@ -81,17 +93,22 @@ def as_command() -> Iterator[None]:
         from xflax.experiment.environment import pass_over_idle_libtpu, quieten_orbax, use_compile_cache
         from xflax.training.host_memory import keep_freed_memory
 
-        use_compile_cache()
+        use_compile_cache(worker)
         pass_over_idle_libtpu()
         keep_freed_memory()
         quieten_orbax()
         yield
 
 
+def as_command_or_pool(parallel: int) -> contextlib.AbstractContextManager[None]:
+    """A pool leaves JAX and the devices to its workers."""
+    return as_command() if parallel == 1 else preemption.handling_sigterm()
+
+
 def run(arguments: argparse.Namespace) -> int:
     experiments = experiments_from(arguments)
-    with as_command():
-        results, is_first = run_experiments(experiments), hosts.is_first()
+    with as_command_or_pool(arguments.parallel):
+        results, is_first = run_experiments(experiments, arguments.parallel), hosts.is_first()
     if is_first:
         _show(results, experiments[0].run.out)
     if results["failed"]:
@@ -118,6 +135,12 @@ def main(argv: list[str] | None = None) -> int:
 
 def _codes(text: str) -> list[str]:
     return text.replace(",", " ").split()
+
+
+def _positive(text: str) -> int:
+    if not text.isdecimal() or int(text) < 1:
+        raise argparse.ArgumentTypeError(f"expected a whole number from 1, not {text!r}")
+    return int(text)
 
 
 def _is_folder(name: str) -> bool:

@@ -37,8 +37,8 @@ def run(arguments: argparse.Namespace) -> int:
     if arguments.dry_run:
         print("\n".join(str(root / cell.folder) for cell in cells))
         return 0
-    with launch.as_command():
-        sweep, is_first = run_sweep(grid, cells, root), hosts.is_first()
+    with launch.as_command_or_pool(arguments.parallel):
+        sweep, is_first = run_sweep(grid, cells, root, arguments.parallel), hosts.is_first()
     if is_first:
         print(export([sweep.table()], arguments.format))
         log.info(f"Results are in {root}.")

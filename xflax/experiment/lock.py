@@ -24,6 +24,9 @@ from xflax.progress import log
 RENEW_SECONDS, EXPIRY_SECONDS = 3.0, 30.0
 _FORMAT = 1
 
+# Its number, and the run that holds it.
+Lease = tuple[int | None, str]
+
 
 class Lock:
     def __init__(self, root: Path) -> None:
@@ -48,6 +51,13 @@ class Lock:
         """A run that stalled for longer than its lease must not write again."""
         if self._number is not None and not self._is_mine():
             raise StorageError(f"Another run has taken over {self._root} while this one stalled, so this one stops.")
+
+    def lend(self) -> Lease:
+        return self._number, str(self._owner["run"])
+
+    def borrow(self, lease: Lease) -> None:
+        """In a worker of the process that holds the lock, makes `check` answer for that one."""
+        self._number, self._owner["run"] = lease
 
     def release(self) -> None:
         self._is_released.set()

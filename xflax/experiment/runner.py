@@ -1,6 +1,5 @@
-"""Runs a config's tasks one after another, then scores and reports them."""
+"""Checks a config's tasks, has them run, then scores and reports them."""
 
-import traceback
 from collections.abc import Sequence
 from dataclasses import replace
 from functools import partial
@@ -12,59 +11,37 @@ from xflax.benchmarks.scoring import score_folder
 from xflax.benchmarks.xtreme.leaderboard import package
 from xflax.benchmarks.xtreme.tasks import GROUPS
 from xflax.config import Experiment
-from xflax.errors import StorageError, UserError, suggest
+from xflax.errors import UserError, suggest
+from xflax.experiment.pool import groups_for
 from xflax.experiment.run_folder import FORMAT, RunFolder
+from xflax.experiment.schedule import run_in_turn, run_side_by_side
 from xflax.progress import log
 from xflax.reporting.drop_plot import render_drop_plot
 from xflax.reporting.page import render_page
 from xflax.reporting.runs import Run
 from xflax.reporting.tables import drop_studies
-from xflax.training import hosts, preemption
 
 
-def run_experiments(experiments: Sequence[Experiment]) -> dict[str, Any]:
-    """What results.json holds. With several tasks, one that fails is listed under `failed`."""
+def run_experiments(experiments: Sequence[Experiment], parallel: int = 1) -> dict[str, Any]:
+    """What results.json holds. With several tasks, or in parallel, one that fails is listed under `failed`."""
     out = experiments[0].run.out
     if out is None:
         raise UserError("Run.out is not set. Give --out a folder for the results.")
     experiments = with_run_tasks(experiments)
     runnable = with_languages_to_run(experiments)
-    # JAX is imported only now, so that mistakes in the settings are reported at once.
-    from xflax.experiment.details import write_details
-    from xflax.experiment.environment import check_hosts
-    from xflax.experiment.task_run import TaskRun
-    from xflax.training.layout import Layout
+    if parallel > 1:
+        run = partial(run_side_by_side, runnable, groups_for(parallel, {experiment.mesh for experiment in runnable}))
+    else:
+        # JAX is imported only now, so that mistakes in the settings are reported at once.
+        from xflax.experiment.environment import check_hosts
+        from xflax.training.layout import Layout
 
-    check_hosts(experiments)
-    layouts = [Layout(experiment.mesh) for experiment in runnable]
+        check_hosts(experiments)
+        run = partial(run_in_turn, runnable, [Layout(experiment.mesh) for experiment in runnable])
     folder = RunFolder(files.as_path(out))
-    failed = {}
     with folder.claim(experiments):
-        for experiment, layout in zip(runnable, layouts, strict=True):
-            try:
-                task_run = TaskRun(experiment, folder, layout)
-                task_run.run()
-                folder.write(partial(write_details, folder, task_run.task, task_run.splits.test))
-            except Exception as error:
-                preemption.check()
-                if len(runnable) == 1 or not can_go_on(experiment.task, error):
-                    raise
-                failed[experiment.task] = note_failure(experiment.task, error, "tasks")
+        failed = run(folder)
         return folder.write(lambda: _report(experiments, folder, failed))
-
-
-def note_failure(name: str, error: Exception, others: str) -> str:
-    """Logs it, and gives its cause in a line."""
-    is_expected = isinstance(error, UserError | OSError)
-    detail = str(error) if is_expected else "".join(traceback.format_exception(error))
-    log.error(f"{name} failed; going on with the other {others}. {detail}")
-    return str(error) if is_expected else repr(error)
-
-
-def can_go_on(task: str, error: Exception) -> bool:
-    if isinstance(error, StorageError):
-        return False
-    return hosts.count() == 1 or (isinstance(error, UserError) and hosts.all_failed_alike(task, str(error)))
 
 
 def with_run_tasks(experiments: Sequence[Experiment]) -> list[Experiment]:

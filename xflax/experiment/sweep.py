@@ -1,11 +1,11 @@
-"""Runs the cells of a grid one after another. Each is an ordinary run in a folder of its own."""
+"""Runs the cells of a grid, in turn or side by side. Each is an ordinary run in a folder of its own."""
 
 import gc
 import hashlib
 import itertools
 import math
 import re
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
@@ -14,8 +14,10 @@ from typing import Any
 from xflax import files
 from xflax.config import Experiment
 from xflax.errors import UserError
+from xflax.experiment.failures import Failure, can_go_on
+from xflax.experiment.pool import Job, Pool, groups_for
 from xflax.experiment.run_folder import RunFolder, reads
-from xflax.experiment.runner import can_go_on, note_failure, run_experiments, with_languages_to_run, with_run_tasks
+from xflax.experiment.runner import run_experiments, with_languages_to_run, with_run_tasks
 from xflax.progress import log
 from xflax.reporting.page import render_page
 from xflax.reporting.runs import Run
@@ -65,27 +67,51 @@ def plan_cells(grid: Mapping[str, Sequence[Any]], root: Path, resolve: Resolver)
     return list(cells.values())
 
 
-def run_sweep(grid: Mapping[str, Sequence[Any]], cells: Sequence[Cell], root: Path) -> Sweep:
-    """A cell that fails is recorded, and the next one runs."""
+def run_sweep(grid: Mapping[str, Sequence[Any]], cells: Sequence[Cell], root: Path, parallel: int = 1) -> Sweep:
+    """A cell that fails is recorded, and the others run."""
     folder = RunFolder(root)
     if folder.exists(folder.config):
         raise UserError(f"{root} holds a single run. Give the sweep another --out.")
-    with folder.locked():
+    meshes = {experiment.mesh for cell in cells for experiment in cell.experiments}
+    groups = groups_for(parallel, meshes) if parallel > 1 else []
+    places = {cell.folder: index for index, cell in enumerate(cells)}
+    jobs = [
+        Job(cell.folder, partial(_run_cell, cell, f"Cell {index} of {len(cells)}: {cell.folder}"))
+        for index, cell in enumerate(cells, 1)
+    ]
+    with folder.locked(), Pool(groups) as pool:
         records = hosts.on_first(lambda: [_earlier_record(cell, root) for cell in cells])
         sweep = Sweep(root, dict(grid), records)
-        for index, cell in enumerate(cells):
-            folder.write(partial(files.write_json, root / SWEEP_FILE, sweep.as_json()))
-            log.info(f"Cell {index + 1} of {len(cells)}: {cell.folder}")
-            try:
-                records[index] = cell_record(cell.folder, cell.values, run_experiments(cell.experiments))
-            except Exception as error:
-                preemption.check()
-                if not can_go_on(cell.folder, error):
-                    raise
-                records[index] = cell_record(cell.folder, cell.values, None, note_failure(cell.folder, error, "cells"))
-            _forget_programs()
-        folder.write(partial(_write_results, sweep))
+
+        def write_table() -> None:
+            files.write_json(root / SWEEP_FILE, sweep.as_json())
+
+        folder.write(write_table)
+        for name, outcome in pool.run(jobs) if groups else _in_turn(jobs):
+            results, cause = (None, outcome.note(name, "cells")) if isinstance(outcome, Failure) else (outcome, "")
+            records[places[name]] = cell_record(name, cells[places[name]].values, results, cause)
+            folder.write(write_table)
+        folder.write(lambda: files.write_text(root / "report.html", render_page(sweep.runs(), sweep)))
     return sweep
+
+
+def _in_turn(jobs: Sequence[Job]) -> Iterator[tuple[str, Any]]:
+    """As Pool.run, in this process."""
+    for job in jobs:
+        try:
+            outcome = job.work()
+        except Exception as error:
+            preemption.check()
+            if not can_go_on(job.name, error):
+                raise
+            outcome = Failure.of(error)
+        yield job.name, outcome
+
+
+def _run_cell(cell: Cell, heading: str) -> dict[str, Any]:
+    _forget_programs()
+    log.info(heading)
+    return run_experiments(cell.experiments)
 
 
 def _earlier_record(cell: Cell, root: Path) -> dict[str, Any]:
@@ -94,11 +120,6 @@ def _earlier_record(cell: Cell, root: Path) -> dict[str, Any]:
     RunFolder(home).check_settings(cell.experiments)
     results = Run.read(cell.folder, home).results if (home / "results.json").exists() else None
     return cell_record(cell.folder, cell.values, results)
-
-
-def _write_results(sweep: Sweep) -> None:
-    files.write_json(sweep.root / SWEEP_FILE, sweep.as_json())
-    files.write_text(sweep.root / "report.html", render_page(sweep.runs(), sweep))
 
 
 def _forget_programs() -> None:

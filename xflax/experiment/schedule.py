@@ -1,0 +1,96 @@
+"""Runs a claimed folder's tasks, in turn or side by side. Both give the causes of those that failed."""
+
+import collections
+from collections.abc import Sequence
+from functools import partial
+from typing import TYPE_CHECKING
+
+from xflax import files
+from xflax.benchmarks.registry import find_task
+from xflax.config import Experiment
+from xflax.experiment.device_groups import Group
+from xflax.experiment.failures import Failure, can_go_on
+from xflax.experiment.identity import training_fingerprint
+from xflax.experiment.lock import Lease
+from xflax.experiment.pool import Job, Pool
+from xflax.experiment.run_folder import RunFolder
+from xflax.progress import log
+from xflax.training import preemption
+
+if TYPE_CHECKING:
+    from xflax.experiment.task_run import TaskRun
+    from xflax.training.layout import Layout
+
+
+def run_in_turn(experiments: Sequence[Experiment], layouts: Sequence["Layout"], folder: RunFolder) -> dict[str, str]:
+    from xflax.experiment.task_run import TaskRun
+
+    failed = {}
+    for experiment, layout in zip(experiments, layouts, strict=True):
+        try:
+            _finish(TaskRun(experiment, folder, layout))
+        except Exception as error:
+            preemption.check()
+            if len(experiments) == 1 or not can_go_on(experiment.task, error):
+                raise
+            failed[experiment.task] = Failure.of(error).note(experiment.task, "tasks")
+    return failed
+
+
+def run_side_by_side(experiments: Sequence[Experiment], groups: Sequence[Group], folder: RunFolder) -> dict[str, str]:
+    """A task that would train the same model as an earlier one waits for it, and finds the model there."""
+    if len(experiments) < len(groups):
+        log.warning(f"With {len(experiments)} task(s), {len(groups) - len(experiments)} of the groups stay idle.")
+    lease, failed = folder.lock.lend(), {}
+    tasks = {experiment.task: experiment for experiment in experiments}
+    with Pool(groups) as pool:
+        # Only the data tells which tasks train alike.
+        asked = [Job(name, partial(_fingerprint, tasks[name], lease)) for name in _may_train_alike(experiments)]
+        fingerprints = dict(pool.run(asked))
+        jobs, last = [], dict[str, str]()
+        for name, experiment in tasks.items():
+            fingerprint = fingerprints.get(name)
+            if isinstance(fingerprint, Failure):
+                failed[name] = fingerprint.note(name, "tasks")
+                continue
+            jobs.append(Job(name, partial(_run, experiment, lease), after=last.get(fingerprint or name)))
+            last[fingerprint or name] = name
+        for name, outcome in pool.run(jobs):
+            if isinstance(outcome, Failure):
+                failed[name] = outcome.note(name, "tasks")
+    return {name: failed[name] for name in tasks if name in failed}
+
+
+def _may_train_alike(experiments: Sequence[Experiment]) -> list[str]:
+    kinds = {experiment.task: find_task(experiment.task).family for experiment in experiments}
+    counts = collections.Counter(kinds.values())
+    return [name for name, kind in kinds.items() if counts[kind] > 1]
+
+
+def _fingerprint(experiment: Experiment, lease: Lease) -> str | None:
+    task_run = _open(experiment, lease)
+    if not task_run.splits.train:
+        return None
+    digests = [task_run.record["examples"][f"the {split} set"] for split in ("training", "dev")]
+    return training_fingerprint(experiment, task_run.task.family, task_run.task.labels, digests)
+
+
+def _run(experiment: Experiment, lease: Lease) -> None:
+    _finish(_open(experiment, lease))
+
+
+def _open(experiment: Experiment, lease: Lease) -> "TaskRun":
+    """In a worker, under the lock that its pool holds."""
+    from xflax.experiment.task_run import TaskRun
+    from xflax.training.layout import Layout
+
+    folder = RunFolder(files.as_path(str(experiment.run.out)))
+    folder.lock.borrow(lease)
+    return TaskRun(experiment, folder, Layout(experiment.mesh))
+
+
+def _finish(task_run: "TaskRun") -> None:
+    from xflax.experiment.details import write_details
+
+    task_run.run()
+    task_run.folder.write(partial(write_details, task_run.folder, task_run.task, task_run.splits.test))

@@ -1,0 +1,63 @@
+"""The process that does a Pool's jobs, one after another, on the devices that its environment shows it."""
+
+import contextlib
+import os
+import signal
+import sys
+import threading
+from multiprocessing.connection import Connection
+from typing import TYPE_CHECKING, Any
+
+if __name__ == "__main__":
+    # Before the slower imports. Ctrl-C reaches the pool too, which ends its workers.
+    signal.signal(signal.SIGINT, signal.SIG_IGN)
+
+from xflax import launch
+from xflax.errors import Preempted, UserError
+from xflax.experiment.device_groups import Devices
+from xflax.experiment.failures import Failure, can_go_on
+from xflax.progress import label_lines, log, show_notes
+from xflax.training import preemption
+
+if TYPE_CHECKING:
+    from xflax.experiment.pool import Job
+
+
+def main(descriptor: int, slot: int) -> int:
+    os.set_inheritable(descriptor, False)
+    threading.Thread(target=_end_with_pool, daemon=True).start()
+    show_notes()
+    try:
+        with launch.as_command(worker=slot), Connection(descriptor) as pool:
+            with contextlib.suppress(EOFError, ConnectionError):  # There is no more to do.
+                while True:
+                    pool.send(_outcome(*pool.recv()))
+            preemption.check()
+    except Preempted as stop:
+        if str(stop):
+            log.info(str(stop))
+        return 128 + signal.SIGTERM
+    return 0
+
+
+def _outcome(job: "Job", expected: Devices | None) -> Any:
+    """The result, a Failure, or an error that ends all jobs."""
+    label_lines(job.name)
+    try:
+        # JAX falls back to the CPU if it cannot have its accelerator.
+        if expected and (found := Devices.found()) != expected:
+            return UserError(f"A worker was given {expected}, but finds {found}. Try without --parallel.")
+        return job.work()
+    except Exception as error:
+        preemption.check()
+        return Failure.of(error) if can_go_on(job.name, error) else error
+
+
+def _end_with_pool() -> None:
+    """Stdin closes however the pool's process ends. Its lock goes with it, so nothing more may be written."""
+    os.read(0, 1)
+    os._exit(1)
+
+
+if __name__ == "__main__":
+    sys.exit(main(*map(int, sys.argv[1:])))
