@@ -19,7 +19,7 @@ _ABSENT = "-"
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
-    launch.add_arguments(parser)
+    launch.add_settings(parser)
     add = parser.add_argument
     add("--topology", required=True, metavar="v5e:2x4", help="the TPU version and its grid of chips")
     add("--json", action="store_true", help="print the plan as JSON, with sizes in bytes")

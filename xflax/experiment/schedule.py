@@ -10,7 +10,6 @@ from xflax.benchmarks.registry import find_task
 from xflax.config import Experiment
 from xflax.experiment.device_groups import Group
 from xflax.experiment.failures import Failure, can_go_on
-from xflax.experiment.identity import training_fingerprint
 from xflax.experiment.lock import Lease
 from xflax.experiment.pool import Job, Pool
 from xflax.experiment.run_folder import RunFolder
@@ -69,10 +68,7 @@ def _may_train_alike(experiments: Sequence[Experiment]) -> list[str]:
 
 def _fingerprint(experiment: Experiment, lease: Lease) -> str | None:
     task_run = _open(experiment, lease)
-    if not task_run.splits.train:
-        return None
-    digests = [task_run.record["examples"][f"the {split} set"] for split in ("training", "dev")]
-    return training_fingerprint(experiment, task_run.task.family, task_run.task.labels, digests)
+    return task_run.fingerprint() if task_run.splits.train else None
 
 
 def _run(experiment: Experiment, lease: Lease) -> None:

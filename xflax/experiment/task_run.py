@@ -147,12 +147,16 @@ class TaskRun:
         self.folder.check_unchanged(self.task.name, "model weights", earlier, hashes)
         self.record["model"] = self.record.get("model", {}) | {"name": name, **hashes}
 
+    def fingerprint(self) -> str:
+        """Equal for tasks whose training would give the same weights."""
+        digests = [self.record["examples"][f"the {split} set"] for split in ("training", "dev")]
+        return training_fingerprint(self.experiment, self.task.family, self.task.labels, digests)
+
     def _weights(self, engine: Engine | CodeEngine) -> Params:
         name, folder = self.task.name, self.folder
         if not self.splits.train:
             return engine.load_weights()
-        digests = [self.record["examples"][f"the {split} set"] for split in ("training", "dev")]
-        fingerprint = training_fingerprint(self.experiment, self.task.family, self.task.labels, digests)
+        fingerprint = self.fingerprint()
         # XQuAD and MLQA train on the same data in the same way, so one model serves both.
         for owner in self.experiment.run.tasks:
             training = folder.read_record(owner).get("training", {}) if folder.has_model(owner) else {}

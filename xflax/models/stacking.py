@@ -46,7 +46,7 @@ def find_stacks(shapes: Mapping[str, Any]) -> tuple[str, ...]:
 
 def arrange(weights: Mapping[str, Any], stacks: Sequence[str] = (), *, consume: bool = False) -> dict[str, Any]:
     """The same weights, or shapes, with just these stacks. `consume` frees each old array once it is copied."""
-    arranged = {}
+    arranged: dict[str, Any] = {}
     for name, weight in weights.items():
         if is_stack(name) and name not in stacks:
             arranged.update(zip(members(name), _unstack(weight), strict=True))
