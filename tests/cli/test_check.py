@@ -59,15 +59,16 @@ def check(tmp_path, monkeypatch, capsys):
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize("devices", [1, 8])
-def test_a_sound_installation_passes(check, devices):
-    status, printed = check("--json", devices=devices)
+@pytest.mark.parametrize(("devices", "asked"), [(8, PARTS), (1, ("tag", "learning", "speed"))], ids=["8", "1"])
+def test_a_sound_installation_passes(check, devices, asked):
+    only = [] if asked == PARTS else [f"--only={','.join(asked)}"]
+    status, printed = check("--json", *only, devices=devices)
     report = json.loads(printed)
     assert [row for row in report["checks"] if row["verdict"] == "FAILED"] == []
     assert (status, report["passed"], report["devices"]["count"]) == (0, True, devices)
     parts = [row["name"].partition(":")[0] for row in report["checks"]]
-    assert tuple(dict.fromkeys(parts)) == PARTS
-    assert all(parts.count(family) == 2 for family in FAMILIES)
+    assert tuple(dict.fromkeys(parts)) == asked
+    assert all(parts.count(family) == 2 for family in FAMILIES if family in asked)
     figures = {row["name"]: row["value"] for row in report["checks"]}
     assert figures["tag: loss and gradients, bfloat16"] > 100 * figures["tag: loss and gradients, float32"] > 0
     assert figures["speed: compile time"] > 0 and figures["speed: step time"] > 0

@@ -3,7 +3,6 @@
 import re
 from collections.abc import Callable
 from concurrent.futures import Future
-from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -51,13 +50,13 @@ def resume(children: Children, first: Future[RunFolder]) -> list[Row]:
 
 
 def speed(children: Children, devices: dict[str, Any]) -> list[Row]:
-    steps, batch_size = (30, 8) if devices["platform"] == "cpu" else (200, 64 * devices["count"])
+    steps, batch_size = (30, 8) if devices["platform"] == "cpu" else (400, 64 * devices["count"])
     out, _ = _launch(children, "speed", "speed", {"steps": steps, "batch_size": batch_size, "checkpoint_every": 0})
     record, model = _results(out)["tasks"][_TASK]["training"], read_json(out.model(_TASK) / "config.json")
     work = f"{steps} steps of {batch_size} x 128 pieces, {model['num_hidden_layers']} layers of {model['hidden_size']}"
     mfu = record.get("mfu")
     return [
-        Row("speed: compile time", "measured", record["compile_seconds"], "s"),
+        Row("speed: compile time", "measured", record["compile_seconds"], "s", note="the wait that loading left"),
         Row("speed: step time", "measured", 1000 * record["step_seconds"], "ms", note=work),
         Row("speed: MFU", "measured", mfu and 100 * mfu, "%", note="" if mfu else "this device's peak is not known"),
         Row("speed: the host's share", "measured", 100 * record["host_share"], "%"),
@@ -77,7 +76,7 @@ def _launch(
     train: dict[str, Any],
     kill_when: Callable[[RunFolder], bool] = lambda out: False,
 ) -> tuple[RunFolder, str]:
-    folder: Path = children.folder
+    folder = children.folder
     out, config = RunFolder(folder / "runs" / name), folder / f"{name}.gin"
     files.write_text(config, f"Run.tasks = [{_TASK!r}]\n" + "".join(f"Train.{k} = {v}\n" for k, v in train.items()))
     paths = {"config": config, "model": folder / f"{kind}-model", "data": folder / f"{kind}-data", "out": out.root}

@@ -29,7 +29,7 @@ def prepare(folder: Path, parts: Sequence[str]) -> None:
     invented.write_topics(folder / "short-data", range(12, 40))
     if "speed" in parts:
         # An accelerator gets XLM-R base's layers.
-        width, layers = (256, 4) if layout.platform == "cpu" else (768, 12)
+        width, layers = (256, 2) if layout.platform == "cpu" else (768, 12)
         write_bert(folder / "speed-model", width=width, layers=layers, heads=width // 64, mlp_width=4 * width)
         invented.write_topics(folder / "speed-data", range(112, 127))
 
