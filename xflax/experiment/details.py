@@ -17,6 +17,9 @@ from xflax.progress import log
 from xflax.reporting.runs import DETAILS_FORMAT, details_path
 from xflax.reporting.worst import worst_errors
 
+# Stored runs hold a digest of these fields, so one that is added later must stay out of it.
+_TEXT_FIELDS = ("text", "second", "words", "question", "context", "docstring", "code")
+
 
 def write_details(folder: RunFolder, task: Task, test: Mapping[str, Any]) -> None:
     """`test` has the examples by language, all of which are predicted."""
@@ -51,6 +54,6 @@ def _texts_digest(examples: Any) -> str:
     if isinstance(examples, Bitext):
         texts = [sorted(side.values()) for side in (examples.foreign, examples.english)]
     else:
-        names = [entry.name for entry in fields(examples[0]) if entry.name not in ("id", "language", "label")]
+        names = [entry.name for entry in fields(examples[0]) if entry.name in _TEXT_FIELDS]
         texts = [[getattr(example, name) for name in names] for example in examples]
     return hashlib.sha256(json.dumps(texts, default=repr).encode()).hexdigest()

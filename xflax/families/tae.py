@@ -146,7 +146,7 @@ def _open(name: str) -> Pretrained:
     pretrained = Pretrained(name)
     if (kind := pretrained.settings["model_type"]) not in ("bert", "distilbert"):
         raise UserError(f"{name} is a {kind} model, but TAE needs one with BERT's word pieces.")
-    if pretrained.settings.get(_SETTINGS, {}).get("format", _FORMAT) != _FORMAT:
+    if pretrained.settings.get(_SETTINGS, {}).get("format", _FORMAT) not in range(1, _FORMAT + 1):
         raise UserError(f"{name}: was written by a newer xflax. Upgrade to load it.")
     architecture = pretrained.architecture
     pretrained.architecture = replace(architecture, pretraining=(*architecture.pretraining, _DECODER))

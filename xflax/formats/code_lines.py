@@ -44,6 +44,6 @@ def read_snippets(path: Path) -> list[str]:
 
 
 def _snippet(where: str, record: Any) -> str:
-    if isinstance(record, dict) and record.get("format", FORMAT) != FORMAT:
+    if isinstance(record, dict) and record.get("format", FORMAT) not in range(1, FORMAT + 1):
         raise UserError(f"{where}: is in format {record['format']!r}, and this xflax reads {FORMAT}. Upgrade it.")
     return record if isinstance(record, str) else text_field(where, record, "snippet")

@@ -54,12 +54,18 @@ def _part(run: Any, index: int | slice) -> Any:
     return jax.tree.map(lambda stack: stack[index], run)
 
 
+def _is_costly(primitive: Any, *_: Any, **__: Any) -> bool:
+    """A scan stores all that its backward pass reads. The rest is quicker to compute again than to store."""
+    return primitive.name in ("dot_general", "pallas_call")
+
+
 def _scan(run: Any, apply: Apply, x: jax.Array, keys: Sequence[Any], remat: bool) -> list[jax.Array]:
     def turn(x: jax.Array, inputs: tuple[Any, jax.Array | None]) -> tuple[jax.Array, jax.Array]:
         output = apply(inputs[0], x, inputs[1])
         return output, output
 
     stacked_keys = None if keys[0] is None else jnp.stack(keys)
-    x, each = jax.lax.scan(jax.checkpoint(turn, prevent_cse=False) if remat else turn, x, (run, stacked_keys))
+    body = jax.checkpoint(turn, prevent_cse=False, policy=None if remat else _is_costly)
+    x, each = jax.lax.scan(body, x, (run, stacked_keys))
     # The last is the carry, so that `each` is dropped when nothing reads the others.
     return [*(each[number] for number in range(len(keys) - 1)), x]

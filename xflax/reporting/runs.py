@@ -27,7 +27,7 @@ def read_versioned(path: Path, version: int) -> dict[str, Any]:
     content = read_json(path)
     if not isinstance(content, dict) or not isinstance(content.get("format"), int):
         raise UserError(f"{path}: was not written by xflax: it has no format number.")
-    if content["format"] != version:
+    if content["format"] > version:
         raise UserError(f"{path}: was written by a newer xflax. Upgrade to open it.")
     return content
 

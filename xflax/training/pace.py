@@ -68,14 +68,17 @@ class Costs:
         self._devices = 1 if layout.platform == "cpu" else layout.mesh.size
 
     def shape_cost(self, steps: int, tokens: float) -> float:
-        """The tokens that could be trained on while one more shape compiles, in a run of `steps` of about `tokens`."""
-        unrolled = 0 if self._scans(steps, self._step_seconds(tokens)) else self._layer_count
+        """The tokens that could be trained on while one more shape compiles, in a run of `steps` of about `tokens`.
+
+        It ignores Model.layers, which may change when a run resumes: other widths would draw other dropout masks.
+        """
+        unrolled = self._layer_count if self._repays_unrolling(steps, self._step_seconds(tokens)) else 0
         seconds = self._device.shape_seconds + _SERIAL_SHARE * self._unrolling(unrolled)
         return seconds * self._devices / self._token_seconds
 
     def training(self, steps: int, tokens: float) -> Pace:
         seconds = self._step_seconds(tokens)
-        scans = self._scans(steps, seconds)
+        scans = not self._repays_unrolling(steps, seconds) if self._layers == "auto" else self._layers == "scan"
         # Unrolled layers still gain from stacks on an accelerator, where the optimiser then needs few kernels.
         stacks = self._stacks if scans or self._layout.platform != "cpu" else ()
         together = min(int(_DISPATCH_SECONDS / max(seconds, 1e-6)), _MOST_STEPS)
@@ -101,9 +104,7 @@ class Costs:
     def _unrolling(self, layers: int) -> float:
         return layers * self._device.layer_seconds
 
-    def _scans(self, steps: int, step_seconds: float) -> bool:
-        if self._layers != "auto":
-            return self._layers == "scan"
+    def _repays_unrolling(self, steps: int, step_seconds: float) -> bool:
         device = self._device
         slower = device.scan_share * step_seconds + self._layer_weights / device.copied_weights / self._devices
-        return steps * slower <= self._unrolling(self._layer_count)
+        return steps * slower > self._unrolling(self._layer_count)

@@ -178,7 +178,7 @@ class PreparedFolder:
         if not self._manifest.exists():
             return {}
         manifest = read_json(self._manifest)
-        if not isinstance(manifest, dict) or manifest.get("format") != _MANIFEST_FORMAT:
+        if not isinstance(manifest, dict) or manifest.get("format") not in range(1, _MANIFEST_FORMAT + 1):
             raise UserError(f"{self._manifest}: is not a manifest that this xflax reads. Upgrade, or delete it.")
         return manifest["parts"]
 

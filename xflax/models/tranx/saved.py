@@ -35,7 +35,7 @@ def read(model: ModelFiles) -> tuple[Widths, Vocabulary]:
         raise UserError(
             f"{model.name} is not a TranX model. Give a folder that TranX saved, or Model.name = 'none' for a new one."
         )
-    if settings.get("format") != FORMAT:
+    if settings.get("format") not in range(1, FORMAT + 1):
         raise UserError(
             f"{model.name}: has format {settings.get('format')}, and this xflax reads {FORMAT}. Upgrade it."
         )
