@@ -14,7 +14,8 @@ from tensorboardX.record_writer import masked_crc32c
 
 from xflax import files
 
-_FLUSH_SECONDS, _REMOTE_FLUSH_SECONDS = 15, 120
+# After so many seconds or scalars. In a bucket, each flush makes a file.
+_FLUSH, _REMOTE_FLUSH = (15, 500), (120, 100_000)
 
 
 class EventLog:
@@ -22,7 +23,7 @@ class EventLog:
 
     def __init__(self, folder: Path, first_step: int) -> None:
         self._folder, self._path = folder, _new_file(folder)
-        self._interval = _REMOTE_FLUSH_SECONDS if files.is_remote(folder) else _FLUSH_SECONDS
+        self._interval, self._most = _REMOTE_FLUSH if files.is_remote(folder) else _FLUSH
         self._next_flush = time.time() + self._interval
         self._scalars: list[tuple[float, str, float, int]] = []
         # The second hides what an interrupted run logged after its last checkpoint.
@@ -34,7 +35,7 @@ class EventLog:
 
     def scalar(self, name: str, value: float, step: int) -> None:
         self._scalars.append((now := time.time(), name, value, step))
-        if now > self._next_flush:
+        if now > self._next_flush or len(self._scalars) >= self._most:
             self._flush()
 
     def close(self) -> None:
