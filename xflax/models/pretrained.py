@@ -1,5 +1,6 @@
 """Loads a Hugging Face checkpoint into a TaskModel, and saves one back."""
 
+import functools
 import json
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
@@ -16,7 +17,8 @@ from safetensors.numpy import save_file
 from xflax.errors import UserError
 from xflax.models import params
 from xflax.models.architectures import ARCHITECTURES
-from xflax.models.heads import Head, HeadKind, TaskModel
+from xflax.models.encoder import EncoderConfig
+from xflax.models.heads import Head, HeadConfig, HeadKind, TaskModel
 from xflax.models.hub import ModelFiles
 from xflax.models.torch_pickle import TensorLoader
 from xflax.progress import log
@@ -80,7 +82,7 @@ class Pretrained:
             encoder, head = _with_dropout(encoder, dropout), head and _with_dropout(head, dropout)
         if attention_dropout is not None:
             encoder = replace(encoder, attention_dropout=attention_dropout)
-        return nnx.eval_shape(lambda: TaskModel(encoder, head, rngs=nnx.Rngs(0)))
+        return params.merge(*_graph_and_shapes(encoder, head))
 
     def load(
         self,
@@ -160,6 +162,12 @@ class Pretrained:
         if pooler:
             log.info(f"{self.files.name} has no pooler; starting a new one.")
         return fresh
+
+
+@functools.lru_cache(4)
+def _graph_and_shapes(encoder: EncoderConfig, head: HeadConfig | None) -> tuple[Any, params.Params]:
+    """Tracing a deep model takes about a second, and a run asks for the same one again when it loads the weights."""
+    return params.split(nnx.eval_shape(lambda: TaskModel(encoder, head, rngs=nnx.Rngs(0))))
 
 
 def label_rows(saved: Sequence[str], wanted: Sequence[str]) -> list[int] | None:
