@@ -30,15 +30,15 @@ class Children:
         self.folder, self._seconds = folder, seconds
         self.cancelled = threading.Event()
 
-    def run(self, *arguments: str, kill_when: Callable[[], bool] = lambda: False, alone: bool = False) -> str:
-        """Runs a module with its arguments, and gives what it printed. If not `alone`, it leaves others GPU memory."""
+    def run(self, *arguments: str, kill_when: Callable[[], bool] = lambda: False, timed: bool = False) -> str:
+        """Runs a module with its arguments, and gives what it printed. A `timed` one must be the only one."""
         if self.cancelled.is_set():
             raise CheckError("the check was stopped")
         own = Path(tempfile.mkdtemp(dir=self.folder))
         command, deadline = [sys.executable, "-P", "-m", *arguments], time.monotonic() + self._seconds
         with (own / "output").open("wb") as output:
             child = subprocess.Popen(
-                command, stdin=subprocess.DEVNULL, stdout=output, stderr=output, env=_environment(own, alone)
+                command, stdin=subprocess.DEVNULL, stdout=output, stderr=output, env=_environment(own, timed)
             )
         try:
             while (status := child.poll()) is None and not kill_when():
@@ -68,12 +68,12 @@ def can_share(platform: str) -> bool:
         return False
 
 
-def _environment(own: Path, alone: bool) -> dict[str, str]:
+def _environment(own: Path, timed: bool) -> dict[str, str]:
     environment = {name: value for name, value in os.environ.items() if name != "JAX_COMPILATION_CACHE_DIR"}
     environment |= {"XFLAX_CACHE": str(own), "XFLAX_OFFLINE": "1", "HF_HUB_OFFLINE": "1"}
     environment["PYTHONPATH"] = os.pathsep.join(map(os.path.abspath, sys.path))  # The same xflax as this one.
-    if not alone:
-        environment["XLA_PYTHON_CLIENT_PREALLOCATE"] = "false"
+    # The others share a GPU's memory.
+    environment |= {"JAX_LOG_COMPILES": "1"} if timed else {"XLA_PYTHON_CLIENT_PREALLOCATE": "false"}
     if (platforms := environment.get("JAX_PLATFORMS")) and "cpu" not in platforms.split(","):
         environment["JAX_PLATFORMS"] = f"{platforms},cpu"  # For the reference.
     return environment

@@ -51,12 +51,16 @@ def resume(children: Children, first: Future[RunFolder]) -> list[Row]:
 
 def speed(children: Children, devices: dict[str, Any]) -> list[Row]:
     steps, batch_size = (30, 8) if devices["platform"] == "cpu" else (400, 64 * devices["count"])
-    out, _ = _launch(children, "speed", "speed", {"steps": steps, "batch_size": batch_size, "checkpoint_every": 0})
+    train = {"steps": steps, "batch_size": batch_size, "checkpoint_every": 0}
+    out, printed = _launch(children, "speed", "speed", train)
     record, model = _results(out)["tasks"][_TASK]["training"], read_json(out.model(_TASK) / "config.json")
     work = f"{steps} steps of {batch_size} x 128 pieces, {model['num_hidden_layers']} layers of {model['hidden_size']}"
+    # A run records only its wait, which may be none, since it compiles while it loads.
+    longest = max(map(float, re.findall(r"Finished XLA compilation of .* in ([\d.]+) sec", printed)), default=None)
     mfu = record.get("mfu")
     return [
-        Row("speed: compile time", "measured", record["compile_seconds"], "s", note="the wait that loading left"),
+        Row("speed: compile time", "measured", longest, "s"),
+        Row("speed: the wait for compiling", "measured", record["compile_seconds"], "s"),
         Row("speed: step time", "measured", 1000 * record["step_seconds"], "ms", note=work),
         Row("speed: MFU", "measured", mfu and 100 * mfu, "%", note="" if mfu else "this device's peak is not known"),
         Row("speed: the host's share", "measured", 100 * record["host_share"], "%"),
@@ -81,7 +85,7 @@ def _launch(
     files.write_text(config, f"Run.tasks = [{_TASK!r}]\n" + "".join(f"Train.{k} = {v}\n" for k, v in train.items()))
     paths = {"config": config, "model": folder / f"{kind}-model", "data": folder / f"{kind}-data", "out": out.root}
     flags = [f"--{flag}={path}" for flag, path in paths.items()]
-    return out, children.run("xflax.launch", *flags, kill_when=lambda: kill_when(out), alone=kind == "speed")
+    return out, children.run("xflax.launch", *flags, kill_when=lambda: kill_when(out), timed=kind == "speed")
 
 
 def _results(out: RunFolder) -> dict[str, Any]:

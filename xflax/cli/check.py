@@ -14,7 +14,7 @@ import xflax
 from xflax.check.parts import PARTS
 from xflax.check.rows import Row
 from xflax.check.suite import run_checks
-from xflax.errors import UserError, suggest
+from xflax.errors import Preempted, UserError, suggest
 from xflax.reporting.tables import Table, as_text
 from xflax.training import cluster, preemption
 
@@ -43,8 +43,11 @@ def run(arguments: argparse.Namespace) -> int:
             "without XFLAX_COORDINATOR, as a Slurm step of one task, or on a TPU slice of one host."
         )
     started = time.perf_counter()
-    with preemption.handling_sigterm():
-        devices, rows = run_checks([part for part in PARTS if part in asked], arguments.timeout)
+    try:
+        with preemption.handling_sigterm():
+            devices, rows = run_checks([part for part in PARTS if part in asked], arguments.timeout)
+    except Preempted:
+        raise Preempted("The check is unfinished.") from None
     report = {
         "format": _FORMAT,
         "passed": all(row.verdict != "FAILED" for row in rows),
