@@ -3,6 +3,7 @@
 import argparse
 import contextlib
 import dataclasses
+import gc
 import os
 import sys
 from collections.abc import Iterator
@@ -20,6 +21,7 @@ from xflax.training import cluster, hosts, preemption
 
 __all__ = ["main"]
 
+_OBJECTS_BETWEEN_COLLECTIONS = 500_000
 _FLAGS = {
     "model": "Model.name",
     "data": "Data.folder",
@@ -89,7 +91,7 @@ def as_command(worker: int = 0) -> Iterator[None]:
     # Before JAX is imported. tf.data would warn at every step that lasts ten seconds.
     os.environ.setdefault("TF_CPP_MIN_LOG_LEVEL", "2")
     os.environ.setdefault("TF_ENABLE_ONEDNN_OPTS", "0")
-    with cluster.joined(), preemption.handling_sigterm():
+    with _collecting_seldom(), cluster.joined(), preemption.handling_sigterm():
         from xflax.experiment.environment import pass_over_idle_libtpu, quieten_orbax, use_compile_cache
         from xflax.training.host_memory import keep_freed_memory
 
@@ -98,6 +100,17 @@ def as_command(worker: int = 0) -> Iterator[None]:
         keep_freed_memory()
         quieten_orbax()
         yield
+
+
+@contextlib.contextmanager
+def _collecting_seldom() -> Iterator[None]:
+    """Imports, tokenizers and tracing make millions of lasting objects, which Python would search again and again."""
+    usual = gc.get_threshold()
+    gc.set_threshold(_OBJECTS_BETWEEN_COLLECTIONS)
+    try:
+        yield
+    finally:
+        gc.set_threshold(*usual)
 
 
 def as_command_or_pool(parallel: int) -> contextlib.AbstractContextManager[None]:

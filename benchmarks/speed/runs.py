@@ -21,7 +21,6 @@ def fetch_baseline(folder: Path) -> Path:
         raise Failure(f"commit {BASELINE} is not in this clone; give its files with --baseline")
     folder.mkdir()
     subprocess.run(["tar", "-x", "-C", folder], input=archive.stdout, check=True)
-    compileall.compile_dir(folder / "xflax", quiet=1)  # As installing it would.
     return folder
 
 
@@ -42,6 +41,7 @@ class Run:
         environment = os.environ | environment_of(job)
         environment["PYTHONPATH"] = os.pathsep.join(filter(None, [str(root), os.environ.get("PYTHONPATH")]))
         if cold:
+            compileall.compile_dir(root / "xflax", quiet=1)  # As installing it would.
             environment["XFLAX_CACHE"] = f"{self._scratch.name}/cache"
             environment.pop("JAX_COMPILATION_CACHE_DIR", None)
         command = [sys.executable, Path(__file__).resolve().with_name("launcher.py"), "--out", self._out]

@@ -16,7 +16,7 @@ ROOT = Path(__file__).resolve().parents[2]
 BASELINE = "f140dd0"
 CPU_BATCH_TOKENS = 1024
 # A row of steps is short, but stands for its recipe's whole run. These choose what a run of that length would.
-LONG_RUN: tuple[str, ...] = ()
+LONG_RUN = ("Model.layers='unroll'",)
 
 
 @dataclass(frozen=True, kw_only=True)

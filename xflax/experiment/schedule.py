@@ -1,6 +1,7 @@
 """Runs a claimed folder's tasks, in turn or side by side. Both give the causes of those that failed."""
 
 import collections
+import gc
 from collections.abc import Sequence
 from functools import partial
 from typing import TYPE_CHECKING
@@ -25,7 +26,9 @@ def run_in_turn(experiments: Sequence[Experiment], layouts: Sequence["Layout"], 
     from xflax.experiment.task_run import TaskRun
 
     failed = {}
-    for experiment, layout in zip(experiments, layouts, strict=True):
+    for number, (experiment, layout) in enumerate(zip(experiments, layouts, strict=True)):
+        if number:
+            gc.collect()  # A cycle of references may still hold the last task's arrays.
         try:
             _finish(TaskRun(experiment, folder, layout))
         except Exception as error:

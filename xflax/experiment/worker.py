@@ -1,6 +1,7 @@
 """The process that does a Pool's jobs, one after another, on the devices that its environment shows it."""
 
 import contextlib
+import gc
 import os
 import signal
 import sys
@@ -32,6 +33,7 @@ def main(descriptor: int, slot: int) -> int:
             with contextlib.suppress(EOFError, ConnectionError):  # There is no more to do.
                 while True:
                     pool.send(_outcome(*pool.recv()))
+                    gc.collect()  # A cycle of references may still hold the job's arrays.
             preemption.check()
     except Preempted as stop:
         if str(stop):
