@@ -16,8 +16,12 @@ from xflax.training.mesh import AXES, make_mesh
 
 _BATCH_AXES = ("data", "fsdp")
 _ACCELERATOR_LAG = 4
-# By default XLA adds a scatter's terms in any order, and chooses kernels by timing them.
-GPU_OPTIONS: dict[str, Any] = {"xla_gpu_deterministic_ops": True}
+GPU_OPTIONS: dict[str, Any] = {
+    # By default XLA adds a scatter's terms in any order, and chooses kernels by timing them.
+    "xla_gpu_deterministic_ops": True,
+    # Untimed, XLA's own matrix kernels would get an arbitrary tiling. cuBLAS chooses one by the shape.
+    "xla_gpu_enable_triton_gemm": False,
+}
 
 
 class Layout:
