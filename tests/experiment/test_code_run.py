@@ -65,13 +65,13 @@ def test_pretraining_then_tuning_resumes_in_either_stage_and_exports(tiny_code_m
 
     taken, record = [], Monitor.record
 
-    def stop_at_step_two(monitor, step, report):
-        record(monitor, step, report)
-        taken.append(step)
-        if step == 2:
+    def stop_at_first_step(monitor, step, count, report):
+        record(monitor, step, count, report)
+        taken.extend(range(step - count + 1, step + 1))
+        if step == 1:
             os.kill(os.getpid(), signal.SIGTERM)
 
-    monkeypatch.setattr(Monitor, "record", stop_at_step_two)
+    monkeypatch.setattr(Monitor, "record", stop_at_first_step)
     assert [run(*arguments, tmp_path / "cut", *settings) == 0 for _ in range(3)] == [False, False, True]
     assert taken == [*range(1, 6), *range(1, 7)]
     for part in ("predictions", "checkpoints/conala/model"):

@@ -95,7 +95,7 @@ def test_curves_span_a_resumed_run_and_survive_a_cut_file(tmp_path):
         for step in range(first, last + 1):
             log.scalar("train/loss", loss, step)
         log.scalar("dev/score", 9, last)
-        log.flush()
+        log.close()
     newest = max(tmp_path.iterdir())
     newest.write_bytes(newest.read_bytes()[:-3])
     assert read_curves(tmp_path) == {"": {"loss": [[1, 2], [2, 2], [3, 2], [4, 2], [5, 1], [6, 1]]}}

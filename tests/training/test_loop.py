@@ -194,14 +194,14 @@ def test_the_best_weights_survive_resuming_and_an_evaluation_cut_short(tmp_path)
 
 
 def test_patience_goes_back_to_the_best_weights_at_half_the_rate_and_then_stops(tmp_path):
-    settings = replace(TRAIN, schedule="constant", eval_every=1, grace=3, patience=2, trials=2)
+    settings = replace(TRAIN, learning_rate=1e-4, schedule="constant", eval_every=1, grace=3, patience=2, trials=2)
     scores, seen = dict.fromkeys(range(1, STEPS + 1), 1.0) | {1: 5.0, 6: 6.0}, {}
     chosen = train(tmp_path / "whole", settings, scores=scores, seen=seen)
     # Steps 2 and 3 are within the grace, so patience runs out at 5, and after the gain at 8.
     assert (chosen.step, chosen.last_step) == (6, 8)
-    # Adam moves a weight by about the rate.
-    assert np.abs(seen[5] - seen[4]).mean() == pytest.approx(0.01, rel=0.2)
-    assert np.abs(seen[6] - seen[1]).mean() == pytest.approx(0.005, rel=0.2)
+    # While a gradient keeps its sign, Adam moves the weight by about the rate.
+    assert np.abs(seen[5] - seen[4]).mean() == pytest.approx(1e-4, rel=0.2)
+    assert np.abs(seen[6] - seen[1]).mean() == pytest.approx(5e-5, rel=0.2)
     for stop in (4, 6, 8):
         with pytest.raises(Preempted):
             train(tmp_path, settings, scores=scores, on_step=sigterm_at(stop))
