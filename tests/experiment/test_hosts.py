@@ -47,11 +47,13 @@ def assert_alike(out, expected):
 
 def test_two_hosts_equal_one_and_one_resumes_their_checkpoint(arguments, alone, tmp_path):
     out = tmp_path / "out"
-    first, second = two_hosts(arguments(out, "Mesh.fsdp=2", "Mesh.tensor=2"), tmp_path / "host", devices=2)
+    both = arguments(out, "Mesh.fsdp=2", "Mesh.tensor=2", "--profile")
+    first, second = two_hosts(both, tmp_path / "host", devices=2)
     assert "average" in first.ends(0)
     assert "average" not in second.ends(0)
     assert results_of(out)["devices"]["hosts"] == 2
     assert len(list(out.glob("tensorboard/udpos/events.*"))) == 1
+    assert len(list(out.glob("tensorboard/udpos/plugins/profile/*/*.xplane.pb"))) == 1
     assert_alike(out, alone)
 
     shutil.rmtree(out / "checkpoints/udpos/model")

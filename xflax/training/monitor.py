@@ -41,9 +41,9 @@ class Monitor:
     def start(self, step: int) -> None:
         if self._folder is not None:
             self._writer = EventLog(self._folder, step + 1)
-            if self._wants_profile:
-                self._profile = Profile(self._folder, step, self._steps)
-                self._profile.reach(step)
+        if self._wants_profile:  # On every host, since all must end their dispatches at the same steps.
+            self._profile = Profile(self._folder, step, self._steps)
+            self._profile.reach(step)
         self._bar = progress_bar(f"{self._name}: training", self._steps, "step", initial=step)
 
     @property

@@ -13,9 +13,9 @@ _SKIPPED_STEPS, _STEPS = 5, 5
 
 
 class Profile:
-    """Covers the steps after `begin`, up to `end`."""
+    """Covers the steps after `begin`, up to `end`. With no `folder` it traces nothing."""
 
-    def __init__(self, folder: Path, first_step: int, steps: int) -> None:
+    def __init__(self, folder: Path | None, first_step: int, steps: int) -> None:
         self.end = min(first_step + _SKIPPED_STEPS + _STEPS, steps)
         self.begin = max(self.end - _STEPS, min(first_step + 1, self.end - 1), first_step)
         self._folder = folder
@@ -25,7 +25,7 @@ class Profile:
         """Call it when `step` has finished on the devices."""
         if step == self.end:
             self.stop()
-        elif step == self.begin:
+        elif step == self.begin and self._folder:
             self._scratch = tempfile.TemporaryDirectory()
             options = jax.profiler.ProfileOptions()
             options.python_tracer_level = 0  # Tracing every Python call would slow the steps down.
@@ -33,7 +33,7 @@ class Profile:
 
     def stop(self) -> None:
         scratch, self._scratch = self._scratch, None
-        if scratch is not None:
+        if scratch and self._folder:
             with scratch:
                 jax.profiler.stop_trace()
                 files.copy_folder(Path(scratch.name), self._folder)
