@@ -62,3 +62,4 @@ def test_a_faster_device_needs_more_saved_for_another_shape():
 def test_prediction_batches_grow_with_the_devices():
     assert costs("cpu").prediction_tokens() < costs("tpu").prediction_tokens() < costs("gpu").prediction_tokens()
     assert costs("gpu", count=4).prediction_tokens() == 4 * costs("gpu").prediction_tokens()
+    assert costs("gpu").prediction_tokens(scores_vocabulary=True) == 4096

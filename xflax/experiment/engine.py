@@ -60,13 +60,14 @@ class Engine:
         self.head = model.head and model.head.config
         self.graph, self.shapes = params.split(model)
         self.costs = Costs(self.shapes, self.flop_count(), self.layout, self.experiment.model.layers)
+        tokens = self.costs.prediction_tokens(scores_vocabulary=self.task.family == "masked")
         self.predictor = Predictor(
             self.graph,
             family.reduce,
             self.layout,
             max_length=family.max_length,
             pooled=family.pooled,
-            batch_tokens=self.experiment.train.eval_batch_tokens or self.costs.prediction_tokens(),
+            batch_tokens=self.experiment.train.eval_batch_tokens or tokens,
             stacks=self.costs.prediction_stacks(),
         )
         self._by_stack[stack] = self

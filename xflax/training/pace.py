@@ -90,12 +90,13 @@ class Costs:
         is_repaid = self._layers == "auto" and copying > self._unrolling(self._layer_count)
         return () if is_repaid or (self._layers == "unroll" and self._layout.platform == "cpu") else self._stacks
 
-    def prediction_tokens(self) -> int:
-        """In a batch, on all devices together."""
+    def prediction_tokens(self, *, scores_vocabulary: bool = False) -> int:
+        """In a batch, on all devices together. Logits of a whole vocabulary leave memory for only the least."""
         if self._layout.platform == "cpu":
             return _CPU_BATCH_TOKENS * self._layout.row_shards
         least, most = _BATCH_TOKENS
-        tokens = int(3 * _BATCH_SECONDS / self._token_seconds)  # The forward pass is a third of a step.
+        # The forward pass is a third of a step.
+        tokens = least if scores_vocabulary else int(3 * _BATCH_SECONDS / self._token_seconds)
         return min(max(1 << max(tokens.bit_length() - 1, 0), least), most) * self._layout.row_shards
 
     def _step_seconds(self, tokens: float) -> float:
