@@ -1,4 +1,5 @@
 import json
+import os
 import tempfile
 
 import numpy as np
@@ -142,6 +143,7 @@ def test_each_process_compiles_for_itself_and_has_a_cpu_for_the_reference(tmp_pa
     monkeypatch.setenv("JAX_COMPILATION_CACHE_DIR", str(tmp_path))
     first, second = (json.loads(Children(tmp_path, 60).run("show")) for _ in range(2))
     assert first["XFLAX_CACHE"] != second["XFLAX_CACHE"] and "JAX_COMPILATION_CACHE_DIR" not in first
+    assert os.path.samefile(f"{first['XFLAX_CACHE']}/attention", f"{second['XFLAX_CACHE']}/attention")
     assert (first["JAX_PLATFORMS"], first["XLA_PYTHON_CLIENT_PREALLOCATE"]) == ("cuda,cpu", "false")
 
 

@@ -68,9 +68,9 @@ def test_the_mesh_changes_neither_the_result_nor_what_is_dropped(mesh, heads, ra
 
 
 def test_the_kernels_error_is_small_in_bfloat16():
-    assert 0 < kernel_error(jax.devices()[0], length=128) < TOLERANCE / 3
+    assert 0 < kernel_error(Layout(), length=128) < TOLERANCE / 3
     with pytest.raises(UserError, match="rows of 50"):
-        kernel_error(jax.devices()[0], length=50)
+        kernel_error(Layout(), length=50)
 
 
 @dataclass(frozen=True)

@@ -4,7 +4,6 @@ from collections.abc import Callable
 from concurrent.futures import Executor
 from pathlib import Path
 
-import jax
 import numpy as np
 
 from xflax.check.families import LIMITS, Program, open_generator, placed_weights, relative_error
@@ -25,7 +24,7 @@ def start_plain(name: str, folder: Path, layout: Layout, compiler: Executor) -> 
         weights = np.exp(np.einsum("qhd,khd->qhk", query, keys) / np.sqrt(query.shape[-1]))
         parts.append(np.einsum("qhk,khd->qhd", weights / weights.sum(-1, keepdims=True), values))
     program = Program(attend, (*inputs[:, None], segment_ids[None]), lambda mixed: {"": mixed[0, segment_ids > 0]})
-    found, expected = program.start(compiler), {"": np.concatenate(parts)}
+    found, expected = program.start(compiler, layout), {"": np.concatenate(parts)}
     return lambda: [at_most("attention: plain against NumPy", relative_error(found(), expected), LIMITS["float32"])]
 
 
@@ -39,7 +38,7 @@ def start_causal(name: str, folder: Path, layout: Layout, compiler: Executor) ->
         lambda weights, batch: params.merge(system.graph, weights)(batch),
         (placed_weights(system.shapes, layout), layout.place_batch(batch)),
         lambda logits: {"first": logits[0, :-1], "second": logits[1, :-1]},
-    ).start(compiler)
+    ).start(compiler, layout)
 
     def finish() -> list[Row]:
         error = relative_error({"": found()["second"]}, {"": found()["first"]})
@@ -50,4 +49,4 @@ def start_causal(name: str, folder: Path, layout: Layout, compiler: Executor) ->
 
 def start_fused(name: str, folder: Path, layout: Layout, compiler: Executor) -> Callable[[], list[Row]]:
     label = "fused: against plain attention" + (", interpreted" if layout.platform == "cpu" else "")
-    return lambda: [at_most(label, fused_attention.kernel_error(jax.local_devices()[0]), fused_attention.TOLERANCE)]
+    return lambda: [at_most(label, fused_attention.kernel_error(layout), fused_attention.TOLERANCE)]

@@ -35,6 +35,9 @@ class Children:
         if self.cancelled.is_set():
             raise CheckError("the check was stopped")
         own = Path(tempfile.mkdtemp(dir=self.folder))
+        # They do share the verdicts on fused attention, as one machine's runs would.
+        (self.folder / "attention").mkdir(exist_ok=True)
+        (own / "attention").symlink_to(self.folder / "attention")
         command, deadline = [sys.executable, "-P", "-m", *arguments], time.monotonic() + self._seconds
         with (own / "output").open("wb") as output:
             child = subprocess.Popen(

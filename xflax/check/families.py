@@ -1,7 +1,8 @@
 """Each family on the devices' mesh with packed rows, against one CPU device in float32.
 
 The reference has one example in each row and no padding. It needs no mask between examples, so a wrong one shows even
-when the devices are that same CPU.
+when the devices are that same CPU. Its layers are plain. The devices' are stacked, as in a run: scanned in float32 and
+unrolled in bfloat16.
 """
 
 import functools
@@ -28,7 +29,9 @@ from xflax.data.plan import round_up
 from xflax.experiment.code_engine import CodeEngine
 from xflax.experiment.engine import Engine
 from xflax.models import params
+from xflax.models.stacking import arrange, find_stacks
 from xflax.training.layout import Layout
+from xflax.training.pace import PLAIN, Pace
 from xflax.training.step import TrainStep
 
 # Rounding stays several times below these, and a wrong mask is several times above.
@@ -51,9 +54,9 @@ class Program:
     inputs: tuple[Any, ...]
     read: Callable[[Any], Arrays]
 
-    def start(self, compiler: Executor, **options: Any) -> Callable[[], Arrays]:
+    def start(self, compiler: Executor, layout: Layout, **options: Any) -> Callable[[], Arrays]:
         """Only compiling is done in threads: programs that run side by side on one mesh can deadlock."""
-        compiled = compiler.submit(jax.jit(self.function).lower(*self.inputs).compile, options or None)
+        compiled = compiler.submit(layout.jit(self.function).lower(*self.inputs).compile, options or None)
         return functools.cache(lambda: self.read(jax.device_get(compiled.result()(*self.inputs))))
 
 
@@ -64,10 +67,11 @@ def start(name: str, folder: Path, layout: Layout, compiler: Executor) -> Callab
     build, cpu = _generator if name in GENERATORS else _encoder, jax.devices("cpu")[0]
     with jax.default_device(cpu):
         alone = [[number] for row in rows for number in row]
-        plain = build(name, folder, Layout(devices=[cpu]), "float32", alone, None)
+        on_cpu = Layout(devices=[cpu])
+        plain = build(name, folder, on_cpu, "float32", alone, None)
         # It runs once, so optimising it would only take time.
-        reference = plain.start(compiler, xla_backend_optimization_level=0)
-    found = {kind: build(name, folder, layout, kind, rows, _ROW_LENGTH).start(compiler) for kind in PRECISIONS}
+        reference = plain.start(compiler, on_cpu, xla_backend_optimization_level=0)
+    found = {kind: build(name, folder, layout, kind, rows, _ROW_LENGTH).start(compiler, layout) for kind in PRECISIONS}
     what = "outputs" if name in _NOT_TRAINED else "loss and gradients"
 
     def compare(kind: str) -> Row:
@@ -128,11 +132,12 @@ def _encoder(
     family, weights = engine.family, placed_weights(engine.shapes, layout)
     sequences = family.encode(invented.examples(name, sum(map(len, rows))), "en", training=True).sequences
     batch = assemble(sequences, rows, (len(rows), length or int(sequences.lengths.max())))
+    pace = _pace(weights, precision, length)
     if name not in _NOT_TRAINED:
-        return _gradients(engine.graph, family.loss, *engine.adapting.partition(weights), batch, layout)
+        return _gradients(engine.graph, family.loss, *engine.adapting.partition(weights), batch, layout, pace)
     return Program(
         lambda weights, batch: family.reduce(params.merge(engine.graph, weights), batch),
-        (weights, layout.place_batch(batch)),
+        (arrange(weights, pace.stacks), layout.place_batch(batch)),
         lambda outputs: {
             what: np.concatenate([slots[: len(row)] for slots, row in zip(values, rows, strict=True)])
             for what, values in outputs.items()
@@ -148,15 +153,20 @@ def _generator(
         rows = [[number] for number in range(len(pairs))]
     widths = (length, length) if length else (pairs.source.lengths.max(), pairs.target.lengths.max())
     batch = pairs.assemble(rows, round_up(len(rows) + bool(length), layout.row_shards), widths)
-    return _gradients(system.graph, system.loss, placed_weights(system.shapes, layout), {}, batch, layout)
+    weights = placed_weights(system.shapes, layout)
+    return _gradients(system.graph, system.loss, weights, {}, batch, layout, _pace(weights, precision, length))
+
+
+def _pace(weights: params.Params, precision: str, length: int | None) -> Pace:
+    return Pace(find_stacks(weights), scans=precision == "float32") if length else PLAIN
 
 
 def _gradients(
-    graph: Any, loss: Any, weights: params.Params, frozen: params.Params, batch: NumpyBatch, layout: Layout
+    graph: Any, loss: Any, weights: params.Params, frozen: params.Params, batch: NumpyBatch, layout: Layout, pace: Pace
 ) -> Program:
-    step = TrainStep(graph, loss, weights, config.Train(), 1, layout)
+    step = TrainStep(graph, loss, weights, config.Train(), 1, layout, pace)
     return Program(
         lambda weights, frozen, batch: step.gradients(weights, frozen, batch, jax.random.key(0, impl="threefry2x32")),
-        (weights, frozen, layout.place_batch(batch)),
-        lambda outcome: {"loss": outcome[0], **outcome[1]},
+        (arrange(weights, pace.stacks), arrange(frozen, pace.stacks), layout.place_batch(batch)),
+        lambda outcome: {"loss": outcome[0], **arrange(outcome[1])},
     )

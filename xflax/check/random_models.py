@@ -33,7 +33,7 @@ def write_bart(folder: Path) -> None:
     files.write_text(folder / "merges.txt", "#version: 0.2\n")
     settings = {"model_type": "bart", "vocab_size": len(pieces), "max_position_embeddings": _POSITIONS, "d_model": 32}
     for side in ("encoder", "decoder"):
-        settings |= {f"{side}_layers": 1, f"{side}_attention_heads": 2, f"{side}_ffn_dim": 64}
+        settings |= {f"{side}_layers": 2, f"{side}_attention_heads": 2, f"{side}_ffn_dim": 64}
     files.write_json(folder / "config.json", settings)
 
 

@@ -1,6 +1,7 @@
 """Runs an attention kernel beside XLA's attention on a device, to learn whether it is right and how fast."""
 
 import math
+import threading
 import time
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
@@ -23,18 +24,23 @@ _QUICK_TO_COMPILE: dict[str, Any] = {
 # Noise must not decide, since the choice changes a run's rounding.
 _CLEARLY_SLOWER = 1.25
 _REPEATS = (32, 128, 512)
+# Trials compile side by side, but must not time each other.
+_timing = threading.Lock()
 
 
 class Trial:
     """Both sides' result and gradients on packed rows of `shape`, (rows, length, heads, head width), in bfloat16."""
 
-    def __init__(self, kernel: Attention, device: Any, shape: tuple[int, int, int, int], dropout_rate: float) -> None:
+    def __init__(
+        self, kernel: Attention, place: jax.sharding.Sharding, shape: tuple[int, int, int, int], dropout_rate: float
+    ) -> None:
         random, (rows, length, _, _) = np.random.default_rng(0), shape
         arrays = list((4 * random.random((4, *shape), np.float32) - 2).astype(jnp.bfloat16))
         segment_ids = (1 + (random.random((rows, length)) < 3 / length).cumsum(1)).astype(np.int32)
         segment_ids[:, length - length // 10 :] = 0
-        self._inputs = jax.device_put((arrays, segment_ids, random.integers(2**32, size=2, dtype=np.uint32)), device)
-        options = _QUICK_TO_COMPILE if device.platform == "gpu" else None
+        self._inputs = jax.device_put((arrays, segment_ids, random.integers(2**32, size=2, dtype=np.uint32)), place)
+        devices: Any = place.device_set
+        options = _QUICK_TO_COMPILE if next(iter(devices)).platform == "gpu" else None
 
         def compiled(function: Attention) -> Any:
             return jax.jit(_repeated(function, dropout_rate)).lower(np.int32(1), *self._inputs).compile(options)
@@ -51,7 +57,8 @@ class Trial:
     def is_clearly_slower(self) -> bool:
         """Only if ever longer timings all say so: other threads may be using the host and the device."""
         timings = ([self._seconds(program, repeats) for program in self._programs] for repeats in _REPEATS)
-        return all(kernel > _CLEARLY_SLOWER * plain for kernel, plain in timings)
+        with _timing:
+            return all(kernel > _CLEARLY_SLOWER * plain for kernel, plain in timings)
 
     def _seconds(self, program: Any, repeats: int) -> float:
         start = time.perf_counter()

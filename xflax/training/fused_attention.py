@@ -1,6 +1,7 @@
 """When the fused attention kernel replaces XLA's attention, and how it is spread over a mesh."""
 
 import contextlib
+import functools
 import hashlib
 import json
 import threading
@@ -10,7 +11,7 @@ from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any
 
 import jax
-from jax.sharding import Mesh, PartitionSpec
+from jax.sharding import Mesh, PartitionSpec, SingleDeviceSharding
 
 from xflax import __version__, files
 from xflax.config import Model
@@ -56,12 +57,13 @@ def choose_attention(model: Model, encoder: EncoderConfig, precision: str, layou
     return attend
 
 
-def kernel_error(device: Any, *, length: int = 256, head_width: int = 64, dropout_rate: float = 0.1) -> float:
+def kernel_error(layout: Layout, *, length: int = 256, head_width: int = 64, dropout_rate: float = 0.1) -> float:
     """The kernel's largest relative error against `attend`, over the result and gradients. A CPU interprets it."""
-    kernel = _kernel_for(device.platform, length, head_width)
+    kernel = _kernel_for(layout.platform, length, head_width)
     if kernel is None:
         raise UserError(f"The fused kernel cannot take rows of {length} with heads of width {head_width}.")
-    return Trial(kernel, device, (2, length, 2, head_width), dropout_rate).error()
+    shape = (max(layout.row_shards, 2), length, 2, head_width)
+    return Trial(functools.partial(on_mesh, kernel, layout), layout.replicated, shape, dropout_rate).error()
 
 
 @dataclass(frozen=True)
@@ -204,7 +206,7 @@ def _try(kind: _Kind, device: Any) -> str:
     def judge() -> str:
         shape = (max(_TRIAL_TOKENS // kind.length, 1), kind.length, _TRIAL_HEADS, kind.head_width)
         try:
-            trial = Trial(kind.kernel, device, shape, _TRIAL_DROPOUT if kind.has_dropout else 0.0)
+            trial = Trial(kind.kernel, SingleDeviceSharding(device), shape, _TRIAL_DROPOUT if kind.has_dropout else 0.0)
             return _WRONG if trial.error() > TOLERANCE else _SLOWER if trial.is_clearly_slower() else _FIT
         except Exception as error:  # Each layer of the stack refuses with its own type.
             return f"does not run on this {device.device_kind} ({files.cause_of(error)})"
