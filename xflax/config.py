@@ -133,6 +133,8 @@ class Mesh(Section):
     data: int = _setting(-1, least=-1, free=True)
     fsdp: int = _setting(1, least=-1, free=True)
     tensor: int = _setting(1, least=-1, free=True)
+    # Whether GPUs must give the same bits for the same seed. Other devices always do.
+    deterministic: bool = _setting(True, free=True)
 
     def __post_init__(self) -> None:
         super().__post_init__()

@@ -80,3 +80,15 @@ def test_on_a_gpu_no_step_adds_to_one_place_twice(lowered, case, steps):
     scatters = re.findall(r'"stablehlo.scatter".*?unique_indices = (\w+)', programs["train"])
     assert list(programs) == steps.split()
     assert set(scatters) == {"true"}
+
+
+@pytest.mark.parametrize(
+    ("platform", "mesh", "is_asked"),
+    [("gpu", Mesh(), True), ("gpu", Mesh(deterministic=False), False), ("tpu", Mesh(), False)],
+)
+def test_only_a_gpu_is_asked_to_be_repeatable_and_xla_knows_the_options(monkeypatch, platform, mesh, is_asked):
+    layout, asked, jit = Layout(mesh), {}, jax.jit
+    layout.platform = platform
+    monkeypatch.setattr(jax, "jit", lambda function, **options: asked.update(options) or jit(function, **options))
+    assert layout.jit(lambda x: x + 1)(1) == 2
+    assert (asked["compiler_options"] or {}).get("xla_gpu_deterministic_ops", False) is is_asked

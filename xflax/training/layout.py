@@ -28,9 +28,10 @@ class Layout:
     """Rows split over data and fsdp; matrices over fsdp and tensor; optimiser state over all three."""
 
     def __init__(self, sizes: config.Mesh | None = None, devices: Sequence[Any] | None = None) -> None:
-        devices = list(devices or jax.devices())
-        self.mesh = make_mesh(sizes or config.Mesh(), devices)
+        sizes, devices = sizes or config.Mesh(), list(devices or jax.devices())
+        self.mesh = make_mesh(sizes, devices)
         self.platform: str = devices[0].platform
+        self._is_deterministic = sizes.deterministic
         # Results are read this many steps late, so that an accelerator never waits for the host.
         self.lag = 0 if self.platform == "cpu" else _ACCELERATOR_LAG
         self.row_shards = self.mesh.shape["data"] * self.mesh.shape["fsdp"]
@@ -41,7 +42,8 @@ class Layout:
 
     def jit(self, function: Callable[..., Any], **options: Any) -> Any:
         """`jax.jit`, for a program that must give the same result in every run."""
-        return jax.jit(function, compiler_options=GPU_OPTIONS if self.platform == "gpu" else None, **options)
+        needs_options = self.platform == "gpu" and self._is_deterministic
+        return jax.jit(function, compiler_options=GPU_OPTIONS if needs_options else None, **options)
 
     def precision(self, model: config.Model) -> str:
         if model.precision == "auto":
