@@ -5,16 +5,18 @@ import sys
 
 import pytest
 
-# Prints the page faults of a call that needs 70 MB of scratch memory.
+# Prints the median page faults of a call that needs 70 MB of scratch memory. The heap takes some calls to settle.
 FAULTS = """
 import resource, jax, numpy as np
 from xflax.training.host_memory import keep_freed_memory
 keep_freed_memory()
 step = jax.jit(lambda x: jax.lax.optimization_barrier(jax.numpy.outer(x, x) @ x[:, None] * x) @ x)
-for _ in range(4):
+faults = []
+for _ in range(41):
     before = resource.getrusage(resource.RUSAGE_SELF).ru_minflt
     step(np.ones(4200, np.float32)).block_until_ready()
-print(resource.getrusage(resource.RUSAGE_SELF).ru_minflt - before)
+    faults.append(resource.getrusage(resource.RUSAGE_SELF).ru_minflt - before)
+print(sorted(faults)[20])
 """
 
 
