@@ -197,7 +197,7 @@ def test_the_peers_recipe_has_our_tokens_and_steps(speed, tmp_path):
 @pytest.mark.parametrize("name", ["cpu-cold", "cpu-host"])
 def test_a_run_beside_the_baseline(speed, name, tmp_path):
     try:
-        baseline = importlib.import_module("runs").fetch_baseline(tmp_path / "baseline")
+        baseline = importlib.import_module("timed_run").fetch_baseline(tmp_path / "baseline")
     except importlib.import_module("process").Failure as failure:
         pytest.skip(str(failure))
     result = speed.row(name, "--baseline", str(baseline), "--set", "Train.steps=200")

@@ -12,7 +12,7 @@ from typing import Any
 
 import numpy as np
 from process import Failure, Process
-from runs import Run, environment_of, fetch_baseline, step_seconds
+from timed_run import Run, environment_of, fetch_baseline, step_seconds
 from work import BASELINE, CPU_BATCH_TOKENS, Job, Setup
 
 OURS = "xflax"
