@@ -9,6 +9,7 @@ import numpy as np
 from xflax.benchmarks.registry import find_task, open_folder
 from xflax.benchmarks.task import Task
 from xflax.config import Experiment
+from xflax.data.packing import Sequences
 from xflax.errors import UserError
 from xflax.formats.conllu import read_conllu
 
@@ -120,16 +121,8 @@ class Job:
         return task, examples and examples[:limit]
 
 
-@dataclass(frozen=True)
-class Tokens:
-    """Sequences end to end, with a value per token in each column."""
-
-    columns: dict[str, np.ndarray]
-    lengths: np.ndarray
-    starts: np.ndarray = field(init=False)
-
-    def __post_init__(self) -> None:
-        object.__setattr__(self, "starts", np.cumsum(self.lengths) - self.lengths)
+class Tokens(Sequences):
+    """With the padded batches that the peer reads."""
 
     def places(self, members: np.ndarray, multiple: int = 1) -> tuple[np.ndarray, np.ndarray]:
         """For a padded batch: where in the columns each token is, and whether it is real."""

@@ -138,7 +138,7 @@ class _EncoderPlanner(Planner):
     def _batch(self, step: StepPlan, *, training: bool) -> dict[str, tuple[int, int]]:
         engine = self.engine
         encoded = engine.family.encode([_STAND_INS[engine.task.family](engine.task)], "en", training=training)
-        return dict.fromkeys((*encoded.sequences.columns, "segment_ids", "positions"), (step.rows, step.row_length))
+        return dict.fromkeys(encoded.sequences.batch_columns(), (step.rows, step.row_length))
 
     def _prediction_padding(self) -> float | None:
         """In the first language to be tested."""

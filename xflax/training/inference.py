@@ -64,7 +64,7 @@ class Predictor:
         """Starts on the programs that such sequences need, for weights of these shapes. It returns at once."""
         weights = arrange(self._layout.abstract_weights(shapes), self.stacks)
         for shape in {shape for _, shape in self.batches(sequences)}:
-            columns = dict.fromkeys((*sequences.columns, "segment_ids", "positions"), shape)
+            columns = dict.fromkeys(sequences.batch_columns(), shape)
             self._compiled.start(columns, (weights, self._layout.abstract_batch(columns)))
 
     def prepare(self, sequences: Sequences) -> Prepared:
