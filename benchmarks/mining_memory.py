@@ -10,10 +10,10 @@ import time
 
 import numpy as np
 
-from xflax.benchmarks.xtreme import mining
 from xflax.formats.examples import Bitext
-from xflax.training.layout import Layout
-from xflax.training.neighbours import nearest
+from xflax.inference.neighbours import nearest
+from xflax.runtime.layout import Layout
+from xflax.tasks import mining
 
 SAMPLE_SIZES = (8_624, 13_589)
 WIDTH, NEIGHBOURS = 768, 4

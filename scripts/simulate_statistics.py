@@ -15,13 +15,13 @@ from dataclasses import dataclass
 import numpy as np
 from scipy.special import ndtri
 
-from xflax.benchmarks.averages import ScoredTask, at
-from xflax.benchmarks.registry import TASKS
-from xflax.benchmarks.resampling import RESAMPLES, Tally
-from xflax.benchmarks.scoring import intervals
-from xflax.benchmarks.significance import Difference, paired_differences
 from xflax.reporting.export import export
 from xflax.reporting.tables import Number, Table
+from xflax.tasks.averages import ScoredTask, at
+from xflax.tasks.registry import TASKS
+from xflax.tasks.resampling import RESAMPLES, Tally
+from xflax.tasks.scoring import intervals
+from xflax.tasks.significance import Difference, paired_differences
 
 Generator = np.random.Generator
 TestSet = dict[str, Tally]

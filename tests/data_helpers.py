@@ -9,7 +9,7 @@ import threading
 import zipfile
 
 from tests.helpers import write
-from xflax.benchmarks.registry import TASKS, open_folder
+from xflax.tasks.registry import TASKS, open_folder
 
 
 def read(task, root, split, language):

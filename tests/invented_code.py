@@ -5,7 +5,7 @@ import json
 import random
 
 from tests.helpers import write
-from xflax.benchmarks.mconala.layout import PARTS, TRANSLATORS
+from xflax.benchmarks.mconala.parts import PARTS, TRANSLATORS
 
 SIZES = {"curated": 96, "mined": 48, "api": 24, "test": 12}
 NAMES = ("a", "b", "c", "d", "x", "y", "z", "items", "row", "data")

@@ -14,8 +14,8 @@ def test_the_wheel_finds_its_configs_and_sample_from_any_folder(tmp_path):
     zipfile.ZipFile(next(tmp_path.glob("*.whl"))).extractall(tmp_path / "site")
     program = """
 import xflax
-from xflax.benchmarks.registry import TASKS
-from xflax.experiment.splits import read_splits
+from xflax.tasks.registry import TASKS
+from xflax.tasks.splits import read_splits
 from xflax.gin_files import load_experiments
 (experiment,) = load_experiments(['configs/quickstart.gin', 'gin/models/mbert.gin'])
 print(xflax.__file__, len(read_splits(TASKS['quickstart'], experiment).train['en']))

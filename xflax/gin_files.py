@@ -15,10 +15,10 @@ from typing import Any
 from gin import config_parser
 
 from xflax import files
-from xflax.benchmarks.registry import find_task
 from xflax.config import SECTIONS, Experiment
 from xflax.errors import UserError, suggest
 from xflax.formats.text import read_text
+from xflax.tasks.registry import find_task
 
 # `sweep/name = [...]` lists the values to try. `variant/x/name = ...` applies when the macro `variant` is 'x'.
 SWEEP, VARIANT = "sweep", "variant"

@@ -17,7 +17,7 @@ from xflax.experiment.runner import run_experiments
 from xflax.gin_files import Binding, load_experiments
 from xflax.progress import log
 from xflax.reporting.tables import as_text, result_tables
-from xflax.training import cluster, hosts, preemption
+from xflax.runtime import cluster, hosts, preemption
 
 __all__ = ["main"]
 
@@ -93,7 +93,7 @@ def as_command(worker: int = 0) -> Iterator[None]:
     os.environ.setdefault("TF_ENABLE_ONEDNN_OPTS", "0")
     with _collecting_seldom(), cluster.joined(), preemption.handling_sigterm():
         from xflax.experiment.environment import pass_over_idle_libtpu, quieten_orbax, use_compile_cache
-        from xflax.training.host_memory import keep_freed_memory
+        from xflax.runtime.host_memory import keep_freed_memory
 
         use_compile_cache(worker)
         pass_over_idle_libtpu()

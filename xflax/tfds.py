@@ -10,14 +10,14 @@ import os
 from collections.abc import Iterator
 from typing import Any
 
-from xflax.benchmarks.task import Task
 from xflax.benchmarks.xtreme import tfds_rows
-from xflax.benchmarks.xtreme.layout import without_labels
 from xflax.benchmarks.xtreme.prepare import has_gold
+from xflax.benchmarks.xtreme.prepared import without_labels
 from xflax.benchmarks.xtreme.supply import Supply
 from xflax.benchmarks.xtreme.tasks import TASKS
 from xflax.config import Data
 from xflax.errors import UserError
+from xflax.tasks.task import Task
 
 __all__: list[str] = []
 

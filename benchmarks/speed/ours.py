@@ -27,7 +27,7 @@ class Side:
 
     def steps(self, job: Job) -> Setup:
         from xflax.experiment.finetune import Finetuning
-        from xflax.experiment.splits import Splits
+        from xflax.tasks.splits import Splits
 
         engine, examples = _open(job, "train")
         plan = Finetuning(engine, Splits(train={job.row.language: examples})).plan
@@ -92,7 +92,7 @@ def _open(job: Job, split: str) -> tuple[Any, Any]:
     import jax
 
     from xflax.experiment.engine import Engine
-    from xflax.training.layout import Layout
+    from xflax.runtime.layout import Layout
 
     task, examples = job.read(split, job.row.language)
     return Engine(task, job.experiment, Layout(devices=jax.devices()[:1])), examples

@@ -6,12 +6,12 @@ from typing import Any, Literal
 
 import numpy as np
 
-from xflax.benchmarks.registry import find_task, open_folder
-from xflax.benchmarks.task import Task
 from xflax.config import Experiment
 from xflax.data.packing import Sequences
 from xflax.errors import UserError
 from xflax.formats.conllu import read_conllu
+from xflax.tasks.registry import find_task, open_folder
+from xflax.tasks.task import Task
 
 ROOT = Path(__file__).resolve().parents[2]
 BASELINE = "f140dd0"

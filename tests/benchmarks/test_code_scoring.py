@@ -7,9 +7,9 @@ from tests.helpers import write
 from tests.invented_code import write_code_data
 from xflax import metrics
 from xflax.benchmarks.mconala.tasks import MCONALA
-from xflax.benchmarks.registry import open_folder
 from xflax.cli import main
 from xflax.formats.code_lines import read_snippets
+from xflax.tasks.registry import open_folder
 
 SCORER = MCONALA.scorer
 

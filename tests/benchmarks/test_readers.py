@@ -2,8 +2,8 @@ import pytest
 
 from tests.data_helpers import read, write_archive, write_rows, write_squad
 from tests.helpers import write
-from xflax.benchmarks.registry import TASKS
 from xflax.errors import UserError
+from xflax.tasks.registry import TASKS
 
 
 def test_raw_pairs_keep_their_quotes_their_first_row_and_their_placeholders(tmp_path):

@@ -6,9 +6,9 @@ import pytest
 
 from tests.data_helpers import read
 from xflax import files
-from xflax.benchmarks.registry import TASKS, open_folder
-from xflax.benchmarks.xtreme.layout import count, prepared_texts
+from xflax.benchmarks.xtreme.prepared import count, prepared_texts
 from xflax.benchmarks.xtreme.sources import official_count, remotes
+from xflax.tasks.registry import TASKS, open_folder
 
 
 @pytest.fixture

@@ -1,8 +1,8 @@
 import pytest
 
 from tests.data_helpers import write_rows, write_squad
-from xflax.benchmarks.registry import TASKS, open_folder
 from xflax.errors import UserError
+from xflax.tasks.registry import TASKS, open_folder
 
 
 def read_with_notes(task, root, split):

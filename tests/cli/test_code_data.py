@@ -8,11 +8,11 @@ from tests.data_helpers import serve, write_archive
 from tests.helpers import files_in, write
 from tests.invented_code import write_code_data
 from xflax.benchmarks.mconala import prepare, sources
-from xflax.benchmarks.mconala.layout import PARTS, STAND_INS
-from xflax.benchmarks.registry import TASKS
+from xflax.benchmarks.mconala.parts import PARTS, STAND_INS
+from xflax.benchmarks.mconala.splits import read_code_splits
 from xflax.cli import main
 from xflax.config import Data, Experiment, Generate
-from xflax.experiment.code_splits import read_code_splits
+from xflax.tasks.registry import TASKS
 
 
 def xflax(*arguments):

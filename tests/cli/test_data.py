@@ -6,12 +6,12 @@ import pytest
 from tests.data_helpers import read, serve, write_archive, write_rows
 from tests.helpers import files_in, write
 from xflax import files
-from xflax.benchmarks.registry import open_folder
 from xflax.benchmarks.xtreme import sources
-from xflax.benchmarks.xtreme.layout import is_labelled, without_labels
+from xflax.benchmarks.xtreme.prepared import is_labelled, without_labels
 from xflax.benchmarks.xtreme.tasks import TASKS
 from xflax.cli import main
 from xflax.data import download
+from xflax.tasks.registry import open_folder
 
 
 def xflax(*arguments):

@@ -7,12 +7,12 @@ import pytest
 
 from tests.data_helpers import read, write_rows, write_squad
 from tests.helpers import write
-from xflax.benchmarks.registry import TASKS
 from xflax.benchmarks.xtreme import languages
 from xflax.benchmarks.xtreme.supply import Supply
 from xflax.config import Data, Experiment, Run
 from xflax.errors import UserError
-from xflax.experiment.splits import read_splits
+from xflax.tasks.registry import TASKS
+from xflax.tasks.splits import read_splits
 
 
 @pytest.fixture(scope="module")

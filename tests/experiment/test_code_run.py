@@ -10,14 +10,14 @@ import numpy as np
 import pytest
 import transformers
 
-from tests.families.test_bart import EXAMPLES
 from tests.helpers import files_in, results_of
 from tests.invented_code import write_code_data
+from tests.learners.test_bart import EXAMPLES
 from xflax.cli import main
 from xflax.config import Experiment, Generate, Mesh, Model, Train
-from xflax.families.bart import Bart
-from xflax.families.tae import Tae
-from xflax.training.layout import Layout
+from xflax.learners.code.bart import Bart
+from xflax.learners.code.tae import Tae
+from xflax.runtime.layout import Layout
 from xflax.training.monitor import Monitor
 from xflax.training.step import TrainStep
 
@@ -33,7 +33,7 @@ def code_data(tmp_path_factory):
 @pytest.fixture(autouse=True)
 def one_device(monkeypatch):
     """Meshes are checked below, on a single step."""
-    monkeypatch.setattr("xflax.training.layout.Layout.__init__.__defaults__", (None, jax.devices()[:1]))
+    monkeypatch.setattr("xflax.runtime.layout.Layout.__init__.__defaults__", (None, jax.devices()[:1]))
 
 
 def run(system, model, data, out, *settings):

@@ -10,9 +10,9 @@ import transformers
 
 from tests.helpers import files_in, launch_arguments, results_of, write
 from xflax import cli, launch
-from xflax.benchmarks.registry import TASKS, open_folder
 from xflax.models.pretrained import Pretrained
 from xflax.models.tokenizer import load_tokenizer
+from xflax.tasks.registry import TASKS, open_folder
 
 SETTINGS = ["Train.steps=24", "Train.eval_every=5", "Train.checkpoint_every=10", "--languages=en,de"]
 

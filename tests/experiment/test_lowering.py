@@ -10,8 +10,8 @@ from tests.helpers import write
 from xflax.config import Adapter, Data, Experiment, Generate, Mesh, Model, Span, Train
 from xflax.experiment import planning
 from xflax.experiment.step_plan import Planner
-from xflax.training import fused_attention
-from xflax.training.layout import Layout
+from xflax.runtime import fused_attention
+from xflax.runtime.layout import Layout
 
 GENERATORS = ("mbart", "tae", "tranx")
 CASES = [

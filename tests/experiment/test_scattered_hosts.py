@@ -79,8 +79,8 @@ def test_generation_equals_one_devices(tiny_code_model, tmp_path):
 def place_numbered_rows(kind, grid, command):
     """In place of the command. Prints the rows that this host feeds to each mesh."""
     from xflax.config import Mesh
-    from xflax.training import cluster
-    from xflax.training.layout import Layout
+    from xflax.runtime import cluster
+    from xflax.runtime.layout import Layout
 
     order_as(kind, grid)
     whole, fed = np.arange(32 * 3, dtype=np.int32).reshape(32, 3), []

@@ -11,7 +11,6 @@ import pytest
 
 from tests.data_helpers import read
 from tests.helpers import write
-from xflax.benchmarks.scorers import Accuracy, MinedPairs, SpanF1
 from xflax.benchmarks.xtreme.tagging import PANX_TAGS
 from xflax.config import Columns
 from xflax.errors import UserError
@@ -24,6 +23,7 @@ from xflax.formats.pairs import read_pairs
 from xflax.formats.parallel import read_sentences_by_id
 from xflax.formats.tagged import read_tagged
 from xflax.formats.text import read_json, read_lines, read_records
+from xflax.tasks.scorers import Accuracy, MinedPairs, SpanF1
 
 HEADER = ["sentence1", "sentence2", "label"]
 ROWS = [['"No," he said; twice', "Schön, ja", "1"], ['5" tall', "b|c", "0"], ["third", "d e", "1"]]

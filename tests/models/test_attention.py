@@ -6,7 +6,7 @@ import torch
 from flax import nnx
 
 from xflax.data.packing import Sequences, assemble
-from xflax.families.base import picks_at
+from xflax.learners.encoder.objective import picks_at
 from xflax.models import params
 from xflax.models.attention import attend_where
 from xflax.models.encoder import Encoder, EncoderConfig

@@ -8,8 +8,8 @@ from flax import nnx
 from tests.tiny_models import ARCHITECTURES, AUTO_CLASSES
 from xflax.config import Experiment
 from xflax.data.packing import Placement, assemble, pack
-from xflax.families.classify import Classify
 from xflax.formats.examples import TextExample
+from xflax.learners.encoder.classify import Classify
 from xflax.models import params
 from xflax.models.pretrained import Pretrained
 from xflax.models.tokenizer import load_tokenizer

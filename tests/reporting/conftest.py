@@ -1,12 +1,12 @@
 import pytest
 
 from xflax import cli, files
-from xflax.benchmarks.registry import TASKS
-from xflax.benchmarks.scoring import language_file
 from xflax.config import Experiment
 from xflax.experiment import runner
 from xflax.experiment.details import write_details
 from xflax.experiment.run_folder import RunFolder
+from xflax.tasks.registry import TASKS
+from xflax.tasks.scoring import language_file
 
 
 @pytest.fixture

@@ -18,9 +18,10 @@ from xflax.models import params
 from xflax.models.layer_loop import through_layers
 from xflax.models.layers import Dense, dropout
 from xflax.models.stacking import find_stacks
-from xflax.training import flops, preemption
+from xflax.runtime import preemption
+from xflax.runtime.layout import Layout
+from xflax.training import flops
 from xflax.training.checkpoints import Checkpoints
-from xflax.training.layout import Layout
 from xflax.training.loop import fit
 from xflax.training.monitor import Monitor
 from xflax.training.pace import PLAIN, Pace

@@ -6,17 +6,17 @@ import transformers
 from flax import nnx
 
 from tests.tiny_models import AUTO_CLASSES
-from xflax.benchmarks.registry import TASKS, open_folder
 from xflax.config import Experiment, Span, Train
 from xflax.data.packing import assemble, pack
 from xflax.data.plan import BatchPlan
-from xflax.families.registry import FAMILIES
+from xflax.learners.encoder.registry import FAMILIES
 from xflax.models import params
 from xflax.models.layers import Dense
 from xflax.models.pretrained import WORDS, Pretrained
 from xflax.models.stacking import arrange, find_stacks
 from xflax.models.tokenizer import load_tokenizer
-from xflax.training.layout import Layout
+from xflax.runtime.layout import Layout
+from xflax.tasks.registry import TASKS, open_folder
 from xflax.training.optimizer import decay_factor
 from xflax.training.pace import Pace
 from xflax.training.step import TrainStep

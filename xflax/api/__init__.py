@@ -1,3 +1,1 @@
 """The functions behind the names that `xflax` exports. Import them from there."""
-
-__all__: list[str] = []

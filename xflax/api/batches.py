@@ -11,18 +11,18 @@ import jax.numpy as jnp
 import numpy as np
 
 from xflax.api.tasks import Example, Location, data_at
-from xflax.benchmarks.registry import find_task
 from xflax.config import Experiment, Run, Span, Train
 from xflax.data.packing import Sequences, assemble
 from xflax.data.plan import BatchPlan
 from xflax.errors import UserError
 from xflax.experiment.engine import announce
-from xflax.experiment.splits import read_training
-from xflax.families.base import Family
-from xflax.families.registry import FAMILIES
 from xflax.formats.examples import Question, TaggedSentence, TextExample
+from xflax.learners.encoder.objective import Family
+from xflax.learners.encoder.registry import FAMILIES
 from xflax.models.pretrained import Pretrained
 from xflax.models.tokenizer import Tokenizer, load_tokenizer
+from xflax.tasks.registry import find_task
+from xflax.tasks.splits import read_training
 
 Batch = dict[str, np.ndarray]
 

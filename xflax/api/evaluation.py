@@ -9,16 +9,16 @@ import numpy as np
 
 from xflax import files
 from xflax.api.tasks import Location, data_at
-from xflax.benchmarks.registry import find_task
-from xflax.benchmarks.scoring import PARTIAL_NOTE, language_file, score_folder
-from xflax.benchmarks.task import Task
-from xflax.benchmarks.xtreme.layout import is_labelled, without_labels
+from xflax.benchmarks.mconala.splits import read_code_splits
+from xflax.benchmarks.xtreme.prepared import is_labelled, without_labels
 from xflax.config import NO_MODEL, Experiment, Model, Run, Train
 from xflax.errors import UserError, suggest
-from xflax.experiment.code_splits import read_code_splits
-from xflax.experiment.splits import Splits, read_splits
 from xflax.formats.examples import TextExample
 from xflax.formats.text import join_lines
+from xflax.tasks.registry import find_task
+from xflax.tasks.scoring import PARTIAL_NOTE, language_file, score_folder
+from xflax.tasks.splits import Splits, read_splits
+from xflax.tasks.task import Task
 
 Predict = Callable[[list[Any]], Any]
 
@@ -82,7 +82,7 @@ def _predictions(task: Task, predict: Predict, splits: Splits, language: str, ex
     where, examples = f"{task.name} {language}", splits.test[language]
     if task.family == "retrieve":
         from xflax.experiment.retrieval import Search
-        from xflax.training.layout import Layout
+        from xflax.runtime.layout import Layout
 
         search = Search(task.scorer, experiment.retrieval.neighbours, Layout(), _embedding(predict, where), [0])
         return search.predict(examples, splits.dev.get(language))[0]

@@ -6,13 +6,13 @@ from collections.abc import Callable, Iterable, Sequence
 from pathlib import Path
 from typing import Any, Literal
 
-from xflax.benchmarks.registry import TASKS
-from xflax.benchmarks.task import Task
 from xflax.config import Data, Experiment
 from xflax.data.folder import DataFolder
 from xflax.errors import UserError, suggest
 from xflax.formats.examples import Question, TaggedSentence, TextExample
 from xflax.formats.squad import check_answers
+from xflax.tasks.registry import TASKS
+from xflax.tasks.task import Task
 
 Example = TextExample | TaggedSentence | Question
 Location = str | os.PathLike[str]

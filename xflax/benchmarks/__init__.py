@@ -1,3 +1,1 @@
 """The benchmarks: their files, languages and official scoring."""
-
-__all__: list[str] = []

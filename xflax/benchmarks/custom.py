@@ -7,8 +7,6 @@ from pathlib import Path
 from typing import Any
 
 from xflax.benchmarks.mconala.scorer import CodeBleu
-from xflax.benchmarks.scorers import Accuracy, Alignment, AnswerOverlap, Scorer, SpanF1
-from xflax.benchmarks.task import Task
 from xflax.data.folder import DataFolder
 from xflax.errors import UserError
 from xflax.formats.examples import Bitext, TextExample
@@ -17,6 +15,8 @@ from xflax.formats.own.tags import read_sentences_with_tags
 from xflax.formats.own.texts import read_classified, read_intents, read_translations
 from xflax.formats.table import JSON_SUFFIXES
 from xflax.formats.text import suffix_of
+from xflax.tasks.scorers import Accuracy, Alignment, AnswerOverlap, Scorer, SpanF1
+from xflax.tasks.task import Task
 
 SUFFIXES = (".csv", ".tsv", ".tab", ".txt", *JSON_SUFFIXES, ".conll", ".conllu", ".bio", ".iob", ".iob2")
 _SPLIT_NAMES = {"train": "train|training", "dev": "dev|valid|validation|val", "test": "test"}

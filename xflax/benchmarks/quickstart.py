@@ -1,11 +1,11 @@
 """The quickstart's task: the topic of a sentence, on a small model-written sample."""
 
-from xflax.benchmarks.scorers import Accuracy
-from xflax.benchmarks.task import Task
 from xflax.data.folder import DataFolder
 from xflax.formats.examples import TextExample
 from xflax.formats.pairs import checked_label
 from xflax.formats.parallel import read_keyed_lines
+from xflax.tasks.scorers import Accuracy
+from xflax.tasks.task import Task
 
 _TOPICS = ("food", "health", "sport", "weather")
 

@@ -11,8 +11,8 @@ from xflax.check.rows import Row, at_most
 from xflax.data.plan import round_up
 from xflax.models import params
 from xflax.models.attention import attend
-from xflax.training import fused_attention
-from xflax.training.layout import Layout
+from xflax.runtime import fused_attention
+from xflax.runtime.layout import Layout
 
 
 def start_plain(name: str, folder: Path, layout: Layout, compiler: Executor) -> Callable[[], list[Row]]:

@@ -19,7 +19,6 @@ import jax
 import numpy as np
 
 from xflax import config
-from xflax.benchmarks.registry import TASKS
 from xflax.check import invented
 from xflax.check.parts import GENERATORS, PRECISIONS
 from xflax.check.random_models import draw_weights
@@ -30,7 +29,8 @@ from xflax.experiment.code_engine import CodeEngine
 from xflax.experiment.engine import Engine
 from xflax.models import params
 from xflax.models.stacking import arrange, find_stacks
-from xflax.training.layout import Layout
+from xflax.runtime.layout import Layout
+from xflax.tasks.registry import TASKS
 from xflax.training.pace import PLAIN, Pace
 from xflax.training.step import TrainStep
 

@@ -17,7 +17,7 @@ def prepare(folder: Path, parts: Sequence[str]) -> None:
     """Writes devices.json, the models and the data."""
     from xflax.check.random_models import write_bart, write_bert
     from xflax.experiment.environment import check_hosts, describe
-    from xflax.training.layout import Layout
+    from xflax.runtime.layout import Layout
 
     check_hosts([])
     layout = Layout()
@@ -37,7 +37,7 @@ def prepare(folder: Path, parts: Sequence[str]) -> None:
 def compute(folder: Path, parts: Sequence[str]) -> None:
     """Writes each part's rows as soon as it has them, since a driver's fault can end the process."""
     from xflax.check import attention, families
-    from xflax.training.layout import Layout
+    from xflax.runtime.layout import Layout
 
     starters = {"attention": attention.start_plain, "causal": attention.start_causal, "fused": attention.start_fused}
     layout, started = Layout(), dict[str, Callable[[], list[Row]]]()

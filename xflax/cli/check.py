@@ -16,7 +16,7 @@ from xflax.check.rows import Row
 from xflax.check.suite import run_checks
 from xflax.errors import Preempted, UserError, suggest
 from xflax.reporting.tables import Table, as_text
-from xflax.training import cluster, preemption
+from xflax.runtime import cluster, preemption
 
 _FORMAT = 1
 # JAX's plug-ins are named for their CUDA version.

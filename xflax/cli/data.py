@@ -8,14 +8,14 @@ from typing import Any
 from xflax import files
 from xflax.benchmarks.mconala import prepare as code_data
 from xflax.benchmarks.mconala import tasks as mconala
-from xflax.benchmarks.registry import open_folder
-from xflax.benchmarks.task import Task
 from xflax.benchmarks.xtreme import translations
-from xflax.benchmarks.xtreme.layout import count
 from xflax.benchmarks.xtreme.prepare import SPLITS, PreparedFolder, count_fault, has_gold
+from xflax.benchmarks.xtreme.prepared import count
 from xflax.benchmarks.xtreme.tasks import TASKS
 from xflax.errors import UserError, suggest
 from xflax.progress import log
+from xflax.tasks.registry import open_folder
+from xflax.tasks.task import Task
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:

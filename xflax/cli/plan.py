@@ -31,7 +31,7 @@ def run(arguments: argparse.Namespace) -> int:
     # Before JAX is imported: libtpu must neither claim a TPU nor ask the cloud's metadata server for one.
     os.environ.update(JAX_PLATFORMS="cpu", TPU_SKIP_MDS_QUERY="1")
     os.environ.setdefault("TF_CPP_MIN_LOG_LEVEL", "2")
-    from xflax.training.topology import slice_devices
+    from xflax.runtime.topology import slice_devices
 
     devices = slice_devices(arguments.topology)
     from xflax.experiment.planning import plan_task

@@ -23,7 +23,7 @@ from xflax.formats.text import read_lines, suffix_of
 from xflax.launch import as_command
 from xflax.progress import log
 from xflax.reporting.export import inert
-from xflax.training import hosts
+from xflax.runtime import hosts
 
 _READERS: dict[str, Any] = {
     "classify": read_classified,

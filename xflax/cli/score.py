@@ -4,11 +4,11 @@ import argparse
 import json
 
 from xflax import files
-from xflax.benchmarks.registry import TASKS
-from xflax.benchmarks.scoring import score_folder
 from xflax.errors import UserError
 from xflax.reporting.export import FORMATS, export
 from xflax.reporting.tables import score_tables
+from xflax.tasks.registry import TASKS
+from xflax.tasks.scoring import score_folder
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:

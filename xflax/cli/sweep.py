@@ -11,7 +11,7 @@ from xflax.gin_files import load_grid
 from xflax.progress import log
 from xflax.reporting.export import FORMATS, export
 from xflax.reporting.sweeps import SEED
-from xflax.training import hosts
+from xflax.runtime import hosts
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:

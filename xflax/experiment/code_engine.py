@@ -8,12 +8,12 @@ from dataclasses import replace
 from pathlib import Path
 
 from xflax import files
-from xflax.benchmarks.task import Task
 from xflax.config import Experiment
-from xflax.families.code_system import CodeSystem
 from xflax.formats.examples import TextExample
+from xflax.learners.code.code_system import CodeSystem
 from xflax.models.params import Params
-from xflax.training.layout import Layout
+from xflax.runtime.layout import Layout
+from xflax.tasks.task import Task
 
 # By Generate.system. Only the chosen one is imported.
 _SYSTEMS = {"mbart": ("bart", "Bart"), "tranx": ("tranx", "Tranx"), "tae": ("tae", "Tae")}
@@ -46,5 +46,5 @@ class CodeEngine:
 
     def _open(self, experiment: Experiment) -> CodeSystem:
         module, name = _SYSTEMS[experiment.generate.system]
-        kind = getattr(importlib.import_module(f"xflax.families.{module}"), name)
+        kind = getattr(importlib.import_module(f"xflax.learners.code.{module}"), name)
         return kind(experiment, self.layout, self.precision, self._corpus)

@@ -10,19 +10,19 @@ import jax.numpy as jnp
 import numpy as np
 
 from xflax import files
-from xflax.benchmarks.task import Task
+from xflax.benchmarks.mconala.splits import CodeSplits, read_code_splits
 from xflax.data.plan import round_up
 from xflax.errors import UserError
 from xflax.experiment.code_engine import CodeEngine
-from xflax.experiment.code_splits import CodeSplits, read_code_splits
 from xflax.experiment.code_training import CodeStage, CodeTraining
 from xflax.experiment.step_plan import SAMPLED_STEPS, Planner, Shapes, StepPlan, TaskPlan, placed
-from xflax.families.code_system import CodeSystem
-from xflax.families.piece_system import PieceSystem
 from xflax.formats.examples import TextExample
+from xflax.learners.code.code_system import CodeSystem
+from xflax.learners.code.piece_system import PieceSystem
+from xflax.runtime.topology import bytes_per_device
+from xflax.tasks.task import Task
 from xflax.training.pace import Costs
 from xflax.training.step import TrainStep
-from xflax.training.topology import bytes_per_device
 
 _STAND_IN = TextExample("0", "en", "a", label="a")
 

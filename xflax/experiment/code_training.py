@@ -9,11 +9,11 @@ from statistics import fmean
 from typing import Any
 
 from xflax import files
+from xflax.benchmarks.mconala.splits import CodeSplits
 from xflax.config import Train
 from xflax.data.pairs import PairPlan, Pairs
 from xflax.errors import UserError
 from xflax.experiment.code_engine import CodeEngine
-from xflax.experiment.code_splits import CodeSplits
 from xflax.experiment.engine import announce
 from xflax.experiment.run_folder import RunFolder
 from xflax.experiment.stage import Stage
@@ -22,7 +22,7 @@ from xflax.formats.text import read_json
 from xflax.models.params import Params
 from xflax.models.stacking import arrange
 from xflax.progress import log
-from xflax.training import hosts
+from xflax.runtime import hosts
 from xflax.training.pace import Costs
 from xflax.training.step import TrainStep
 

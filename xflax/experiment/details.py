@@ -7,15 +7,15 @@ from dataclasses import fields
 from typing import Any
 
 from xflax import files
-from xflax.benchmarks.scoring import language_file
-from xflax.benchmarks.task import Task
-from xflax.benchmarks.xtreme.layout import is_labelled
+from xflax.benchmarks.xtreme.prepared import is_labelled
 from xflax.experiment.curves import read_curves
 from xflax.experiment.run_folder import RunFolder
 from xflax.formats.examples import Bitext
 from xflax.progress import log
 from xflax.reporting.runs import DETAILS_FORMAT, details_path
 from xflax.reporting.worst import worst_errors
+from xflax.tasks.scoring import language_file
+from xflax.tasks.task import Task
 
 # Stored runs hold a digest of these fields, so one that is added later must stay out of it.
 _TEXT_FIELDS = ("text", "second", "words", "question", "context", "docstring", "code")

@@ -3,7 +3,7 @@
 from typing import Any
 
 from xflax.experiment.engine import Engine
-from xflax.families.base import Encoded
+from xflax.learners.encoder.objective import Encoded
 from xflax.models.adapters import switched_off
 from xflax.models.params import Params
 

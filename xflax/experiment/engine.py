@@ -7,23 +7,23 @@ from typing import Any
 
 import numpy as np
 
-from xflax.benchmarks.task import Task
 from xflax.config import Experiment
 from xflax.errors import UserError
-from xflax.experiment.adapting import LANGUAGE, Adapting
 from xflax.experiment.code_engine import CodeEngine
-from xflax.families.base import Encoded
-from xflax.families.masked import CHOSEN_SHARE
-from xflax.families.registry import FAMILIES
+from xflax.inference.predictor import Predictor
+from xflax.learners.encoder.adapting import LANGUAGE, Adapting
+from xflax.learners.encoder.masked import CHOSEN_SHARE
+from xflax.learners.encoder.objective import Encoded
+from xflax.learners.encoder.registry import FAMILIES
 from xflax.models import params
 from xflax.models.adapters import Stack, slot_of
 from xflax.models.pretrained import Pretrained
 from xflax.models.tokenizer import load_tokenizer
 from xflax.progress import log
+from xflax.runtime.fused_attention import choose_attention
+from xflax.runtime.layout import Layout
+from xflax.tasks.task import Task
 from xflax.training.flops import FlopCount
-from xflax.training.fused_attention import choose_attention
-from xflax.training.inference import Predictor
-from xflax.training.layout import Layout
 from xflax.training.pace import Costs
 
 

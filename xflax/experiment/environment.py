@@ -14,8 +14,8 @@ import xflax
 from xflax import files
 from xflax.config import Experiment
 from xflax.errors import UserError
-from xflax.training import hosts
-from xflax.training.layout import Layout
+from xflax.runtime import hosts
+from xflax.runtime.layout import Layout
 
 _PACKAGES = ("jax", "jaxlib", "flax", "optax", "orbax-checkpoint", "numpy", "transformers", "tokenizers")
 

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 from xflax.errors import StorageError, UserError
 from xflax.progress import log
-from xflax.training import hosts
+from xflax.runtime import hosts
 
 
 @dataclass(frozen=True)

@@ -11,13 +11,13 @@ from xflax.data.packing import Sequences
 from xflax.data.plan import BatchPlan
 from xflax.experiment.engine import Engine, announce
 from xflax.experiment.run_folder import RunFolder
-from xflax.experiment.splits import Splits
 from xflax.experiment.stage import Stage
 from xflax.models.params import Params
 from xflax.models.pretrained import WORDS
 from xflax.models.stacking import arrange
 from xflax.models.tokenizer import LOWERCASE
 from xflax.progress import log
+from xflax.tasks.splits import Splits
 from xflax.training.optimizer import decay_factor, has_closed_form_decay
 from xflax.training.step import TrainStep
 from xflax.training.vocabulary import SeenWords, WholeTable

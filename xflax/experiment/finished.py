@@ -6,11 +6,11 @@ from pathlib import Path
 from typing import Any
 
 from xflax import files
-from xflax.benchmarks.registry import find_task
 from xflax.config import Experiment
 from xflax.errors import UserError, suggest
 from xflax.experiment.run_folder import RunFolder
 from xflax.gin_files import load_experiments
+from xflax.tasks.registry import find_task
 
 _FAMILIES = ("classify", "tag", "span", "generate")
 
@@ -33,7 +33,7 @@ class FinishedRun:
     def predict(self, examples: list[Any]) -> list[Any]:
         """For each example a label, its words' tags, an answer or code. The examples share one language."""
         from xflax.experiment.engine import announce, open_engine
-        from xflax.training.layout import Layout
+        from xflax.runtime.layout import Layout
 
         experiment, trained = self.experiment, self._trained(self.task.name)
         model = replace(experiment.model, attention="auto")

@@ -9,8 +9,6 @@ import jax
 import numpy as np
 
 from xflax import files
-from xflax.benchmarks.registry import find_task
-from xflax.benchmarks.task import Task
 from xflax.benchmarks.xtreme.supply import Supply
 from xflax.config import Experiment
 from xflax.data.plan import round_up
@@ -18,16 +16,18 @@ from xflax.errors import UserError
 from xflax.experiment.code_planning import CodePlanner
 from xflax.experiment.engine import Engine
 from xflax.experiment.finetune import Finetuning
-from xflax.experiment.splits import Splits, read_splits, trains
 from xflax.experiment.step_plan import SAMPLED_STEPS, Planner, StepPlan, TaskPlan, placed
 from xflax.formats.cloze import MASK, ClozeItem
 from xflax.formats.examples import Answer, Bitext, Question, TaggedSentence, TextExample
+from xflax.inference.predictor import BATCHES_IN_FLIGHT
 from xflax.models.pretrained import WORDS
 from xflax.models.stacking import arrange
-from xflax.training.inference import BATCHES_IN_FLIGHT
-from xflax.training.layout import Layout
+from xflax.runtime.layout import Layout
+from xflax.runtime.topology import bytes_per_device
+from xflax.tasks.registry import find_task
+from xflax.tasks.splits import Splits, read_splits, trains
+from xflax.tasks.task import Task
 from xflax.training.step import TrainStep
-from xflax.training.topology import bytes_per_device
 
 # Encoding one of these shows which columns a family's batches have.
 _STAND_INS: dict[str, Callable[[Task], Any]] = {

@@ -18,8 +18,8 @@ from xflax.errors import Preempted, UserError
 from xflax.experiment.device_groups import Devices, Group, divide
 from xflax.experiment.failures import Failure
 from xflax.progress import log
-from xflax.training import cluster, preemption
-from xflax.training.mesh import mesh_shape
+from xflax.runtime import cluster, preemption
+from xflax.runtime.mesh import mesh_shape
 
 _ONE_HOST = "--parallel divides the devices of one host, and this job has several. Leave it out, or use one host."
 _STOPPED = (128 + signal.SIGTERM, -signal.SIGTERM)

@@ -6,14 +6,14 @@ from typing import Any, cast
 
 import numpy as np
 
-from xflax.benchmarks.scorers import Alignment, Scorer
-from xflax.benchmarks.xtreme import mining
 from xflax.experiment.engine import Engine
-from xflax.families.retrieve import Retrieve
 from xflax.formats.examples import Bitext
+from xflax.inference.neighbours import nearest
+from xflax.learners.encoder.retrieve import Retrieve
 from xflax.models.params import Params
-from xflax.training.layout import Layout
-from xflax.training.neighbours import nearest
+from xflax.runtime.layout import Layout
+from xflax.tasks import mining
+from xflax.tasks.scorers import Alignment, Scorer
 
 Embed = Callable[[Sequence[str], str], np.ndarray]
 

@@ -8,15 +8,15 @@ from pathlib import Path
 from typing import Any, TypeVar
 
 from xflax import files
-from xflax.benchmarks.registry import find_task
-from xflax.benchmarks.scoring import language_file
 from xflax.config import Experiment
 from xflax.errors import UserError
 from xflax.experiment.lock import Lock
 from xflax.formats.text import read_json
 from xflax.gin_files import format_experiments, load_experiments
 from xflax.reporting.runs import RESULTS_FORMAT
-from xflax.training import hosts, watchdog
+from xflax.runtime import hosts, watchdog
+from xflax.tasks.registry import find_task
+from xflax.tasks.scoring import language_file
 
 T = TypeVar("T")
 

@@ -6,8 +6,6 @@ from functools import partial
 from typing import Any
 
 from xflax import files
-from xflax.benchmarks.registry import find_task
-from xflax.benchmarks.scoring import score_folder
 from xflax.benchmarks.xtreme.leaderboard import package
 from xflax.benchmarks.xtreme.tasks import GROUPS
 from xflax.config import Experiment
@@ -20,6 +18,8 @@ from xflax.reporting.drop_plot import render_drop_plot
 from xflax.reporting.page import render_page
 from xflax.reporting.runs import Run
 from xflax.reporting.tables import drop_studies
+from xflax.tasks.registry import find_task
+from xflax.tasks.scoring import score_folder
 
 
 def run_experiments(experiments: Sequence[Experiment], parallel: int = 1) -> dict[str, Any]:
@@ -34,7 +34,7 @@ def run_experiments(experiments: Sequence[Experiment], parallel: int = 1) -> dic
     else:
         # JAX is imported only now, so that mistakes in the settings are reported at once.
         from xflax.experiment.environment import check_hosts
-        from xflax.training.layout import Layout
+        from xflax.runtime.layout import Layout
 
         check_hosts(experiments)
         run = partial(run_in_turn, runnable, [Layout(experiment.mesh) for experiment in runnable])

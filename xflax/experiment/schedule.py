@@ -7,7 +7,6 @@ from functools import partial
 from typing import TYPE_CHECKING
 
 from xflax import files
-from xflax.benchmarks.registry import find_task
 from xflax.config import Experiment
 from xflax.experiment.device_groups import Group
 from xflax.experiment.failures import Failure, can_go_on
@@ -15,11 +14,12 @@ from xflax.experiment.lock import Lease
 from xflax.experiment.pool import Job, Pool
 from xflax.experiment.run_folder import RunFolder
 from xflax.progress import log
-from xflax.training import preemption
+from xflax.runtime import preemption
+from xflax.tasks.registry import find_task
 
 if TYPE_CHECKING:
     from xflax.experiment.task_run import TaskRun
-    from xflax.training.layout import Layout
+    from xflax.runtime.layout import Layout
 
 
 def run_in_turn(experiments: Sequence[Experiment], layouts: Sequence["Layout"], folder: RunFolder) -> dict[str, str]:
@@ -81,7 +81,7 @@ def _run(experiment: Experiment, lease: Lease) -> None:
 def _open(experiment: Experiment, lease: Lease) -> "TaskRun":
     """In a worker, under the lock that its pool holds."""
     from xflax.experiment.task_run import TaskRun
-    from xflax.training.layout import Layout
+    from xflax.runtime.layout import Layout
 
     folder = RunFolder(files.as_path(str(experiment.run.out)))
     folder.lock.borrow(lease)

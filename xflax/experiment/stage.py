@@ -12,8 +12,8 @@ from xflax.data import pipeline
 from xflax.experiment.run_folder import RunFolder
 from xflax.models.params import Params
 from xflax.progress import log
+from xflax.runtime.layout import Layout
 from xflax.training.flops import FlopCount
-from xflax.training.layout import Layout
 from xflax.training.loop import Selection, fit
 from xflax.training.monitor import Monitor
 from xflax.training.step import TrainStep

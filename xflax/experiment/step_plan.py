@@ -8,8 +8,8 @@ import jax
 
 from xflax.config import Experiment
 from xflax.progress import log
-from xflax.training.layout import Layout
-from xflax.training.topology import Cost, OutOfMemoryError, compiled_cost
+from xflax.runtime.layout import Layout
+from xflax.runtime.topology import Cost, OutOfMemoryError, compiled_cost
 
 SAMPLED_STEPS = 200
 Shapes = dict[str, Any]

@@ -22,7 +22,7 @@ from xflax.progress import log
 from xflax.reporting.page import render_page
 from xflax.reporting.runs import Run
 from xflax.reporting.sweeps import SEED, SWEEP_FILE, Sweep, cell_record
-from xflax.training import hosts, preemption
+from xflax.runtime import hosts, preemption
 
 MOST_CELLS = 10_000
 _LONGEST_NAME = 120

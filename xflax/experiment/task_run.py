@@ -6,15 +6,12 @@ from dataclasses import replace
 from typing import Any, cast
 
 from xflax import files
-from xflax.benchmarks.registry import find_task
-from xflax.benchmarks.scoring import PARTIAL_NOTE, language_file
-from xflax.benchmarks.xtreme.layout import is_labelled, without_labels
+from xflax.benchmarks.mconala.splits import CodeSplits, read_code_splits
+from xflax.benchmarks.xtreme.prepared import is_labelled, without_labels
 from xflax.config import NO_MODEL, Adapter, Experiment
 from xflax.errors import UserError
 from xflax.experiment import environment
-from xflax.experiment.adapting import Adapting
 from xflax.experiment.code_engine import CodeEngine
-from xflax.experiment.code_splits import CodeSplits, read_code_splits
 from xflax.experiment.code_training import CodeTraining
 from xflax.experiment.dropping import drop_study, without_adapters
 from xflax.experiment.engine import Engine, announce
@@ -22,15 +19,18 @@ from xflax.experiment.finetune import Finetuning
 from xflax.experiment.identity import examples_digest, training_fingerprint
 from xflax.experiment.retrieval import Retrieval
 from xflax.experiment.run_folder import RunFolder
-from xflax.experiment.splits import read_splits
 from xflax.formats.text import join_lines
+from xflax.learners.encoder.adapting import Adapting
 from xflax.models.adapters import switched_off
 from xflax.models.hub import ModelFiles
 from xflax.models.params import Params
 from xflax.models.pretrained import Pretrained
 from xflax.progress import log
-from xflax.training import hosts, preemption
-from xflax.training.layout import Layout
+from xflax.runtime import hosts, preemption
+from xflax.runtime.layout import Layout
+from xflax.tasks.registry import find_task
+from xflax.tasks.scoring import PARTIAL_NOTE, language_file
+from xflax.tasks.splits import read_splits
 
 # Fewer equal predictions than this are no sign of a collapse.
 _COLLAPSE_MINIMUM = 10

@@ -18,7 +18,7 @@ from xflax.errors import Preempted, UserError
 from xflax.experiment.device_groups import Devices
 from xflax.experiment.failures import Failure, can_go_on
 from xflax.progress import label_lines, log, show_notes
-from xflax.training import preemption
+from xflax.runtime import preemption
 
 if TYPE_CHECKING:
     from xflax.experiment.pool import Job

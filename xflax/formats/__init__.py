@@ -1,3 +1,1 @@
 """Readers and writers of file formats."""
-
-__all__: list[str] = []

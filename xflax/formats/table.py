@@ -20,7 +20,7 @@ NO_SEPARATOR = "\0"
 
 
 @dataclass(frozen=True)
-class Table:
+class Sheet:
     path: Path
     # As written. Empty if the file has no header.
     names: list[str]
@@ -66,7 +66,7 @@ class Table:
 
 def read_table(
     path: Path, known: Collection[str], *, separator: str | None = None, header: bool | None = None
-) -> Table:
+) -> Sheet:
     """Unless `header` says otherwise, the header is the row near the top that holds the most `known` names."""
     text = read_text(path)
     if is_json(path) or _JSON_START.match(text):
@@ -97,14 +97,14 @@ def _are_values(rows: list[Row], known: Collection[str]) -> bool:
     return len(named) == 1 and any(cells[named[0]] == first[named[0]] for cells in others)
 
 
-def table_of_records(path: Path, records: Sequence[tuple[str, Any]]) -> Table:
+def table_of_records(path: Path, records: Sequence[tuple[str, Any]]) -> Sheet:
     for place, record in records:
         if not isinstance(record, dict):
             raise UserError(f"{path}, {place}: expected a JSON object with named fields, found {excerpt(str(record))}.")
     names = list(dict.fromkeys(name for _, record in records for name in record))
     if len(names) > 10_000:
         raise UserError(f"{path}: its objects have {len(names):,} different keys. Expected one object per example.")
-    return Table(path, names, [(place, [record.get(name) for name in names]) for place, record in records])
+    return Sheet(path, names, [(place, [record.get(name) for name in names]) for place, record in records])
 
 
 def find_names(
@@ -141,9 +141,9 @@ def find_header_line(
     return best
 
 
-def table_of_rows(path: Path, rows: list[Row], *, has_header: bool) -> Table:
+def table_of_rows(path: Path, rows: list[Row], *, has_header: bool) -> Sheet:
     if not rows:
-        return Table(path, [], [])
+        return Sheet(path, [], [])
     first = rows[0][1]
     width = len(first) if has_header else delimited.usual_width(rows)
     while width > 1 and not any(cells[width - 1].strip() for _, cells in rows if len(cells) >= width):
@@ -155,4 +155,4 @@ def table_of_rows(path: Path, rows: list[Row], *, has_header: bool) -> Table:
             raise error_at(path, number, f"has {len(cells)} columns, but {model} {width}.{remedy}")
     # Files that were joined keep the header of each.
     body = [row for row in rows[1:] if width == 1 or row[1] != first] if has_header else rows
-    return Table(path, first[:width] if has_header else [], [(f"line {n}", cells[:width]) for n, cells in body])
+    return Sheet(path, first[:width] if has_header else [], [(f"line {n}", cells[:width]) for n, cells in body])

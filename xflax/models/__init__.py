@@ -1,3 +1,1 @@
 """Flax NNX models, and their exchange with Hugging Face folders. They know nothing of meshes."""
-
-__all__: list[str] = []

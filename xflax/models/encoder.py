@@ -11,7 +11,7 @@ from flax import nnx
 from xflax.models.adapters import Invertible, Stack, StackedAdapters
 from xflax.models.attention import attend, attend_where
 from xflax.models.layer_loop import through_layers
-from xflax.models.layers import ACTIVATIONS, Batch, Dense, LayerNorm, Table, dropout, precision_of, split_key
+from xflax.models.layers import ACTIVATIONS, Batch, Dense, Embedding, LayerNorm, dropout, precision_of, split_key
 
 
 def _unchanged(x: jax.Array) -> jax.Array:
@@ -52,12 +52,12 @@ class EncoderConfig:
 class Embeddings(nnx.Module):
     def __init__(self, config: EncoderConfig, *, rngs: nnx.Rngs) -> None:
         self.config = config
-        self.words = Table(config.vocab_size, config.width, rngs=rngs)
-        self.positions = Table(config.max_positions, config.width, rngs=rngs)
+        self.words = Embedding(config.vocab_size, config.width, rngs=rngs)
+        self.positions = Embedding(config.max_positions, config.width, rngs=rngs)
         if config.token_types:
-            self.types = Table(config.token_types, config.width, rngs=rngs)
+            self.types = Embedding(config.token_types, config.width, rngs=rngs)
         if config.languages:
-            self.languages = Table(config.languages, config.width, rngs=rngs)
+            self.languages = Embedding(config.languages, config.width, rngs=rngs)
         self.norm = LayerNorm(config.width, config.norm_epsilon)
 
     def __call__(self, batch: Batch, key: jax.Array | None) -> jax.Array:

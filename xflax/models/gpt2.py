@@ -9,7 +9,7 @@ from flax import nnx
 from xflax.errors import UserError
 from xflax.models.attention import same_segment
 from xflax.models.hub import ModelFiles
-from xflax.models.layers import ACTIVATIONS, Batch, Dense, LayerNorm, Table
+from xflax.models.layers import ACTIVATIONS, Batch, Dense, Embedding, LayerNorm
 from xflax.models.weights import Place, fill
 
 _ONLY_SUPPORTED = {
@@ -70,12 +70,12 @@ class Block(nnx.Module):
 class Gpt2(nnx.Module):
     def __init__(self, config: Gpt2Config, *, rngs: nnx.Rngs) -> None:
         self.config = config
-        self.words = Table(config.vocab_size, config.width, rngs=rngs)
-        self.positions = Table(config.max_length, config.width, rngs=rngs)
+        self.words = Embedding(config.vocab_size, config.width, rngs=rngs)
+        self.positions = Embedding(config.max_length, config.width, rngs=rngs)
         self.blocks = nnx.List([Block(config, rngs=rngs) for _ in range(config.layers)])
         self.norm = LayerNorm(config.width, config.norm_epsilon)
         if not config.tied:
-            self.output_words = Table(config.vocab_size, config.width, rngs=rngs)
+            self.output_words = Embedding(config.vocab_size, config.width, rngs=rngs)
 
     def __call__(self, batch: Batch) -> jax.Array:
         """Final states, (rows, length, width). A token sees those before it in its own segment."""

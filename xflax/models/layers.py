@@ -64,7 +64,7 @@ class LayerNorm(nnx.Module):
         return (normalised * self.scale[...] + self.bias[...]).astype(x.dtype)
 
 
-class Table(nnx.Module):
+class Embedding(nnx.Module):
     def __init__(self, rows: int, width: int, *, rngs: nnx.Rngs, std: float = 0.02) -> None:
         self.embedding = nnx.Param(std * jax.random.normal(rngs.params(), (rows, width)))
 

@@ -1,3 +1,1 @@
 """Scores as tables and pages."""
-
-__all__: list[str] = []

@@ -4,14 +4,14 @@ from collections.abc import Collection, Sequence
 from dataclasses import asdict, dataclass, replace
 from typing import Any
 
-from xflax.benchmarks.averages import ScoredTask
-from xflax.benchmarks.registry import find_task
-from xflax.benchmarks.resampling import LEVEL, PERMUTATIONS, RESAMPLES, SEED
-from xflax.benchmarks.scoring import read_and_score, with_paper_era_udpos
-from xflax.benchmarks.significance import Difference, paired_differences
 from xflax.errors import UserError, suggest
 from xflax.reporting.runs import Run, differing_settings
 from xflax.reporting.tables import Cell, Number, Table, english_first
+from xflax.tasks.averages import ScoredTask
+from xflax.tasks.registry import find_task
+from xflax.tasks.resampling import LEVEL, PERMUTATIONS, RESAMPLES, SEED
+from xflax.tasks.scoring import read_and_score, with_paper_era_udpos
+from xflax.tasks.significance import Difference, paired_differences
 
 FORMAT = 1
 _THRESHOLD = 0.05

@@ -8,10 +8,10 @@ from pathlib import Path, PurePosixPath
 from typing import Any
 
 from xflax import files
-from xflax.benchmarks.registry import TASKS
 from xflax.errors import UserError
 from xflax.formats.text import read_json
 from xflax.reporting.tables import metrics_in, tasks_in
+from xflax.tasks.registry import TASKS
 
 # The version of results.json, of the task records, and of the checkpoints beside them.
 RESULTS_FORMAT = 1

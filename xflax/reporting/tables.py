@@ -4,8 +4,8 @@ from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
-from xflax.benchmarks.registry import TASKS
 from xflax.benchmarks.xtreme.tasks import GROUPS
+from xflax.tasks.registry import TASKS
 
 
 @dataclass(frozen=True)

@@ -6,10 +6,10 @@ from typing import Any
 
 from rapidfuzz import fuzz
 
-from xflax.benchmarks.scorers import Alignment, Scorer
-from xflax.benchmarks.task import Task
 from xflax.formats.cloze import MASK, ClozeItem
 from xflax.formats.examples import Bitext, Question, TaggedSentence, TextExample
+from xflax.tasks.scorers import Alignment, Scorer
+from xflax.tasks.task import Task
 
 SHOWN = 5
 _LONGEST_TEXT, _LONGEST_SENTENCE = 600, 80

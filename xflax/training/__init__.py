@@ -1,3 +1,1 @@
-"""The train step, its loop, and where their arrays live."""
-
-__all__: list[str] = []
+"""The train step and its loop."""

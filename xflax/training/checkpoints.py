@@ -15,7 +15,7 @@ import orbax.checkpoint as ocp
 from xflax import files
 from xflax.errors import StorageError, UserError
 from xflax.progress import log
-from xflax.training import hosts
+from xflax.runtime import hosts
 
 MANIFEST = "manifest.json"
 _FORMAT = 1

@@ -7,7 +7,7 @@ from typing import Any, NamedTuple, TypeVar
 import numpy as np
 
 from xflax.data.packing import NumpyBatch
-from xflax.training.layout import Layout
+from xflax.runtime.layout import Layout
 
 Item = TypeVar("Item")
 

@@ -16,10 +16,10 @@ from xflax.errors import Preempted
 from xflax.models.params import Params
 from xflax.models.stacking import arrange
 from xflax.progress import log
-from xflax.training import hosts, preemption
+from xflax.runtime import hosts, preemption
+from xflax.runtime.host_memory import has_room_for_copy, release_freed_memory
+from xflax.runtime.layout import Layout
 from xflax.training.feeding import feed
-from xflax.training.host_memory import has_room_for_copy, release_freed_memory
-from xflax.training.layout import Layout
 from xflax.training.monitor import Monitor
 from xflax.training.step import TrainState, TrainStep
 

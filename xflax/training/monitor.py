@@ -12,10 +12,10 @@ import numpy as np
 
 from xflax.errors import UserError
 from xflax.progress import progress_bar
-from xflax.training import hosts
+from xflax.runtime import hosts
+from xflax.runtime.layout import Layout
 from xflax.training.events import EventLog
 from xflax.training.flops import FlopCount, peak_flops
-from xflax.training.layout import Layout
 from xflax.training.profile import Profile
 from xflax.training.step import StepReport
 

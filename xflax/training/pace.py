@@ -8,8 +8,8 @@ from dataclasses import dataclass
 
 from xflax.models.params import Params
 from xflax.models.stacking import find_stacks, members
+from xflax.runtime.layout import Layout
 from xflax.training.flops import FlopCount, peak_flops
-from xflax.training.layout import Layout
 
 
 @dataclass(frozen=True)

@@ -13,9 +13,9 @@ from xflax.models import params
 from xflax.models.layers import Batch
 from xflax.models.params import Params
 from xflax.models.stacking import arrange, is_stack, members
-from xflax.training.compiling import Programs
-from xflax.training.host_memory import release_freed_memory
-from xflax.training.layout import Layout
+from xflax.runtime.compiling import Programs
+from xflax.runtime.host_memory import release_freed_memory
+from xflax.runtime.layout import Layout
 from xflax.training.optimizer import adamw, descend
 from xflax.training.pace import PLAIN, Pace
 

@@ -14,7 +14,7 @@ import numpy as np
 from xflax.data.packing import Sequences
 from xflax.models.params import Params
 from xflax.models.pretrained import WORDS
-from xflax.training.layout import Layout
+from xflax.runtime.layout import Layout
 
 
 class SeenWords:

@@ -8,12 +8,12 @@ from typing import Any
 
 import numpy as np
 
-from xflax.benchmarks.scorers import Accuracy, ScoreArrays, Scorer
-from xflax.benchmarks.task import Task
 from xflax.data.folder import DataFolder
 from xflax.errors import UserError, excerpt
 from xflax.formats.cloze import ClozeItem, format_answers, read_answers, read_items, read_words
 from xflax.progress import log
+from xflax.tasks.scorers import Accuracy, ScoreArrays, Scorer
+from xflax.tasks.task import Task
 
 MODES = ("maxmin", "all")
 LANGUAGES = ("ruby", "javascript", "go", "python", "java", "php")

@@ -10,13 +10,13 @@ from typing import Any
 
 import numpy as np
 
-from xflax.benchmarks.scorers import ScoreArrays, Scorer, Scores
-from xflax.benchmarks.task import Task
 from xflax.data.folder import DataFolder
 from xflax.errors import UserError
 from xflax.formats.corpus import SUFFIXES, format_corpus, read_corpus
 from xflax.formats.examples import TextExample
 from xflax.formats.text import read_json
+from xflax.tasks.scorers import ScoreArrays, Scorer, Scores
+from xflax.tasks.task import Task
 
 # A text's split follows from its hash, so copies of one text never straddle training and held-out data.
 _PERCENTILES = {"test": range(10), "dev": range(10, 12), "train": range(12, 100)}

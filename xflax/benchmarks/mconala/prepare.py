@@ -5,17 +5,17 @@ from pathlib import Path
 from typing import Any
 
 from xflax import files
-from xflax.benchmarks.mconala.layout import CORPORA, PARTS, STAND_INS, Part, parts_of
+from xflax.benchmarks.mconala.parts import CORPORA, PARTS, STAND_INS, Part, parts_of
 from xflax.benchmarks.mconala.reading import read_part
 from xflax.benchmarks.mconala.sources import ZENODO, remote_of
 from xflax.benchmarks.mconala.tasks import CONALA, MCONALA
-from xflax.benchmarks.registry import open_folder
-from xflax.benchmarks.task import Task
 from xflax.data.download import DownloadError, fetch, taking_turns
 from xflax.data.folder import DataFolder
 from xflax.errors import UserError
 from xflax.formats.code_pairs import read_pairs
 from xflax.progress import log
+from xflax.tasks.registry import open_folder
+from xflax.tasks.task import Task
 
 
 def wanted_parts(languages: Collection[str], *, translated: bool) -> list[Part]:

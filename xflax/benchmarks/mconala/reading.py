@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from pathlib import Path
 
-from xflax.benchmarks.mconala.layout import CORPORA, TRANSLATORS, Part
+from xflax.benchmarks.mconala.parts import CORPORA, TRANSLATORS, Part
 from xflax.data.folder import DataFolder
 from xflax.errors import UserError
 from xflax.formats.code_lines import read_snippets

@@ -6,8 +6,7 @@ from pathlib import Path
 
 import numpy as np
 
-from xflax.benchmarks.mconala.layout import ARCHIVES, HOMES, Part
-from xflax.benchmarks.scorers import ScoreArrays, Scorer, percent
+from xflax.benchmarks.mconala.parts import ARCHIVES, HOMES, Part
 from xflax.data.folder import DataFolder
 from xflax.errors import UserError, error_at
 from xflax.formats.code_lines import format_snippets, from_line, read_snippets, to_line
@@ -15,6 +14,7 @@ from xflax.formats.examples import TextExample
 from xflax.formats.text import join_lines, read_lines
 from xflax.metrics.code_bleu import bleu_of, is_exact, item_counts, parses
 from xflax.progress import log
+from xflax.tasks.scorers import ScoreArrays, Scorer, percent
 
 LOSSLESS = "jsonl"
 

@@ -3,7 +3,7 @@
 The addresses follow the authors' repositories and scripts. None has been tried. The checksums are those of copies.
 """
 
-from xflax.benchmarks.mconala.layout import STAND_INS, Part
+from xflax.benchmarks.mconala.parts import STAND_INS, Part
 from xflax.data.download import Remote
 
 # MCoNaLa's own training files are here, under names that its repository does not give.

@@ -2,13 +2,11 @@
 
 from collections.abc import Sequence
 
-from xflax.benchmarks.mconala.layout import Part
+from xflax.benchmarks.mconala.parts import Part
 from xflax.benchmarks.mconala.prepare import downloaded
 from xflax.benchmarks.mconala.reading import as_examples, read_part
 from xflax.benchmarks.mconala.sources import ZENODO, remote_of
 from xflax.benchmarks.mconala.tasks import MCONALA
-from xflax.benchmarks.registry import open_folder
-from xflax.benchmarks.task import Task
 from xflax.benchmarks.xtreme.supply import root_of
 from xflax.config import Data
 from xflax.data.download import DownloadError
@@ -17,6 +15,8 @@ from xflax.errors import UserError
 from xflax.formats.code_pairs import CodePair
 from xflax.formats.examples import TextExample
 from xflax.progress import log
+from xflax.tasks.registry import open_folder
+from xflax.tasks.task import Task
 
 
 class CodeSupply:

@@ -1,11 +1,11 @@
 """The code generation tasks. They share their training data, and differ in their test sets."""
 
-from xflax.benchmarks.mconala.layout import ARCHIVES, LANGUAGES, Part
+from xflax.benchmarks.mconala.parts import ARCHIVES, LANGUAGES, Part
 from xflax.benchmarks.mconala.reading import as_examples, read_part
 from xflax.benchmarks.mconala.scorer import CodeBleu
-from xflax.benchmarks.task import Task
 from xflax.data.folder import DataFolder
 from xflax.formats.examples import TextExample
+from xflax.tasks.task import Task
 
 
 def _read(folder: DataFolder, split: str, language: str) -> list[TextExample] | None:

@@ -7,11 +7,11 @@ from pathlib import Path
 from typing import Any
 
 from xflax import files
-from xflax.benchmarks.scorers import MinedPairs
-from xflax.benchmarks.scoring import PARTIAL_NOTE, language_file
-from xflax.benchmarks.task import Task
 from xflax.benchmarks.xtreme.tasks import TASKS
 from xflax.formats.text import read_lines
+from xflax.tasks.scorers import MinedPairs
+from xflax.tasks.scoring import PARTIAL_NOTE, language_file
+from xflax.tasks.task import Task
 
 _COMPLETE, _PARTIAL = "leaderboard.zip", "leaderboard-partial.zip"
 

@@ -6,17 +6,17 @@ from pathlib import Path
 from typing import Any
 
 from xflax import files
-from xflax.benchmarks.registry import open_folder
-from xflax.benchmarks.scoring import PARTIAL_NOTE, find_placeholders, language_file
-from xflax.benchmarks.task import Task
 from xflax.benchmarks.xtreme import translations
-from xflax.benchmarks.xtreme.layout import count, is_labelled, prepared_texts, without_labels
+from xflax.benchmarks.xtreme.prepared import count, is_labelled, prepared_texts, without_labels
 from xflax.benchmarks.xtreme.sources import official_count, remotes
 from xflax.data.download import DownloadError, Remote, fetch, taking_turns
 from xflax.data.folder import DataFolder
 from xflax.errors import UserError
 from xflax.formats.text import join_lines, read_json
 from xflax.progress import log
+from xflax.tasks.registry import open_folder
+from xflax.tasks.scoring import PARTIAL_NOTE, find_placeholders, language_file
+from xflax.tasks.task import Task
 
 _MANIFEST_FORMAT = 1
 SPLITS = ("train", "dev", "test")

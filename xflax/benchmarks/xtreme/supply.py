@@ -5,9 +5,6 @@ from pathlib import Path
 from typing import Any
 
 from xflax import files
-from xflax.benchmarks.registry import open_folder
-from xflax.benchmarks.scoring import PARTIAL_NOTE
-from xflax.benchmarks.task import Task
 from xflax.benchmarks.xtreme.prepare import PreparedFolder
 from xflax.benchmarks.xtreme.sources import remotes
 from xflax.config import Data
@@ -15,6 +12,9 @@ from xflax.data.download import DownloadError, OfflineError
 from xflax.data.folder import DataFolder
 from xflax.errors import UserError
 from xflax.formats.text import read_lines
+from xflax.tasks.registry import open_folder
+from xflax.tasks.scoring import PARTIAL_NOTE
+from xflax.tasks.task import Task
 
 
 def root_of(settings: Data) -> Path:

@@ -2,11 +2,11 @@
 
 from dataclasses import replace
 
-from xflax.benchmarks.scorers import SpanF1
 from xflax.data.folder import DataFolder
 from xflax.formats.conllu import read_conllu
 from xflax.formats.examples import TaggedSentence
 from xflax.formats.tagged import read_tagged
+from xflax.tasks.scorers import SpanF1
 
 PANX_TAGS = ("B-LOC", "B-ORG", "B-PER", "I-LOC", "I-ORG", "I-PER", "O")
 UDPOS_TAGS = (

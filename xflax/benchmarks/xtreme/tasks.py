@@ -1,9 +1,9 @@
 """XTREME's nine tasks and four groups."""
 
-from xflax.benchmarks.scorers import Accuracy, Alignment, AnswerOverlap, MinedPairs, SpanF1
-from xflax.benchmarks.task import Task
 from xflax.benchmarks.xtreme import classification, languages, question_answering, retrieval, tagging
 from xflax.benchmarks.xtreme.translations import PairReader, QuestionReader, TagReader
+from xflax.tasks.scorers import Accuracy, Alignment, AnswerOverlap, MinedPairs, SpanF1
+from xflax.tasks.task import Task
 
 TASKS = (
     Task(

@@ -5,8 +5,8 @@ from typing import Any
 
 import numpy as np
 
-from xflax.benchmarks.task import Task
 from xflax.formats.examples import Answer, Bitext, Question, TaggedSentence, TextExample
+from xflax.tasks.task import Task
 
 Row = dict[str, Any]
 # TFDS's name for each split.

@@ -3,7 +3,6 @@
 from collections.abc import Sequence
 from typing import Any
 
-from xflax.benchmarks.task import Task
 from xflax.benchmarks.xtreme.languages import TYDIQA_NAMES
 from xflax.benchmarks.xtreme.retrieval import from_aligned
 from xflax.benchmarks.xtreme.tfds_rows import SPLIT_NAMES, Row, from_rows, question_from
@@ -13,6 +12,7 @@ from xflax.data.tfds_reading import PreparedDataset, dataset_folder
 from xflax.errors import UserError
 from xflax.formats.examples import TaggedSentence, TextExample
 from xflax.formats.squad import check_answers
+from xflax.tasks.task import Task
 
 # TFDS's bucc is not here: it keeps the gold pairs and none of the sentences that they must be mined from.
 _STOCK = {

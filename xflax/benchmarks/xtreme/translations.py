@@ -7,13 +7,13 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
-from xflax.benchmarks.task import Reader
 from xflax.data.folder import DataFolder
 from xflax.errors import UserError
 from xflax.formats.examples import Question, TaggedSentence, TextExample
 from xflax.formats.pairs import read_pairs, read_translated_pairs
 from xflax.formats.squad import is_in_place, read_squad, read_translated_squad
 from xflax.formats.tagged import read_tagged
+from xflax.tasks.task import Reader
 
 SPLITS = ("translate-train", "translate-test")
 

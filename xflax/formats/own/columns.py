@@ -9,7 +9,7 @@ from typing import Literal
 from xflax.config import Columns
 from xflax.errors import UserError
 from xflax.formats.delimited import SEPARATORS
-from xflax.formats.table import Table, find_header_line, read_table
+from xflax.formats.table import Sheet, find_header_line, read_table
 from xflax.formats.text import read_lines
 
 Labels = Literal["needed", "optional", "ignored"]
@@ -22,7 +22,7 @@ def given_names(columns: Columns) -> list[str]:
     return [name for name in settings if isinstance(name, str)]
 
 
-def open_table(path: Path, columns: Columns, usual: Iterable[str], separator: str | None = None) -> Table:
+def open_table(path: Path, columns: Columns, usual: Iterable[str], separator: str | None = None) -> Sheet:
     known = [*usual, *ID_NAMES, *given_names(columns)]
     if separator and find_header_line(read_lines(path)[:1], known, SEPARATORS, least=2):
         separator = None  # A header shows the real one.
@@ -33,7 +33,7 @@ def open_table(path: Path, columns: Columns, usual: Iterable[str], separator: st
 
 
 def find_column(
-    table: Table, columns: Columns, setting: str, usual: Sequence[str], taken: Iterable[int | None] = ()
+    table: Sheet, columns: Columns, setting: str, usual: Sequence[str], taken: Iterable[int | None] = ()
 ) -> int | None:
     """The column that the setting gives, or else that of a usual name. The first usual name beats the others."""
     if (given := getattr(columns, setting)) is not None:
@@ -48,7 +48,7 @@ def find_column(
 
 
 def need_column(
-    table: Table, columns: Columns, setting: str, usual: Sequence[str], taken: Iterable[int | None] = ()
+    table: Sheet, columns: Columns, setting: str, usual: Sequence[str], taken: Iterable[int | None] = ()
 ) -> int:
     column = find_column(table, columns, setting, usual, taken)
     if column is None:
@@ -59,14 +59,14 @@ def need_column(
 
 
 def label_column(
-    table: Table, columns: Columns, usual: Sequence[str], taken: Sequence[int | None], labels: Labels
+    table: Sheet, columns: Columns, usual: Sequence[str], taken: Sequence[int | None], labels: Labels
 ) -> int | None:
     if labels == "ignored" or (labels == "optional" and find_column(table, columns, "label", usual, taken) is None):
         return None
     return need_column(table, columns, "label", usual, taken)
 
 
-def no_column(table: Table, columns: Columns, setting: str, usual: Sequence[str]) -> UserError:
+def no_column(table: Sheet, columns: Columns, setting: str, usual: Sequence[str]) -> UserError:
     if (given := getattr(columns, setting)) is not None:
         return UserError(f"{table.path}: has no column {given!r}, which Columns.{setting} asks for. {table.describe()}")
     lack = "column called" if table.names else "header that names a column"
@@ -76,7 +76,7 @@ def no_column(table: Table, columns: Columns, setting: str, usual: Sequence[str]
     )
 
 
-def ids_of(table: Table, columns: Columns, *, unique: bool = False) -> list[str]:
+def ids_of(table: Sheet, columns: Columns, *, unique: bool = False) -> list[str]:
     """The rows' own ids, if they have any, or else their numbers from 0."""
     if columns.id is not None:
         column: int | None = need_column(table, columns, "id", ID_NAMES)
@@ -97,14 +97,14 @@ def composed(text: str) -> str:
     return unicodedata.normalize("NFC", text).strip()
 
 
-def filled_texts(table: Table, column: int, clean: Callable[[str], str] = composed) -> list[str]:
+def filled_texts(table: Sheet, column: int, clean: Callable[[str], str] = composed) -> list[str]:
     texts = list(map(clean, table.texts(column)))
     if not any(texts):
         raise UserError(f"{table.path}: {table.title(column)} is empty in every row.")
     return texts
 
 
-def all_or_none(table: Table, column: int, values: Sequence[object]) -> bool:
+def all_or_none(table: Sheet, column: int, values: Sequence[object]) -> bool:
     """Whether the rows have labels. Some with and some without is a mistake."""
     if any(values) and not all(values):
         places = [place for (place, _), value in zip(table.rows, values, strict=True) if not value]

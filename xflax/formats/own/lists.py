@@ -6,7 +6,7 @@ from typing import Any
 
 from xflax.errors import UserError, excerpt
 from xflax.formats.own.columns import composed
-from xflax.formats.table import Table
+from xflax.formats.table import Sheet
 from xflax.formats.text import parse_json
 
 _LIST = re.compile(r"""\s*\[\s*(['"\d].*)?\]\s*""", re.DOTALL)
@@ -23,7 +23,7 @@ def is_list(value: Any) -> bool:
     return isinstance(value, list) or (isinstance(value, str) and bool(_LIST.fullmatch(value)))
 
 
-def items_of(table: Table, place: str, column: int, value: Any) -> tuple[str, ...]:
+def items_of(table: Sheet, place: str, column: int, value: Any) -> tuple[str, ...]:
     if not is_list(value):
         return tuple(composed(table.as_text(place, column, value)).split())
     items = value if isinstance(value, list) else _parsed(f"{table.path}, {place}", value.strip())

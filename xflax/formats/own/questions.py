@@ -18,7 +18,7 @@ from xflax.formats.own.columns import (
     open_table,
 )
 from xflax.formats.squad import check_answers, read_squad
-from xflax.formats.table import Table
+from xflax.formats.table import Sheet
 from xflax.progress import log
 
 _QUESTION_NAMES = ("question", "query", "question_text")
@@ -61,7 +61,7 @@ def _read_nested(path: Path, language: str) -> list[Question]:
     return questions
 
 
-def _answers(table: Table, column: int, contexts: list[str]) -> list[tuple[Answer, ...]]:
+def _answers(table: Sheet, column: int, contexts: list[str]) -> list[tuple[Answer, ...]]:
     start_column, found, repeated = table.find("answer_start"), [], 0
     for (place, values), context in zip(table.rows, contexts, strict=True):
         answers = []

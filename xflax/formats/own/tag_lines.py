@@ -11,7 +11,7 @@ from xflax.formats.own.columns import (
 )
 from xflax.formats.table import (
     NO_SEPARATOR,
-    Table,
+    Sheet,
     find_names,
     table_of_rows,
 )
@@ -25,7 +25,7 @@ _ONE_NAME = re.compile(r"([^\t,;|]+)([\t,;|])*")
 SPAN_TAG = re.compile(r"[BI]-.|O$")
 
 
-def table_of_lines(path: Path, lines: list[str], columns: Columns) -> Table:
+def table_of_lines(path: Path, lines: list[str], columns: Columns) -> Sheet:
     """No cell goes on over lines here, since a word may well be a quote."""
     given = columns.separator or delimited.declared_separator(lines)
     known = (*NAMES, *given_names(columns))

@@ -22,7 +22,7 @@ from xflax.formats.own.columns import (
 from xflax.formats.own.lists import has_several, is_list, items_of
 from xflax.formats.own.tag_lines import NAMES, SENTENCE_NAMES, SPAN_TAG, TAG_NAMES, WORD_NAMES, table_of_lines
 from xflax.formats.table import (
-    Table,
+    Sheet,
     find_header_line,
     is_json,
     table_of_records,
@@ -71,7 +71,7 @@ def _are_lists(lines: list[str]) -> bool:
     return header is not None and any(map(_LIST_CELL.search, lines[header[0] : header[0] + 1]))
 
 
-def _has_sentences(table: Table, word: int, tag: int | None, breaks: int | None) -> bool:
+def _has_sentences(table: Sheet, word: int, tag: int | None, breaks: int | None) -> bool:
     """Whether each row is a whole sentence. One word may hold spaces too, as in Vietnamese."""
     rows = [values for _, values in table.rows]
     for column in (word, tag):
@@ -84,7 +84,7 @@ def _has_sentences(table: Table, word: int, tag: int | None, breaks: int | None)
     return any(has_several(row[word]) for row in rows) and len(_sentence_starts(table, breaks)) in (1, len(rows))
 
 
-def _line(table: Table, row: int) -> int:
+def _line(table: Sheet, row: int) -> int:
     return int(table.rows[row][0].removeprefix("line "))
 
 
@@ -94,7 +94,7 @@ def _are_conllu(lines: list[str]) -> bool:
 
 
 def _read_conllu(path: Path, language: str, columns: Columns, labels: Labels) -> list[TaggedSentence]:
-    column = Table(path, list(_CONLLU_COLUMNS), []).find("upos" if columns.label is None else columns.label)
+    column = Sheet(path, list(_CONLLU_COLUMNS), []).find("upos" if columns.label is None else columns.label)
     if column is None:
         raise UserError(f"{path}: Columns.label is {columns.label!r}; CoNLL-U has {', '.join(_CONLLU_COLUMNS)}.")
     sentences = read_conllu([path], language, None, column)
@@ -105,7 +105,7 @@ def _read_conllu(path: Path, language: str, columns: Columns, labels: Labels) ->
     return sentences
 
 
-def _without_header(table: Table, columns: Columns, labels: Labels) -> Columns:
+def _without_header(table: Sheet, columns: Columns, labels: Labels) -> Columns:
     """The word comes first, unless that column numbers the words or their sentences, and the tag last."""
     is_numbered = table.width > 2 and all(text.strip().isdecimal() for text in table.texts(0))
     word = columns.text or (2 if is_numbered else 1)
@@ -129,7 +129,7 @@ def _without_header(table: Table, columns: Columns, labels: Labels) -> Columns:
     return replace(columns, text=word, label=tag)
 
 
-def _sentence_column(table: Table, columns: Columns) -> int | None:
+def _sentence_column(table: Sheet, columns: Columns) -> int | None:
     """A column that says which sentence a word is in."""
     if columns.id is not None:
         return need_column(table, columns, "id", ())
@@ -141,7 +141,7 @@ def _sentence_column(table: Table, columns: Columns) -> int | None:
     return found if len(set(ids)) < len(table.rows) else None
 
 
-def _word_per_row(table: Table, language: str, word: int, tag: int | None, breaks: int | None) -> list[TaggedSentence]:
+def _word_per_row(table: Sheet, language: str, word: int, tag: int | None, breaks: int | None) -> list[TaggedSentence]:
     words = filled_texts(table, word)
     tags = [] if tag is None else [clean_label(text) for text in table.texts(tag)]
     has_tags = tag is not None and all_or_none(table, tag, tags)
@@ -154,7 +154,7 @@ def _word_per_row(table: Table, language: str, word: int, tag: int | None, break
     ]
 
 
-def _sentence_starts(table: Table, breaks: int | None) -> list[int]:
+def _sentence_starts(table: Sheet, breaks: int | None) -> list[int]:
     if breaks is None:
         return [row for row in range(len(table.rows)) if not row or _line(table, row) > _line(table, row - 1) + 1]
     starts, last_id = [], ""
@@ -166,7 +166,7 @@ def _sentence_starts(table: Table, breaks: int | None) -> list[int]:
 
 
 def _sentence_per_row(
-    table: Table, language: str, columns: Columns, word: int, tag: int | None
+    table: Sheet, language: str, columns: Columns, word: int, tag: int | None
 ) -> list[TaggedSentence]:
     words = [items_of(table, place, word, values[word]) for place, values in table.rows]
     tags = [] if tag is None else [items_of(table, place, tag, values[tag]) for place, values in table.rows]

@@ -18,7 +18,7 @@ from xflax.formats.own.columns import (
     no_column,
     open_table,
 )
-from xflax.formats.table import Table, table_of_records
+from xflax.formats.table import Sheet, table_of_records
 from xflax.formats.text import suffix_of
 from xflax.progress import log
 
@@ -106,7 +106,7 @@ def _separator_of(path: Path) -> str | None:
     return "\t" if suffix_of(path) == ".txt" else None
 
 
-def _need_header_or_numbers(table: Table, columns: Columns, usual: tuple[str, ...]) -> None:
+def _need_header_or_numbers(table: Sheet, columns: Columns, usual: tuple[str, ...]) -> None:
     if table.names:
         return
     if not isinstance(columns.text, int):
@@ -118,7 +118,7 @@ def _need_header_or_numbers(table: Table, columns: Columns, usual: tuple[str, ..
         )
 
 
-def _without_header(table: Table, columns: Columns) -> Columns:
+def _without_header(table: Sheet, columns: Columns) -> Columns:
     """One column of a few short values beside one or two of text can only be the label."""
     if columns.text is None and table.width == 1 and (columns.header is False or suffix_of(table.path) == ".txt"):
         return replace(columns, text=1)
@@ -140,7 +140,7 @@ def _are_classes(texts: list[str]) -> bool:
     return is_short and all(texts) and texts[0] in texts[1:] and len(set(texts)) <= (len(texts) + 1) // 2
 
 
-def _say_choice(table: Table, **chosen: int | None) -> None:
+def _say_choice(table: Sheet, **chosen: int | None) -> None:
     """Where there was a choice to make."""
     found = {role: column for role, column in chosen.items() if column is not None}
     if table.width > len(found) or (not table.names and table.width > 1):

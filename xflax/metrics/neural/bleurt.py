@@ -9,8 +9,8 @@ from xflax.data.archives import is_archive, unpacked
 from xflax.data.download import DownloadError, Remote, fetch
 from xflax.data.packing import Sequences
 from xflax.errors import UserError, suggest
+from xflax.metrics.neural.bleurt_model import BleurtText, load_bleurt
 from xflax.metrics.neural.runner import ModelMetric, regress, warn_of_cuts
-from xflax.models.bleurt import BleurtText, load_bleurt
 from xflax.models.heads import TaskModel
 from xflax.models.weights import Place
 

@@ -9,9 +9,9 @@ import numpy as np
 
 from xflax.config import Mesh
 from xflax.data.packing import Sequences
+from xflax.metrics.neural.comet_model import CometModel, load_comet
 from xflax.metrics.neural.runner import ModelMetric, with_special_tokens
 from xflax.models import params
-from xflax.models.comet import CometModel, load_comet
 from xflax.models.hub import ModelFiles
 from xflax.models.tokenizer import Tokenizer, load_tokenizer
 from xflax.models.weights import Place

@@ -10,12 +10,12 @@ import numpy as np
 
 from xflax.config import Mesh
 from xflax.data.packing import Sequences
+from xflax.inference.predictor import Predictor
 from xflax.metrics.schema import warn
 from xflax.models import params
 from xflax.models.layers import Batch
 from xflax.models.weights import Place
-from xflax.training.inference import Predictor
-from xflax.training.layout import Layout
+from xflax.runtime.layout import Layout
 
 _SHORTEST_ROW = 64
 # Small batches waste less on padding the last one, and a core is at full speed with few tokens.

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 import jax
 from flax import nnx
 
-from xflax.models.layers import Batch, LayerNorm, Table, dropout, split_key
+from xflax.models.layers import Batch, Embedding, LayerNorm, dropout, split_key
 from xflax.models.seq2seq.base import Seq2Seq, tied_logits
 from xflax.models.seq2seq.blocks import Stack, StackConfig
 
@@ -26,7 +26,7 @@ class BartConfig:
 class _Side(Stack):
     def __init__(self, config: StackConfig, max_length: int, *, rngs: nnx.Rngs) -> None:
         super().__init__(config, rngs=rngs)
-        self.positions = Table(max_length + _POSITION_OFFSET, config.width, rngs=rngs)
+        self.positions = Embedding(max_length + _POSITION_OFFSET, config.width, rngs=rngs)
         self.embedding_norm = LayerNorm(config.width, config.norm_epsilon)
 
 
@@ -35,7 +35,7 @@ class BartModel(Seq2Seq):
 
     def __init__(self, config: BartConfig, *, rngs: nnx.Rngs) -> None:
         self.config = config
-        self.words = Table(config.vocab_size, config.encoder.width, rngs=rngs)
+        self.words = Embedding(config.vocab_size, config.encoder.width, rngs=rngs)
         self.encoder = _Side(config.encoder, config.max_length, rngs=rngs)
         self.decoder = _Side(config.decoder, config.max_length, rngs=rngs)
 

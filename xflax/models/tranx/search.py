@@ -52,7 +52,7 @@ class _Beam(NamedTuple):
     was_cut: jax.Array
 
 
-class Search:
+class GrammarSearch:
     def __init__(self, vocabulary: Vocabulary, beam_size: int, max_actions: int) -> None:
         self._vocabulary, self._size, self._max_actions = vocabulary, beam_size, max_actions
         grammar = vocabulary.grammar

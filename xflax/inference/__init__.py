@@ -1,0 +1,1 @@
+"""Batched prediction, beam search and nearest neighbours."""

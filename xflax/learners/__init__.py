@@ -1,0 +1,1 @@
+"""Models as a run sees them: what to load, train, predict with and save."""

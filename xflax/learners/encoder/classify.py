@@ -1,0 +1,70 @@
+"""One label for a text or a pair of texts."""
+
+from collections import Counter
+from collections.abc import Sequence
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+
+from xflax.data.packing import Sequences
+from xflax.formats.examples import TextExample
+from xflax.learners.encoder.objective import Encoded, Family, best_label, cross_entropy, picks_at
+from xflax.models.heads import TaskModel
+from xflax.models.layers import Batch
+
+# Python's lists of ids are many times the size of the arrays, so only this many are held at once.
+_EXAMPLES_PER_PART = 20_000
+
+
+class Classify(Family):
+    head = "sequence"
+    pooled = True
+
+    def encode(self, examples: Sequence[TextExample], language: str, *, training: bool) -> Encoded:
+        changes: Counter[str] = Counter()
+        parts = [
+            self._encode_part(examples[start : start + _EXAMPLES_PER_PART], language, changes)
+            for start in range(0, len(examples), _EXAMPLES_PER_PART)
+        ]
+        sequences = self._with_language(Sequences.concatenate(parts), language)
+        if training:
+            numbers = self._target_numbers()
+            targets = np.zeros(sequences.lengths.sum(), np.int32)
+            targets[sequences.starts] = [numbers[example.label] for example in examples]
+            sequences = sequences.with_columns(targets=targets)
+        return Encoded(sequences, changes=changes)
+
+    def loss(self, model: TaskModel, batch: Batch, key: jax.Array | None) -> tuple[jax.Array, jax.Array]:
+        picks = picks_at(batch, batch["positions"] == 0)
+        total, count = cross_entropy(model(batch, key, picks), (picks * batch["targets"][..., None]).sum(1))
+        # A row of more than max_segments would otherwise lose examples silently.
+        return jnp.where(batch["segment_ids"].max() > picks.shape[-1], jnp.nan, total), count
+
+    def reduce(self, model: TaskModel, batch: Batch) -> dict[str, jax.Array]:
+        return best_label(model(batch, picks=picks_at(batch, batch["positions"] == 0)))
+
+    def decode(self, examples: Sequence[TextExample], encoded: Encoded, outputs: dict[str, np.ndarray]) -> list[str]:
+        return [self.labels[number] for number in outputs["label"]]
+
+    def _encode_part(self, examples: Sequence[TextExample], language: str, changes: Counter[str]) -> Sequences:
+        tokenizer = self.tokenizer
+        firsts = tokenizer.pieces([example.text for example in examples], language)
+        seconds = tokenizer.pieces([example.second or "" for example in examples], language)
+        rows, second_starts = [], []
+        for example, first, second in zip(examples, firsts, seconds, strict=True):
+            between = [] if example.second is None else tokenizer.between_pair
+            budget = self.max_length - 2 - len(between)
+            if len(first) + len(second) > budget:
+                changes[f"examples cut to {self.max_length} pieces"] += 1
+                first, second = _cut_longest_first(first, second, budget)
+            rows.append([tokenizer.first_id, *first, *between, *second, tokenizer.separator_id])
+            second_starts.append(1 + len(first) + len(between) if between else len(rows[-1]))
+        sequences = Sequences.from_lists(input_ids=rows)
+        return sequences.with_columns(type_ids=sequences.positions() >= np.repeat(second_starts, sequences.lengths))
+
+
+def _cut_longest_first(first: list[int], second: list[int], budget: int) -> tuple[list[int], list[int]]:
+    """As if the longer text lost one piece at a time, and the second on a tie."""
+    kept_second = min(len(second), max(budget // 2, budget - len(first)))
+    return first[: budget - kept_second], second[:kept_second]

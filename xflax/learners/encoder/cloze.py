@@ -1,0 +1,69 @@
+"""Which of some candidate words stands at a mask."""
+
+from collections import Counter
+from collections.abc import Sequence
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+
+from xflax.config import Experiment
+from xflax.data.packing import Sequences
+from xflax.errors import UserError, excerpt
+from xflax.formats.cloze import MASK, ClozeItem
+from xflax.learners.encoder.objective import Encoded, Family, picks_at
+from xflax.models.heads import TaskModel
+from xflax.models.layers import Batch
+from xflax.models.tokenizer import Tokenizer
+
+
+class Cloze(Family):
+    """The labels are the candidates. Only their logits are computed, and only at the mask."""
+
+    head = "masked"
+    pooled = True
+
+    def __init__(self, tokenizer: Tokenizer, labels: Sequence[str], experiment: Experiment) -> None:
+        super().__init__(tokenizer, labels, experiment)
+        ids = tokenizer.entry_ids(labels)
+        if absent := [word for word, entry in zip(labels, ids, strict=True) if entry is None]:
+            raise UserError(
+                f"{len(absent)} of the {len(labels)} candidate words, such as {excerpt(absent[0])}, are not single "
+                f"entries in the vocabulary of {experiment.model.name}. Remove them, or use another model."
+            )
+        self._candidate_ids = np.asarray(ids, np.int32)
+
+    def encode(self, examples: Sequence[ClozeItem], language: str, *, training: bool) -> Encoded:
+        tokenizer, budget = self.tokenizer, self.max_length - 2
+        openings, closings = [], []
+        for item in examples:
+            at = item.code.index(MASK)
+            docstring = item.docstring if self.experiment.cloze.docstring else ()
+            # The mask swallows the space before it, and leaves the one after.
+            openings.append(" ".join((*docstring, *item.code[:at])).rstrip())
+            closings.append("".join(f" {token}" for token in item.code[at + 1 :]))
+
+        changes: Counter[str] = Counter()
+        rows, mask_positions = [], []
+        for before, after in zip(
+            tokenizer.pieces(openings, language), tokenizer.pieces(closings, language), strict=True
+        ):
+            pieces, start = [*before, tokenizer.mask_id, *after], 0
+            if len(before) >= budget:
+                changes[f"items cut to a window of {self.max_length} pieces around the mask"] += 1
+                start = min(len(before) - budget // 2, len(pieces) - budget)
+            elif len(pieces) > budget:
+                changes[f"items cut to their first {self.max_length} pieces"] += 1
+            rows.append([tokenizer.first_id, *pieces[start : start + budget], tokenizer.separator_id])
+            mask_positions.append(1 + len(before) - start)
+        sequences = self._with_language(Sequences.from_lists(input_ids=rows), language)
+        is_mask = sequences.positions() == np.repeat(mask_positions, sequences.lengths)
+        return Encoded(sequences.with_columns(is_mask=is_mask), changes=changes)
+
+    def reduce(self, model: TaskModel, batch: Batch) -> dict[str, jax.Array]:
+        states = model.encoder(batch, picks=picks_at(batch, batch["is_mask"] > 0))
+        return {"logits": model.word_logits(states, jnp.asarray(self._candidate_ids))}
+
+    def decode(self, examples: Sequence[ClozeItem], encoded: Encoded, outputs: dict[str, np.ndarray]) -> dict[str, str]:
+        best = outputs["logits"].argmax(1)
+        return {item.id: self.labels[number] for item, number in zip(examples, best, strict=True)}

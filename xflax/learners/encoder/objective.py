@@ -1,0 +1,87 @@
+"""What every family supplies, and the parts that they share."""
+
+from abc import ABC, abstractmethod
+from collections import Counter
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from typing import Any, ClassVar
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+
+from xflax.config import Experiment
+from xflax.data.packing import Sequences, max_segments
+from xflax.models.heads import HeadKind, TaskModel
+from xflax.models.layers import Batch
+from xflax.models.tokenizer import Tokenizer
+
+
+@dataclass(frozen=True)
+class Encoded:
+    sequences: Sequences
+    # Whatever the family needs to turn its outputs back into predictions.
+    alignment: Any = None
+    # How many examples were cut, split or otherwise changed, by what happened to them.
+    changes: Counter[str] = field(default_factory=Counter)
+
+
+class Family(ABC):
+    """How examples become tokens, and how the model's outputs become a loss and predictions."""
+
+    head: ClassVar[HeadKind | None]
+    # Whether `reduce` gives a value per segment, (rows, segments, ...), or per token, (rows, length, ...).
+    pooled: ClassVar[bool] = False
+
+    def __init__(self, tokenizer: Tokenizer, labels: Sequence[str], experiment: Experiment) -> None:
+        self.tokenizer = tokenizer
+        self.labels = tuple(labels)
+        self.experiment = experiment
+        self.max_length = experiment.train.max_length
+
+    @abstractmethod
+    def encode(self, examples: Any, language: str, *, training: bool) -> Encoded:
+        """Labels are read only if `training`."""
+
+    @abstractmethod
+    def reduce(self, model: TaskModel, batch: Batch) -> dict[str, jax.Array]:
+        """On the device: the little that `decode` needs from the model's output."""
+
+    @abstractmethod
+    def decode(self, examples: Any, encoded: Encoded, outputs: dict[str, np.ndarray]) -> Any:
+        """`outputs` holds `reduce`'s values in the order of the sequences or their tokens."""
+
+    def loss(self, model: TaskModel, batch: Batch, key: jax.Array | None) -> tuple[jax.Array, jax.Array]:
+        """(sum, weight). By default, cross-entropy at each token whose `targets` is a label's number + 1."""
+        return cross_entropy(model(batch, key), batch["targets"])
+
+    def _with_language(self, sequences: Sequences, language: str) -> Sequences:
+        language_id = self.tokenizer.language_id(language)
+        if language_id is None:
+            return sequences
+        return sequences.with_columns(language_ids=np.full(sequences.lengths.sum(), language_id))
+
+    def _target_numbers(self) -> dict[str | None, int]:
+        return {label: number for number, label in enumerate(self.labels, 1)}
+
+
+def cross_entropy(logits: jax.Array, targets: jax.Array) -> tuple[jax.Array, jax.Array]:
+    """(sum, count) over the `targets` that are a label's number + 1."""
+    chosen = jax.nn.one_hot(targets - 1, logits.shape[-1])
+    return -(jax.nn.log_softmax(logits) * chosen).sum(), chosen.sum()
+
+
+def best_label(logits: jax.Array) -> dict[str, jax.Array]:
+    # The sum lets the caller see a NaN, which argmax would turn into a label.
+    return {"label": jnp.argmax(logits, -1), "logit_sum": logits.sum(-1)}
+
+
+def membership(batch: Batch) -> jax.Array:
+    """(rows, length, segments): 1 where a token belongs to a segment."""
+    segment_ids = batch["segment_ids"]
+    return jax.nn.one_hot(segment_ids - 1, max_segments(segment_ids.shape[1]))
+
+
+def picks_at(batch: Batch, is_read: jax.Array) -> jax.Array:
+    """The model's `picks` where `is_read` marks one token of each segment."""
+    return (membership(batch) > 0) & is_read[..., None]

@@ -1,0 +1,52 @@
+"""Sentence vectors from one layer of an encoder that is not fine-tuned."""
+
+from collections import Counter
+from collections.abc import Sequence
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+
+from xflax.data.packing import Sequences
+from xflax.errors import UserError
+from xflax.learners.encoder.objective import Encoded, Family, membership
+from xflax.models.heads import TaskModel
+from xflax.models.layers import Batch
+
+
+class Retrieve(Family):
+    """The mean over all of a sentence's positions, special tokens included, at unit length."""
+
+    head = None
+    pooled = True
+
+    def layers(self, depth: int) -> list[int]:
+        """The layers to embed with, in an encoder of `depth`. The first is the one that is submitted."""
+        options = self.experiment.retrieval
+        chosen = round(2 * depth / 3) if options.layer is None else options.layer
+        if chosen > depth:
+            raise UserError(f"Retrieval.layer is {chosen}, but the model has only {depth} layers.")
+        return [chosen, *(layer for layer in range(depth + 1) if options.all_layers and layer != chosen)]
+
+    def encode(self, examples: Sequence[str], language: str, *, training: bool) -> Encoded:
+        """Each distinct sentence is embedded once."""
+        tokenizer, budget = self.tokenizer, self.max_length - 2
+        numbers = {sentence: number for number, sentence in enumerate(dict.fromkeys(examples))}
+        pieces = tokenizer.pieces(list(numbers), language)
+        rows = [[tokenizer.first_id, *ids[:budget], tokenizer.separator_id] for ids in pieces]
+        order = np.asarray([numbers[sentence] for sentence in examples])
+        cut = sum(len(pieces[number]) > budget for number in order)
+        changes = +Counter({f"sentences cut to {self.max_length} pieces": cut})
+        return Encoded(self._with_language(Sequences.from_lists(input_ids=rows), language), order, changes)
+
+    def reduce(self, model: TaskModel, batch: Batch) -> dict[str, jax.Array]:
+        layers = self.layers(model.encoder.config.layers)
+        states = model.encoder.hidden_states(batch, depth=max(layers))
+        chosen = jnp.stack([states[layer] for layer in layers]).astype(jnp.float32)
+        sums = jnp.einsum("rts,lrtd->rsld", membership(batch), chosen, precision="highest")
+        return {"vectors": sums / jnp.maximum(jnp.linalg.norm(sums, axis=-1, keepdims=True), 1e-12)}
+
+    def decode(self, examples: Sequence[str], encoded: Encoded, outputs: dict[str, np.ndarray]) -> np.ndarray:
+        """(sentences, layers, width)."""
+        vectors = outputs["vectors"]
+        return vectors if len(vectors) == len(examples) else vectors[encoded.alignment]

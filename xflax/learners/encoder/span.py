@@ -1,0 +1,159 @@
+"""Extractive question answering over sliding windows."""
+
+import functools
+from collections import Counter
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+
+from xflax.config import Experiment
+from xflax.data.packing import Sequences
+from xflax.errors import UserError
+from xflax.formats.examples import Answer, Question
+from xflax.learners.encoder.objective import Encoded, Family
+from xflax.models.attention import same_segment
+from xflax.models.heads import TaskModel
+from xflax.models.layers import Batch
+from xflax.models.pretrained import SPAN_LABELS
+from xflax.models.tokenizer import Tokenizer
+
+# The `roles` column: where an answer may end, and where it may also start.
+_MAY_END, _MAY_START = 1, 2
+# Bits of the `targets` column.
+_IS_START, _IS_END = 1, 2
+_EXCLUDED = -1e30
+
+
+@dataclass(frozen=True)
+class _Window:
+    question: int
+    # The characters that each context piece in the window covers, and the first one's position in the row.
+    offsets: np.ndarray
+    context_position: int
+
+
+class Span(Family):
+    head = "span"
+
+    def __init__(self, tokenizer: Tokenizer, labels: Sequence[str], experiment: Experiment) -> None:
+        super().__init__(tokenizer, SPAN_LABELS, experiment)
+        self.options = experiment.span
+        self._specials = 2 + len(tokenizer.between_pair)
+        if self.max_length <= self.options.max_question_length + self._specials:
+            raise UserError(
+                f"Train.max_length = {self.max_length} leaves no room for a context after a question of "
+                f"Span.max_question_length = {self.options.max_question_length}. Change one of them."
+            )
+
+    def encode(self, examples: Sequence[Question], language: str, *, training: bool) -> Encoded:
+        tokenizer, longest = self.tokenizer, self.options.max_question_length
+
+        @functools.lru_cache(1)  # Questions on one context follow each other.
+        def read_context(text: str) -> tuple[np.ndarray, np.ndarray]:
+            ids, offsets = tokenizer.pieces_with_offsets(text, language)
+            return np.asarray(ids, np.int32), np.asarray(offsets, np.int32).reshape(-1, 2)
+
+        changes: Counter[str] = Counter()
+        windows, rows = [], []
+        questions = tokenizer.pieces([example.question.strip() for example in examples], language)
+        for index, (example, question) in enumerate(zip(examples, questions, strict=True)):
+            if len(question) > longest:
+                changes[f"questions cut to {longest} pieces"] += 1
+            opening = [tokenizer.first_id, *question[:longest], *tokenizer.between_pair]
+            context, offsets = read_context(example.context)
+            spans = list(self._window_spans(len(context), self.max_length - len(opening) - 1))
+            owners = _best_windows(spans, len(context))
+            answer = _answer_pieces(example.label[0], offsets) if training and example.label else None
+            for number, (start, end) in enumerate(spans):
+                row = np.zeros((4, len(opening) + end - start + 1), np.int32)
+                input_ids, type_ids, roles, targets = row
+                input_ids[:] = np.concatenate([opening, context[start:end], [tokenizer.separator_id]])
+                type_ids[len(opening) :] = 1
+                roles[len(opening) : -1] = np.where(owners[start:end] == number, _MAY_START, _MAY_END)
+                holds_answer = answer is not None and start <= answer[0] and answer[1] < end
+                # A window without the answer points at its first token.
+                first, last = np.add(answer or 0, len(opening) - start) if holds_answer else (0, 0)
+                targets[first] |= _IS_START
+                targets[last] |= _IS_END
+                rows.append(row)
+                windows.append(_Window(index, offsets[start:end], len(opening)))
+            if training and not (answer and any(start <= answer[0] and answer[1] < end for start, end in spans)):
+                changes["answers that fit in no window, trained as absent"] += 1
+
+        input_ids, type_ids, roles, targets = np.concatenate(rows, axis=1)
+        columns = {"input_ids": input_ids, "type_ids": type_ids}
+        columns |= {"targets": targets} if training else {"roles": roles}
+        sequences = Sequences(columns, np.asarray([row.shape[1] for row in rows]))
+        return Encoded(self._with_language(sequences, language), windows, changes)
+
+    def loss(self, model: TaskModel, batch: Batch, key: jax.Array | None) -> tuple[jax.Array, jax.Array]:
+        """The mean of the start and end cross-entropies, each a softmax over one window's own tokens."""
+        logits = jnp.moveaxis(model(batch, key), -1, 0)
+        together = same_segment(batch["segment_ids"])
+        normalisers = jax.nn.logsumexp(jnp.where(together, logits[:, :, None, :], _EXCLUDED), axis=-1)
+        chosen = jnp.stack([batch["targets"] & _IS_START, batch["targets"] & _IS_END]) > 0
+        return jnp.where(chosen, normalisers - logits, 0).sum(), chosen.sum(dtype=jnp.float32)
+
+    def reduce(self, model: TaskModel, batch: Batch) -> dict[str, jax.Array]:
+        """For each token as a start: the best allowed answer's score and its length less one."""
+        start, end = jnp.moveaxis(model(batch), -1, 0)
+        together = same_segment(batch["segment_ids"])
+
+        def in_top_k(logits: jax.Array) -> jax.Array:
+            return (together & (logits[:, None, :] > logits[:, :, None])).sum(-1) < self.options.top_k
+
+        may_start = in_top_k(start) & (batch["roles"] == _MAY_START)
+        may_end = in_top_k(end) & (batch["roles"] >= _MAY_END)
+        index = jnp.arange(start.shape[1])
+        distance = index[None, :] - index[:, None]
+        allowed = together & (distance >= 0) & (distance < self.options.max_answer_length)
+        allowed &= may_start[:, :, None] & may_end[:, None, :]
+        scores = jnp.where(allowed, start[:, :, None] + end[:, None, :], _EXCLUDED)
+        return {"score": scores.max(-1), "extent": scores.argmax(-1) - index}
+
+    def decode(self, examples: Sequence[Question], encoded: Encoded, outputs: dict[str, np.ndarray]) -> dict[str, str]:
+        """Answers are slices of the context, never rebuilt from pieces."""
+        best = [(_EXCLUDED / 2, "")] * len(examples)
+        per_window = (encoded.sequences.split(outputs[name]) for name in ("score", "extent"))
+        for window, scores, extents in zip(encoded.alignment, *per_window, strict=True):
+            position = int(scores.argmax())
+            if scores[position] > best[window.question][0]:
+                first = position - window.context_position
+                start, end = window.offsets[first, 0], window.offsets[first + extents[position], 1]
+                best[window.question] = (
+                    scores[position],
+                    examples[window.question].context[start:end].strip(),
+                )
+        if empty := sum(not answer for _, answer in best):
+            encoded.changes["questions with no allowed span, answered with nothing"] = empty
+        return {example.id: answer for example, (_, answer) in zip(examples, best, strict=True)}
+
+    def _window_spans(self, pieces: int, room: int) -> Iterator[tuple[int, int]]:
+        start = 0
+        while True:
+            yield start, min(start + room, pieces)
+            if start + room >= pieces:
+                return
+            start += min(self.options.window_step, room)
+
+
+def _best_windows(spans: Sequence[tuple[int, int]], pieces: int) -> np.ndarray:
+    """For each piece, the window that gives it the most context on its poorer side."""
+    owners, best = np.zeros(pieces, np.int32), np.full(pieces, -1.0)
+    for number, (start, end) in enumerate(spans):
+        left = np.arange(end - start)
+        context = np.minimum(left, left[::-1]) + 0.01 * (end - start)
+        better = start + np.flatnonzero(context > best[start:end])
+        owners[better], best[better] = number, context[better - start]
+    return owners
+
+
+def _answer_pieces(answer: Answer, offsets: np.ndarray) -> tuple[int, int] | None:
+    """The first and last piece that overlap the answer."""
+    start = answer.start + len(answer.text) - len(answer.text.lstrip())
+    end = start + len(answer.text.strip())
+    overlapping = np.flatnonzero((offsets[:, 1] > start) & (offsets[:, 0] < end))
+    return (int(overlapping[0]), int(overlapping[-1])) if len(overlapping) else None

@@ -1,0 +1,67 @@
+"""One tag for every word."""
+
+from collections import Counter
+from collections.abc import Sequence
+
+import jax
+import numpy as np
+
+from xflax.data.packing import Sequences
+from xflax.formats.examples import TaggedSentence
+from xflax.learners.encoder.objective import Encoded, Family, best_label
+from xflax.models.heads import TaskModel
+from xflax.models.layers import Batch
+
+
+class Tag(Family):
+    """A word's first piece carries its tag. A long sentence is split between words and rejoined."""
+
+    head = "token"
+
+    def encode(self, examples: Sequence[TaggedSentence], language: str, *, training: bool) -> Encoded:
+        tokenizer = self.tokenizer
+        # XTREME closes XLM-R's sentences with two separators.
+        closing = [tokenizer.separator_id] * (2 if tokenizer.model_type == "xlm-roberta" else 1)
+        budget = self.max_length - 1 - len(closing)
+        words = list(dict.fromkeys(word for example in examples for word in example.words))
+        pieces_of = dict(zip(words, tokenizer.word_pieces(words, language), strict=True))
+
+        changes: Counter[str] = Counter()
+        rows: list[list[int]] = []
+        word_rows, word_positions = [], []
+        for example in examples:
+            first_row = len(rows)
+            rows.append([tokenizer.first_id])
+            for word in example.words:
+                pieces = pieces_of[word]
+                if not 0 < len(pieces) <= budget:
+                    changes["words of no pieces, or too many, read as unknown"] += 1
+                    pieces = [tokenizer.unknown_id]
+                if len(rows[-1]) - 1 + len(pieces) > budget:
+                    rows.append([tokenizer.first_id])
+                word_rows.append(len(rows) - 1)
+                word_positions.append(len(rows[-1]))
+                rows[-1] += pieces
+            if len(rows) > first_row + 1:
+                changes[f"sentences over {self.max_length} pieces split between words"] += 1
+
+        sequences = self._with_language(Sequences.from_lists(input_ids=[row + closing for row in rows]), language)
+        first_pieces = sequences.starts[word_rows] + np.asarray(word_positions, np.int64)
+        if training:
+            numbers = self._target_numbers()
+            found = [numbers.get(tag, 0) for example in examples for tag in example.label or ()]
+            if untagged := found.count(0):
+                changes["untagged words left out of the loss"] = untagged
+            targets = np.zeros(sequences.lengths.sum(), np.int32)
+            targets[first_pieces] = found
+            sequences = sequences.with_columns(targets=targets)
+        return Encoded(sequences, first_pieces, changes)
+
+    def reduce(self, model: TaskModel, batch: Batch) -> dict[str, jax.Array]:
+        return best_label(model(batch))
+
+    def decode(
+        self, examples: Sequence[TaggedSentence], encoded: Encoded, outputs: dict[str, np.ndarray]
+    ) -> list[list[str]]:
+        tags = (self.labels[number] for number in outputs["label"][encoded.alignment])
+        return [[next(tags) for _ in example.words] for example in examples]

@@ -1,0 +1,1 @@
+"""Devices and hosts: the mesh, the job that joins them, and what ends it."""

@@ -1,0 +1,198 @@
+"""Scores a folder of predictions against a folder of labels. Imports neither JAX nor TensorFlow."""
+
+import math
+from collections.abc import Collection, Iterable, Mapping, Sequence
+from dataclasses import replace
+from pathlib import Path
+from typing import Any
+
+from xflax.benchmarks.codexglue import cloze
+from xflax.benchmarks.xtreme.tasks import GROUPS
+from xflax.errors import UserError, excerpt
+from xflax.formats.text import read_text
+from xflax.metrics.spans import parse_prefixed_2020
+from xflax.tasks.averages import ScoredTask, map_leaves, with_overall
+from xflax.tasks.registry import TASKS
+from xflax.tasks.resampling import LEVEL, RESAMPLES, SEED, Tally, bootstrap, interval
+from xflax.tasks.scorers import Alignment, MinedPairs, Scorer, Scores, SpanF1
+from xflax.tasks.task import Task
+
+# In labels/<task>/, says why these labels are not the whole test set.
+PARTIAL_NOTE = "partial.txt"
+# How the reason that --limit gives begins.
+LIMITED = "only the first"
+# Real test sets are balanced: this many equal labels in a row do not come about by chance.
+_CONSTANT_LABELS_IN_FILE = 50
+_CONSTANT_LABELS_IN_TASK = 10
+
+
+def language_file(root: Path, task: Task, language: str, *, gold: bool = False) -> Path:
+    return root / task.scorer.file(task.name, language, gold=gold)
+
+
+def languages_in(root: Path, task: Task, *, gold: bool = False) -> tuple[str, ...]:
+    """The task's languages. A task that lists none, as with users' own data, has those of its files in `root`."""
+    if task.languages:
+        return task.languages
+    pattern = language_file(root, task, "*", gold=gold)
+    before, _, after = pattern.name.partition("*")
+    names = (path.name for path in pattern.parent.iterdir()) if pattern.parent.is_dir() else ()
+    found = (name[len(before) : -len(after)] for name in names if name.startswith(before) and name.endswith(after))
+    return tuple(sorted(filter(None, found)))
+
+
+def with_paper_era_udpos(task: Task) -> Task:
+    if task.name != "udpos":
+        return task
+    return replace(task, scorer=SpanF1(token_accuracy=True, parse=parse_prefixed_2020))
+
+
+def score_folder(
+    predictions: Path,
+    labels: Path,
+    *,
+    tasks: Sequence[str] | None = None,
+    leave_out: Collection[str] = (),
+    paper_era_udpos: bool = False,
+) -> dict[str, Any]:
+    """Scores by task and group, and their `intervals`. `tasks` are those expected: by default all of XTREME's."""
+    if tasks is None:
+        for folder in (predictions, labels):
+            if not folder.is_dir():
+                raise UserError(f"{folder}: no such folder.")
+        present = [name for name in TASKS if (predictions / name).is_dir()] + cloze.tasks_in(predictions)
+        if not present:
+            raise UserError(f"{predictions}: holds no task's folder. Expected files such as xnli/test-en.tsv.")
+        is_xtreme = any(name in GROUPS["all_task"] for name in present)
+        tasks = list(dict.fromkeys([*(GROUPS["all_task"] if is_xtreme else ()), *present]))
+    scored, reasons = {}, []
+    for name in tasks:
+        task = with_paper_era_udpos(TASKS[name]) if paper_era_udpos else TASKS[name]
+        if name in leave_out:
+            reasons.append(f"{name}: failed")
+        elif found := read_and_score(task, predictions, labels):
+            scored[name] = found
+            reasons += [f"{name}: {reason}" for reason in found.partial_reasons]
+        else:
+            codes = languages_in(predictions, task)
+            has_predictions = any(task.scorer.locate(predictions, name, code, gold=False).exists() for code in codes)
+            reasons.append(f"{name}: {'no labels' if has_predictions else 'no predictions'}")
+    by_task = {
+        name: found.summary()
+        | _partial(found.partial_reasons)
+        | ({"scoring": "paper-era"} if found.task is not TASKS[name] else {})
+        for name, found in scored.items()
+    }
+    scores = _partial(reasons) | with_overall(by_task, scored, partial=bool(reasons))
+    bounds = intervals(scored, partial=bool(reasons))
+    return scores | ({"intervals": bounds} if bounds else {})
+
+
+def intervals(
+    scored: Mapping[str, ScoredTask], *, partial: bool = False, draws: int = RESAMPLES, seed: int = SEED
+) -> dict[str, Any]:
+    """[low, high] at each place where the scores have a number."""
+    by_task = {
+        name: found.summary_of(bootstrap(found.tallies, name, draws=draws, seed=seed))
+        for name, found in scored.items()
+        if found.tallies
+    }
+    if not by_task:
+        return {}
+    method = {"name": "percentile bootstrap", "level": LEVEL, "resamples": draws, "seed": seed}
+    return {"method": method} | map_leaves(interval, with_overall(by_task, scored, partial=partial))
+
+
+def score_task(task: Task, predictions: Path, labels: Path) -> dict[str, Any] | None:
+    found = read_and_score(task, predictions, labels)
+    return found.summary() | _partial(found.partial_reasons) if found else None
+
+
+def score_values(task: Task, predictions: Mapping[str, Any], gold: dict[str, Any]) -> ScoredTask:
+    """Of predictions and labels by language, as the scorer reads them."""
+    scorer, by_language, tallies = task.scorer, {}, {}
+    has_own_score = type(scorer).score is not Scorer.score
+    for code, values in predictions.items():
+        rows = scorer.tally(values, gold[code], code)
+        tallied = None if rows is None else scorer.score_tally(rows)
+        by_language[code] = scorer.score(values, gold[code], code) if has_own_score or not tallied else tallied
+        # A subclass with a score of its own may have inherited a tally that counts something else.
+        if rows is not None and tallied and _agree(tallied, by_language[code]):
+            tallies[code] = Tally(rows, scorer.item_ids(values, gold[code]))
+    return ScoredTask(task, by_language, tallies if len(tallies) == len(by_language) else {}, gold)
+
+
+def _agree(first: Scores, second: Scores) -> bool:
+    return first.keys() == second.keys() and all(math.isclose(first[key], second[key]) for key in first)
+
+
+def _partial(reasons: list[str]) -> dict[str, Any]:
+    return {"partial": True, "partial_reasons": reasons} if reasons else {}
+
+
+def read_and_score(task: Task, predictions: Path, labels: Path) -> ScoredTask | None:
+    """None if no language has both predictions and labels."""
+    languages = tuple(dict.fromkeys([*languages_in(predictions, task), *languages_in(labels, task, gold=True)]))
+    outputs = {code: task.scorer.locate(predictions, task.name, code, gold=False) for code in languages}
+    predicted = [code for code in languages if outputs[code].exists()]
+    answers = {code: task.scorer.locate(labels, task.name, code, gold=True) for code in predicted}
+    labelled = [code for code in predicted if answers[code].exists()]
+    if not labelled:
+        return None
+    gold = {code: task.scorer.read_gold(answers[code]) for code in labelled}
+    note = labels / task.name / PARTIAL_NOTE
+    reasons = read_text(note).splitlines() if note.exists() else []
+    # A run checks whole test sets before it cuts them; a few first labels may well be equal.
+    if fault := find_placeholders(task, gold, may_be_equal=any(reason.startswith(LIMITED) for reason in reasons)):
+        language, cause = fault
+        raise UserError(
+            f"{answers[language]}: {cause}, so these are placeholders and a score "
+            "would mean nothing. Use gold labels: `xflax data get` writes XTREME's to <data folder>/labels, and "
+            "`xflax cloze build` makes a cloze set that has some."
+        )
+    by_language = {}
+    for language in labelled:
+        path = outputs[language]
+        reasons += task.scorer.caveats(gold[language], answers[language], language)
+        values = task.scorer.read(path)
+        task.scorer.check(values, gold[language], path)
+        if task.scorer.pools_examples and len(values) > len(gold[language]):
+            reasons.append(f"answers for only {len(gold[language])} of the {len(values)} {language} predictions")
+        by_language[language] = values
+    for what, codes in (
+        ("no predictions", [code for code in languages if code not in predicted]),
+        ("no labels", [code for code in predicted if code not in labelled]),
+    ):
+        if codes:
+            reasons.append(f"{what} for {' '.join(codes)}")
+    return replace(score_values(task, by_language, gold), partial_reasons=reasons)
+
+
+def find_placeholders(task: Task, gold: dict[str, Any], *, may_be_equal: bool = False) -> tuple[str, str] | None:
+    """(language, cause) if some labels are what XTREME leaves in place of hidden ones."""
+    everywhere: list[str] = []
+    for language, values in gold.items():
+        if not values:
+            return language, "it holds no labels or answers"
+        if not task.languages:  # Users' own labels may be anything, even all alike.
+            continue
+        classes = task.scorer.classes(values)
+        strangers = list(_not_labels(task, values))
+        if len(strangers) > len(classes or values) / 2:
+            return language, f"it holds text such as {excerpt(strangers[0])} instead of {task.name} labels"
+        if may_be_equal:
+            continue
+        if len(classes) >= _CONSTANT_LABELS_IN_FILE and len(set(classes)) == 1:
+            return language, f"every label is {classes[0]!r}"
+        everywhere += classes
+    if len(everywhere) >= _CONSTANT_LABELS_IN_TASK and len(set(everywhere)) == 1:
+        return next(iter(gold)), f"every label is {everywhere[0]!r}"
+    return None
+
+
+def _not_labels(task: Task, values: Any) -> Iterable[str]:
+    if isinstance(task.scorer, Alignment):
+        return (line for line in values if not line.isdecimal())
+    if isinstance(task.scorer, MinedPairs):
+        return (line for line in values if len(line.split()) != 2)
+    return (label for label in task.scorer.classes(values) if task.labels and label not in task.labels)

@@ -1,0 +1,196 @@
+"""Which of a task's examples a run trains, selects and tests on."""
+
+from dataclasses import dataclass
+from itertools import islice
+from pathlib import Path
+from typing import Any
+
+from xflax.benchmarks.xtreme import translations
+from xflax.benchmarks.xtreme.prepared import is_labelled, without_labels
+from xflax.benchmarks.xtreme.supply import Supply
+from xflax.benchmarks.xtreme.tasks import GROUPS
+from xflax.config import Experiment
+from xflax.errors import UserError
+from xflax.formats.examples import Bitext
+from xflax.progress import log
+from xflax.tasks.scorers import Alignment
+from xflax.tasks.scoring import find_placeholders
+from xflax.tasks.task import Task
+
+ByLanguage = dict[str, Any]
+
+
+@dataclass(frozen=True)
+class SplitReader:
+    task: Task
+    experiment: Experiment
+    supply: Supply
+
+    @property
+    def source(self) -> str:
+        """The language that zero-shot transfer trains on."""
+        present = self._present("train")
+        return present[0] if len(present) == 1 else self.task.source_language
+
+    def _present(self, *splits: str) -> list[str]:
+        """For a task that lists no languages, those of its files."""
+        read = self.task.read_languages
+        return sorted({code for split in splits for code in read(self.supply.folder, split)}) if read else []
+
+    def _tested_languages(self) -> list[str]:
+        task, asked, split = self.task, self.experiment.run.languages, self.experiment.data.split
+        if task.languages:
+            return [code for code in task.languages if asked is None or code in asked]
+        if self.experiment.data.folder is None or not self.home.is_dir():
+            cause = "reads your own files" if self.experiment.data.folder is None else f"finds no folder {self.home}"
+            raise UserError(f"{task.name} {cause}. Give --data a folder with {task.expected_files}.")
+        is_translated = self.experiment.transfer.setting == "translate-test"
+        present = self._present(split, *(["translate-test"] if is_translated else []))
+        if left_out := [code for code in present if asked is not None and code not in asked]:
+            self.supply.folder.note(f"--languages leaves out {' '.join(left_out)}", partial=True)
+        return list(dict.fromkeys(asked or present or self._present("dev") or [self.source]))
+
+    def test(self) -> ByLanguage:
+        task, asked, split = self.task, self.experiment.run.languages, self.experiment.data.split
+        wanted = self._tested_languages()
+        translated = self._translated_tests(wanted)
+        found: ByLanguage = {}
+        for name, codes in (("translate-test", translated), (split, [c for c in wanted if c not in translated])):
+            # English alone is no reason to fetch anything, or to stop, when the others are translated.
+            if name == split and translated and asked is None and self.experiment.data.folder is not None:
+                codes = [code for code in codes if self.read(name, code) is not None]
+            present = self.supply.gather(name, codes, all_needed=asked is not None)
+            lacking = [code for code in codes if code not in present]
+            if lacking and (asked is not None or not present):
+                has_dev = name == "test" and self.read("dev", lacking[0]) is not None
+                hint = f" To score its dev split, add --set \"{task.name}/Data.split='dev'\"." if has_dev else ""
+                raise self._absent(name, f"data for {' '.join(lacking) if asked else 'any language'}", hint)
+            found |= {code: self.limited(self._without_placeholders(code, self.read(name, code))) for code in present}
+        if missing := [code for code in wanted if code not in found]:
+            log.warning(f"{task.name}: no {split} data for {' '.join(missing)}; the average will be partial.")
+        if unlabelled := [code for code, examples in found.items() if not is_labelled(examples)]:
+            log.warning(f"{task.name}: no gold labels for {' '.join(unlabelled)}: predictions, but no score.")
+        return {code: found[code] for code in wanted if code in found}
+
+    def _translated_tests(self, wanted: list[str]) -> list[str]:
+        if self.experiment.transfer.setting != "translate-test":
+            return []
+        if self.task.family not in ("classify", "span"):
+            raise UserError(f"{self.task.name} has no translate-test setting: its labels do not survive translation.")
+        if self.experiment.data.split != "test":
+            raise UserError("translate-test reads translations of the test split. Leave Data.split at 'test'.")
+        return [code for code in wanted if code != "en"]
+
+    def train(self, tested: list[str]) -> ByLanguage:
+        transfer, purpose = self.experiment.transfer, "to train on"
+        if transfer.setting in ("zero-shot", "translate-test"):
+            if others := [code for code in self._present("train") if code != self.source]:
+                remedy = "--set \"Transfer.setting='in-language'\" trains on every language"
+                if self.read("train", self.source) is None:
+                    raise UserError(f"{self.task.name}: there is training data in {' '.join(others)}. {remedy}.")
+                if not transfer.shots:
+                    self.supply.folder.note(f"the training data in {' '.join(others)} is not used; {remedy}")
+            return self.labelled("train", [self.source], purpose)
+        split = "translate-train" if transfer.setting == "translate-train" else "train"
+        source = self.source if self.task.languages or self.source in self._present("train") else None
+        own = [*filter(None, [source]), *self._present(split), *tested]
+        codes = transfer.languages or self.task.languages or tuple(dict.fromkeys(own))
+        others = [code for code in codes if code != source]
+        if not transfer.languages:
+            present = self.supply.gather(split, others, all_needed=False)
+            if not present:
+                but = "English" if source == "en" else source
+                raise self._absent(split, f"data for any language but {but}, which {transfer.setting} needs")
+            if lacking := [code for code in others if code not in present]:
+                # All-language training changes every score if it lacks one; a tested language is then zero-shot.
+                partial = split == "translate-train" or any(code in tested for code in lacking)
+                self.supply.folder.note(f"{transfer.setting} has no data for {' '.join(lacking)}", partial=partial)
+            others = present
+        found = self.labelled("train", [code for code in codes if code == source], purpose)
+        found |= self.labelled(split, others, purpose)
+        return {code: found[code] for code in codes if code in found}
+
+    def dev_for_selection(self, train: ByLanguage) -> ByLanguage:
+        """The training languages' dev sets, or else the English one; nothing if there is no choice to make."""
+        settings = self.experiment.train
+        if not settings.eval_every:
+            return {}
+        if self.task.read_languages:
+            present = self._present("dev")
+            if not (codes := [code for code in present if code in train]):
+                instead = f" in {' '.join(train)}" if present else ""
+                log.info(f"{self.task.name}: there is no dev file{instead}, so the last state is used.")
+            return self.labelled("dev", codes, "")
+        if self.task.family == "span" and self.task.name in GROUPS["qa"]:
+            raise UserError(
+                f"{self.task.name} has no dev set apart from its test questions, so nothing can be selected on "
+                "one. Set Train.eval_every = 0 to use the last state, as XTREME does."
+            )
+        codes = self.supply.gather("dev", list(train), all_needed=False, optional=True) or [self.source]
+        purpose = "to choose the best checkpoint on (Train.eval_every = 0 uses the last instead)"
+        return self.labelled("dev", codes, purpose)
+
+    def labelled(self, split: str, codes: list[str], purpose: str) -> ByLanguage:
+        self.supply.gather(split, codes, all_needed=True)
+        found = {}
+        for code in codes:
+            if (examples := self.read(split, code)) is None:
+                raise self._absent(split, f"data for {code} {purpose}")
+            if not is_labelled(examples) or (isinstance(examples, Bitext) and not examples.label):
+                raise UserError(f"{self.task.name}: the {split} data for {code} in {self.home} lacks labels.")
+            found[code] = self.limited(examples)
+        return found
+
+    @property
+    def home(self) -> Path:
+        return self.supply.folder.home
+
+    def read(self, split: str, code: str) -> Any:
+        examples = self.supply.read(split, code)
+        sides = (examples.foreign, examples.english) if isinstance(examples, Bitext) else (examples,)
+        if examples is not None and not all(sides):
+            raise UserError(f"{self.task.name}: the {split} file for {code} in {self.home} is empty.")
+        return examples
+
+    def _without_placeholders(self, code: str, examples: Any) -> Any:
+        if not is_labelled(examples):
+            bare = [e.id for e in examples if e.label is None] if isinstance(examples, list) else []
+            if bare and len(bare) < len(examples):
+                raise UserError(f"{self.task.name}: {len(bare)} {code} examples, such as {bare[0]}, have no label.")
+            return examples
+        if not (fault := find_placeholders(self.task, {code: self.task.scorer.gold(examples)})):
+            return examples
+        log.warning(f"{self.task.name}: the test labels for {code} are placeholders ({fault[1]}).")
+        return without_labels(examples)
+
+    def limited(self, examples: Any) -> Any:
+        limit = self.experiment.run.limit
+        if limit is None:
+            return examples
+        if not isinstance(examples, Bitext):
+            return examples[:limit]
+        return _limited_bitext(examples, limit, aligned=isinstance(self.task.scorer, Alignment))
+
+    def _absent(self, split: str, what: str, hint: str = "") -> UserError:
+        task, expected = self.task, self.task.expected_files
+        if split in translations.SPLITS and task.read_languages:
+            expected = f"{split}/{split.removeprefix('translate-')}-<language>.*"
+        elif split in translations.SPLITS:
+            expected = " or ".join(translations.file_names(task.name, split, "<language>"))
+        message = f"{task.name}: {self.home} holds no {split} {what}. Give --data a folder with {expected}.{hint}"
+        return UserError(f"{message} {self.supply.obstacle}".rstrip())
+
+
+def _limited_bitext(bitext: Bitext, limit: int, *, aligned: bool) -> Bitext:
+    """`limit` sentences a side, chosen so that the first translation pairs stay whole."""
+    pairs = bitext.label or ()
+    kept = sorted(pairs, key=lambda pair: int(pair[0]))[:limit] if aligned else pairs[: max(limit // 2, 1)]
+
+    def side(sentences: dict[str, str], column: int) -> dict[str, str]:
+        paired = {pair[column] for pair in pairs}
+        chosen = {pair[column] for pair in kept}
+        chosen.update(islice((key for key in sentences if key not in paired), limit - len(chosen)))
+        return {key: sentence for key, sentence in sentences.items() if key in chosen}
+
+    label = None if bitext.label is None else tuple(kept)
+    return Bitext(bitext.language, side(bitext.foreign, 0), side(bitext.english, 1), label)

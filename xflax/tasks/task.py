@@ -1,0 +1,32 @@
+"""A task is a value: a reader, its languages, a family and a way to score."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Any
+
+from xflax.data.folder import DataFolder
+from xflax.tasks.scorers import Scorer
+
+# (folder, split, language) to a list of examples, or for retrieval a Bitext; None if the files are absent.
+Reader = Callable[[DataFolder, str, str], Any]
+
+
+@dataclass(frozen=True)
+class Task:
+    name: str
+    family: str
+    languages: tuple[str, ...]
+    read: Reader
+    scorer: Scorer
+    labels: tuple[str, ...] = ()
+    source_language: str = "en"
+    # In place of `labels`, where they come with the data.
+    read_labels: Callable[[DataFolder], tuple[str, ...]] | None = None
+    # In place of `languages`: those that a folder has for a split.
+    read_languages: Callable[[DataFolder, str], tuple[str, ...]] | None = None
+    # Patterns for the archives that the task is distributed in.
+    archives: tuple[str, ...] = ()
+    # Sub-folders of --data, besides its own, that hold files of the task.
+    shared_folders: tuple[str, ...] = ()
+    # The files to name when none are found.
+    expected_files: str = ""
