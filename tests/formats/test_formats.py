@@ -27,7 +27,7 @@ def awkward_text(rng):
     [
         lambda text: text.encode("utf-8-sig"),
         lambda text: text.encode("utf-16"),
-        lambda text: text.encode("utf-32"),
+        lambda text: f"\ufeff{text}".encode("utf-16-be"),
         lambda text: gzip.compress(text.encode()),
         lambda text: text.replace("\n", "\r\n").encode(),
         lambda text: text.replace("\n", "\r").encode(),
@@ -44,6 +44,9 @@ def test_lines_are_the_same_however_they_were_saved(tmp_path, encode):
     [
         ("a\nä\n".encode("cp1252"), read_lines, "line 2: this is not UTF-8"),
         ("ab".encode("utf-16-le"), read_lines, "line 1: holds a NUL byte"),
+        ("\ufeffab".encode("utf-32-le"), read_lines, "line 1: holds a NUL byte, as binary, UTF-32"),
+        ("\ufeffab".encode("utf-32-be"), read_lines, "line 1: this is not UTF-8"),
+        ("上\nab".encode("utf-16")[:-1], read_lines, "line 2: this is not UTF-8"),
         (gzip.compress(b"abc")[:-4], read_lines, "cannot be read"),
         (b'{\n"a": }', read_json, "line 2: invalid JSON"),
         (b"a\n\nb\n", read_sentences, "line 2: the line is blank"),

@@ -124,7 +124,7 @@ def test_columns_are_found(name, text, columns, expected, tmp_path):
         ("f.csv", "Satz,Klasse\na,x\n", {"text": 1, "label": 2}, "not clear whether there is a header"),
         ("f.csv", "text,label\na,x\n", {"label": "klasse"}, "no column 'klasse', which Columns.label asks for"),
         ("f.jsonl", '{"text": "a", "label": ["x", "y"]}', {}, "'label' should be one value"),
-        ("f.json", '[{"text": "a", "label": 1},]', {}, "no comma after the last item"),
+        ("f.json", '[{"text": "a", "label": 1},]', {}, "line 1: invalid JSON at column"),
         ("f.csv", "```csv\ntext,label\na,x\n```\n", {}, "Markdown code fence"),
         ("f.json", '[{"text": "a", "label": 1}, {"text": "b", "label": NaN}]', {}, "entry 2: 'label' is empty"),
         ("f.csv", "PK\x03\x04", {}, "Excel workbook"),

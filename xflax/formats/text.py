@@ -1,6 +1,5 @@
 """The one place where bytes become text, lines and JSON. docs/files.md states its rules and limits."""
 
-import codecs
 import gzip
 import io
 import json
@@ -9,6 +8,8 @@ import zlib
 from collections.abc import Iterable
 from pathlib import Path
 from typing import Any, BinaryIO
+
+import webencodings
 
 from xflax.errors import UserError, error_at
 from xflax.progress import log
@@ -20,13 +21,6 @@ MAX_NESTING = 100
 MAX_PACKING_RATIO = 200
 _ALWAYS_UNPACKED_BYTES = 64 << 20
 
-# UTF-32's little-endian mark begins with UTF-16's, so it is tried first.
-_MARKED_ENCODINGS = (
-    (codecs.BOM_UTF32_LE, "utf-32"),
-    (codecs.BOM_UTF32_BE, "utf-32"),
-    (codecs.BOM_UTF16_LE, "utf-16"),
-    (codecs.BOM_UTF16_BE, "utf-16"),
-)
 _NOT_TEXT = {
     b"PK\x03\x04": "is a zip archive or an Excel workbook. Unpack it, or save it as CSV UTF-8.",
     b"\xd0\xcf\x11\xe0": "is an Excel or Word document. Save it as CSV UTF-8.",
@@ -50,20 +44,19 @@ def unpacked_limit(packed_bytes: int, most: int) -> int:
 
 
 def read_text(path: Path) -> str:
-    """Reads UTF-8, or UTF-16 or UTF-32 with a byte order mark, gzipped or not."""
+    """Reads UTF-8, or UTF-16 with a byte order mark, gzipped or not."""
     content = _read_unpacked(path)
     for start, cause in _NOT_TEXT.items():
         if content.startswith(start):
             raise UserError(f"{path}: {cause}")
-    encoding = next((name for mark, name in _MARKED_ENCODINGS if content.startswith(mark)), "utf-8-sig")
     try:
-        text = content.decode(encoding)
+        text: str = webencodings.decode(content, "utf-8", errors="strict")[0]
     except UnicodeDecodeError as error:
-        line = content.count(b"\n", 0, error.start) + 1
+        line = error.object[: error.start].decode(error.encoding).count("\n") + 1
         raise error_at(path, line, "this is not UTF-8 text. Save the file as UTF-8.") from None
     if "\0" in text:
         line = text.count("\n", 0, text.index("\0")) + 1
-        raise error_at(path, line, "holds a NUL byte, as binary or UTF-16 files do. Save it as UTF-8 text.")
+        raise error_at(path, line, "holds a NUL byte, as binary, UTF-32 or unmarked UTF-16 files do. Save it as UTF-8.")
     if _FENCE.match(text) and text[-100:].rstrip().endswith("```"):
         raise error_at(path, 1, "the file stands inside a Markdown code fence. Remove the two ``` lines.")
     return text
@@ -114,7 +107,7 @@ def parse_json(path: object, text: str, first_line: int = 1) -> Any:
     try:
         value = json.loads(text)
     except json.JSONDecodeError as error:
-        cause = f"invalid JSON at column {error.colno}: {error.msg}.{_json_hint(text, error.pos)}"
+        cause = f"invalid JSON at column {error.colno}: {error.msg}."
         raise error_at(path, first_line + error.lineno - 1, cause) from None
     except RecursionError:
         raise error_at(path, first_line, too_deep) from None
@@ -186,17 +179,3 @@ def _is_too_deep(value: Any) -> bool:
         items = (item for holder in level for item in (holder.values() if isinstance(holder, dict) else holder))
         level = [item for item in items if isinstance(item, dict | list)]
     return bool(level)
-
-
-def _json_hint(text: str, position: int) -> str:
-    before, after = text[max(position - 200, 0) : position].rstrip(), text[position : position + 200].lstrip()
-    if not text.strip():
-        return " The file is empty."
-    if after.startswith(("//", "/*", "#")):
-        return " JSON has no comments."
-    # Python 3.13 points at the comma, and earlier versions at what follows it.
-    if re.match(r",\s*([]}]|$)", after) or (before.endswith(",") and after.startswith(("]", "}"))):
-        return " JSON has no comma after the last item."
-    if after.startswith(("'", "“")):
-        return ' JSON strings stand in plain double quotes (").'
-    return ""
