@@ -96,6 +96,10 @@ def test_whatever_the_csv_module_writes_is_read_back_or_refused(tmp_path):
     ("name", "text", "columns", "expected"),
     [
         ("f.csv", 'text,label\n"open,a\n"b, c",b\n"No" he said,1.0\n', {}, ['"open|a', "b, c|b", '"No" he said|1']),
+        ("f.tsv", 'text\tlabel\n"No," he said\ta\n"Yes"\tb\n', {}, ['"No," he said|a', '"Yes"|b']),
+        ("f.tsv", 'text\tlabel\n"No\ta\n5"\tb\na "c" d\tb\n', {}, ['"No|a', '5"|b', 'a "c" d|b']),
+        ("f.csv", 'label, text\nx, "a, b"\n"y" ,"c, d" \n"z","e" f\n', {}, ["a, b|x", "c, d|y", '"e" f|z']),
+        ("f.csv", 'text::label\n"a"::x\n', {"separator": "::"}, ["a|x"]),
         ("f.csv", "sep=;\ntext;label\na,b;x\ntext;label\nScho\u0308n;y\n", {}, ["a,b|x", "Schön|y"]),
         ("f.csv", "text\na, b\nc, d\n", {}, ["a, b|None", "c, d|None"]),
         ("f.tsv", "greeting\thi\nquestion\twhy\ngreeting\tyo\n", {}, ["hi|greeting", "why|question", "yo|greeting"]),
@@ -117,6 +121,7 @@ def test_columns_are_found(name, text, columns, expected, tmp_path):
     [
         ("f.tsv", 'text\tlabel\n"No\ta\nsize 5"\tb\n', {}, "line 2: a quote opens here"),
         ("f.csv", "text,label\na,x\nb, c,y\n", {}, "line 3: has 3 columns, but the header on line 1 has 2"),
+        ("f.csv", 'text,label\n"a, b",x\n"No" he said,"y, z"\n', {}, "line 3: has 3 columns"),
         ("f.csv", "text,label\na,x\nb,\n", {}, "line 3: 'label' is empty, in 1 of 2 rows"),
         ("f.csv", "review,comment,label\na,b,x\n", {}, "'review' and 'comment' could each be the text"),
         ("f.csv", "text,Label,label \na,b,x\n", {"label": "LABEL"}, "2 columns are called 'LABEL'"),
@@ -197,6 +202,20 @@ def test_what_is_no_tagged_text_is_refused_or_said(tmp_path, caplog):
 def test_a_column_of_row_numbers_is_not_indonesian_or_norwegian(code, header, tmp_path):
     bitext = read_translations(write(tmp_path / "f.csv", f"{header}\n1,satu,one\n"), code, Columns())
     assert (bitext.foreign, bitext.english) == ({"0": "satu"}, {"0": "one"})
+
+
+def test_a_quoted_cell_keeps_its_spaces_and_may_pass_the_csv_modules_limit(tmp_path):
+    limit = csv.field_size_limit()
+    contexts = [" a b", ' a, "b"', ' "a" , b', "a, b\n" * limit]
+    path = write(tmp_path / "f.csv", as_csv([["question", "context"], *(["So, who?", text] for text in contexts)]))
+    assert [question.context for question in read_questions(path, "", Columns())] == contexts
+    assert csv.field_size_limit() == limit
+
+
+@pytest.mark.parametrize("text", ['text,label\n"a,x\nb",y\n"c, d",z\n', 'text\n"a\nb"\nc\n'])
+def test_lines_in_a_quoted_cell_that_look_like_rows_are_reported(text, tmp_path, caplog):
+    assert len(read_classified(write(tmp_path / "f.csv", text), "", Columns())) == 2
+    assert "line 2: a quote opens here and closes on a later line, yet line 3" in caplog.text
 
 
 def test_answers_are_placed_in_their_context_or_refused(tmp_path):

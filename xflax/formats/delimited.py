@@ -1,12 +1,12 @@
-"""Lines to rows of cells, as spreadsheets and scripts write them.
+"""Lines to rows of cells, as spreadsheets and scripts write them."""
 
-The csv module is not used: it lets one stray quote swallow the rows below, or drops the quotes of `"No," he said`.
-"""
-
+import csv
 import re
+import threading
 import unicodedata
 from collections import Counter
 from collections.abc import Callable, Sequence
+from itertools import pairwise
 from pathlib import Path
 
 from xflax.errors import error_at
@@ -20,8 +20,7 @@ SEPARATORS = ("\t", ",", ";", "|")
 # How many rows of title and the like may stand above a header.
 MAX_TITLE_ROWS = 20
 _SAMPLED_LINES = 200
-_QUOTED = r'"(?:[^"]++|"")*+"'
-_QUOTED_CELL = re.compile(f" *{_QUOTED} *")
+_FIELD_LIMIT_LOCK = threading.Lock()
 
 
 def name_key(name: str) -> str:
@@ -44,7 +43,7 @@ def guess_separator(lines: Sequence[str]) -> str | None:
         return "\t"
 
     def regularity(separator: str) -> tuple[float, int]:
-        rows = _quoted_rows(sample, separator)[0]
+        rows = _csv_rows(sample, separator)[0]
         width = usual_width(rows)
         return sum(len(cells) == width for _, cells in rows) / len(rows) if width > 1 else 0, width
 
@@ -67,37 +66,33 @@ def split_rows(path: Path, lines: Sequence[str], separator: str, width: int | No
     literal = literal_rows(lines, separator)
     if not any('"' in line for line in lines):
         return literal
-    quoted, has_strays = _quoted_rows(lines, separator)
+    quoted, has_strays = _csv_rows(lines, separator)
     odd_literal, odd_quoted = (_odd_rows(rows, width or usual_width(rows)) for rows in (literal, quoted))
-    if odd_literal != odd_quoted:
-        return literal if odd_literal < odd_quoted else quoted
-    if len(literal) == len(quoted):
-        # Most TSV has no quoting, but a quoted first row says otherwise.
-        return literal if has_strays and separator == "\t" and not literal[0][1][0].startswith('"') else quoted
-    if has_strays:
+    # Most TSV has no quoting, but a quoted first row says otherwise.
+    may_be_text = len(literal) > len(quoted) or (separator == "\t" and not literal[0][1][0].startswith('"'))
+    if odd_literal < odd_quoted or (odd_literal == odd_quoted and has_strays and may_be_text):
         return literal
-    starts = {number for number, _ in quoted}
-    swallowed = next(number for number, _ in literal if number not in starts)
-    if usual_width(quoted) == 1:  # Any line looks like a row of one column.
-        log.warning(f"{path}: {len(literal) - len(quoted)} lines, first line {swallowed}, go on with a quoted cell.")
-        return quoted
-    raise error_at(
-        path,
-        max(number for number in starts if number < swallowed),
-        f"a quote opens here and closes on a later line, yet line {swallowed} looks like a row of its own. If the "
-        'quotes are text, write "a as """a". If this is one cell, take out its line break.',
-    )
+    starts, width = dict(quoted), width or usual_width(quoted)
+    for (number, above), (below, cells) in pairwise(literal):
+        if number in starts and below not in starts and len(above) == len(cells) == width:
+            doubt = f"a quote opens here and closes on a later line, yet line {below} looks like a row of its own."
+            if odd_literal == odd_quoted and width > 1:  # Any line looks like a row of one column.
+                remedy = 'If the quotes are text, write "a as """a". If this is one cell, take out its line break.'
+                raise error_at(path, number, f"{doubt} {remedy}")
+            log.warning(f"{path}, line {number}: {doubt} Such lines are read as part of the quoted cell.")
+            break
+    return quoted
 
 
 def split_line(line: str, separator: str) -> list[str]:
-    return _quoted_rows([line], separator)[0][0][1] if line.replace(separator, "").strip() else []
+    return next((cells for _, cells in _csv_rows([line], separator)[0]), [])
 
 
 def without_quoting(rows: list[Row]) -> list[Row]:
     """Of literal rows. Only if every quote follows CSV's rules, so that a stray quote never costs any text."""
-    if all(_QUOTED_CELL.fullmatch(cell) for _, cells in rows for cell in cells if '"' in cell):
-        return [(number, [_unquoted(cell) if '"' in cell else cell for cell in cells]) for number, cells in rows]
-    return rows
+    if any('"' in cell and _unquoted(cell) == cell for _, cells in rows for cell in cells):
+        return rows
+    return [(number, list(map(_unquoted, cells))) for number, cells in rows]
 
 
 def without_closing_separators(rows: list[Row], least: int) -> list[Row]:
@@ -114,8 +109,8 @@ def read_cells(path: Path, *, keep_closing_blanks: bool = False) -> list[str]:
         filled = [cell for cell in cells if cell.strip(separator)]
         if len(filled) > 1 and all(cell.endswith(separator) for cell in filled):
             cells = [cell.removesuffix(separator) for cell in cells]
-    if all(_QUOTED_CELL.fullmatch(cell) for cell in cells if cell):
-        cells = [_unquoted(cell) if cell else cell for cell in cells]
+    if all(_unquoted(cell) != cell for cell in cells if cell):
+        cells = list(map(_unquoted, cells))
     while cells and not cells[-1] and not keep_closing_blanks:
         cells.pop()
     return cells
@@ -140,26 +135,46 @@ def _odd_rows(rows: Sequence[Row], width: int) -> int:
 
 
 def _unquoted(cell: str) -> str:
-    return cell.strip(" ")[1:-1].replace('""', '"')
+    cells = _csv_row([cell.strip(" ")], range(1), "\0")[0] if cell.lstrip(" ").startswith('"') else []
+    return cells[0] if cells else cell
 
 
-def _quoted_rows(lines: Sequence[str], separator: str) -> tuple[list[Row], bool]:
-    """A cell is quoted only if its quote closes at its end. Also, whether any other cell holds a quote."""
-    between, pad = re.escape(separator), "" if separator == " " else " *+"
-    cell_pattern = re.compile(f"({pad}{_QUOTED}{pad})(?={between}|\n)|[^{between}\n]*")
-    text = "".join(f"{line}\n" for line in lines)
-    rows: list[Row] = []
-    position, number, has_strays = 0, 1, False
-    while position < len(text):
-        start = position
-        cells: list[str] = []
-        while not cells or text[position - 1] != "\n":
-            found = cell_pattern.match(text, position)
-            assert found is not None
-            cells.append(_unquoted(found[0]) if found[1] else found[0])
-            has_strays |= not found[1] and '"' in found[0]
-            position = found.end() + 1
-        if text[start:position].replace(separator, "").strip():
-            rows.append((number, cells))
-        number += text.count("\n", start, position)
+def _was_stray(cell: str, written: Sequence[str]) -> bool:
+    return '"' in cell and '"{}"'.format(cell.replace('"', '""')) not in "\n".join(written)
+
+
+def _csv_rows(lines: Sequence[str], separator: str) -> tuple[list[Row], bool]:
+    """Also, whether any quote is text. A line that begins no valid row is split at every separator."""
+    rows, start, failed_at, has_strays = [], 0, 0, False
+    while start < len(lines):
+        # A quote that opens inside a failed row would fail at the same place, and take quadratic time.
+        span = range(start, start + 1 if start + 1 < failed_at else len(lines))
+        cells, end = _csv_row(lines, span, separator) if len(separator) == 1 else ([], 0)
+        if not cells:
+            cells, failed_at, end = list(map(_unquoted, lines[start].split(separator))), max(failed_at, end), start + 1
+        has_strays = has_strays or any(_was_stray(cell, lines[start:end]) for cell in cells)
+        if lines[start].replace(separator, "").strip():
+            rows.append((start + 1, cells))
+        start = end
     return rows, has_strays
+
+
+def _csv_row(lines: Sequence[str], span: range, separator: str) -> tuple[list[str], int]:
+    """The cells, if csv accepts them, and the last line read. Only a row with spaces around quotes loses any."""
+    for padded in (False, True):
+        rest = (f"{lines[index]}\n" for index in span)
+        if padded:
+            rest = (re.sub(f'(?<!")" +(?=[{re.escape(separator)}\n])', '"', line) for line in rest)
+        reader = csv.reader(rest, delimiter=separator, skipinitialspace=padded, strict=True)
+        with _FIELD_LIMIT_LOCK:  # The limit is the whole process's, and below that of our lines.
+            limit = csv.field_size_limit(2**31 - 1)
+            try:
+                cells = next(reader)
+            except csv.Error:
+                cells = []
+            finally:
+                csv.field_size_limit(limit)
+        end = span.start + reader.line_num
+        if cells and not any(re.match(' +"', cell) and _was_stray(cell, lines[span.start : end]) for cell in cells):
+            break
+    return cells, end

@@ -151,7 +151,7 @@ def table_of_rows(path: Path, rows: list[Row], *, has_header: bool) -> Sheet:
     for number, cells in rows:
         if len(cells) < width or any(cell.strip() for cell in cells[width:]):
             model = f"the header on line {rows[0][0]} has" if has_header else "most rows have"
-            remedy = " Put a cell that holds the separator in double quotes." if len(cells) > width else ""
+            remedy = " Put each cell that holds the separator or a quote in double quotes." * (len(cells) > width)
             raise error_at(path, number, f"has {len(cells)} columns, but {model} {width}.{remedy}")
     # Files that were joined keep the header of each.
     body = [row for row in rows[1:] if width == 1 or row[1] != first] if has_header else rows
