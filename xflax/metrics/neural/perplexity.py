@@ -33,18 +33,9 @@ def pieces_of(tokenizer: Any, texts: Sequence[str], vocab_size: int) -> list[lis
 
 def _surprisal(model: Gpt2, batch: Batch) -> jax.Array:
     targets = batch["targets"]
-    # (words, tokens)
-    logits = model.logits(model(batch).reshape(targets.size, -1)).T
-    highest = logits.max(axis=0)
-
-    def add(total: jax.Array, word: jax.Array) -> tuple[jax.Array, None]:
-        return total + jnp.exp(word - highest), None
-
-    # One word after another, as evaluate sums on CPU. That rounds the rarest words away, and
-    # logsumexp would give GPT-2 perplexities about 0.012% above evaluate's.
-    total, _ = jax.lax.scan(add, jnp.zeros_like(highest), logits, unroll=16)
-    chosen = jnp.take_along_axis(logits, targets.reshape(1, -1), axis=0)[0]
-    return (jnp.log(total) + (highest - chosen)).reshape(targets.shape)
+    logits = model.logits(model(batch))
+    chosen = jnp.take_along_axis(logits, targets[..., None], axis=-1)[..., 0]
+    return jax.nn.logsumexp(logits, axis=-1) - chosen
 
 
 class Perplexity(Gpt2Metric):
