@@ -14,7 +14,7 @@ from xflax.experiment.pool import groups_for
 from xflax.experiment.run_folder import FORMAT, RunFolder
 from xflax.experiment.schedule import run_in_turn, run_side_by_side
 from xflax.progress import log
-from xflax.reporting.drop_plot import render_drop_plot
+from xflax.reporting.charts import render_drop_plot
 from xflax.reporting.page import render_page
 from xflax.reporting.runs import Run
 from xflax.reporting.tables import drop_studies
