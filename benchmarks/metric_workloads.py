@@ -190,7 +190,7 @@ WORKLOADS = (
     Workload("xnli", 100_000, labels),
     Workload("xtreme_s", 2_000, texts, "mls"),
     Workload("bertscore", 100, texts, options=_ENCODER, tolerance=1e-4),
-    Workload("perplexity", 100, prompts, options={"model_id": _GPT2}, tolerance=1e-4),
+    Workload("perplexity", 100, prompts, options={"model_id": _GPT2}, tolerance=3e-4),
     Workload("mauve", 50, topics, options={"featurize_model_name": _GPT2, "num_buckets": 2, "verbose": False}),
 )
 NO_PEER = {

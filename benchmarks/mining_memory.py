@@ -12,8 +12,8 @@ import numpy as np
 
 from xflax.formats.examples import Bitext
 from xflax.inference.neighbours import nearest
+from xflax.learners import pair_finder
 from xflax.runtime.layout import Layout
-from xflax.tasks import mining
 
 SAMPLE_SIZES = (8_624, 13_589)
 WIDTH, NEIGHBOURS = 768, 4
@@ -34,7 +34,7 @@ def main() -> None:
         vectors /= np.sqrt(np.einsum("sd,sd->s", vectors, vectors))[:, None]
     bitext = Bitext("zh", *({str(n): str(n) for n in range(len(side))} for side in (foreign, english)))
     forward, backward = nearest(foreign, english, NEIGHBOURS, layout), nearest(english, foreign, NEIGHBOURS, layout)
-    candidates, _ = mining.mine(bitext, forward, backward)
+    candidates, _ = pair_finder.mine(bitext, forward, backward)
     seconds = time.perf_counter() - started
     print(f"{len(foreign):,} x {len(english):,} sentences, {len(candidates):,} candidates, {seconds:.0f} s")
     print(f"peak memory {peak_megabytes():,.0f} MB, of which {at_start:,.0f} MB before any vector")

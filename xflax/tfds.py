@@ -12,11 +12,11 @@ from typing import Any
 
 from xflax.benchmarks.xtreme import tfds_rows
 from xflax.benchmarks.xtreme.prepare import has_gold
-from xflax.benchmarks.xtreme.prepared import without_labels
-from xflax.benchmarks.xtreme.supply import Supply
+from xflax.benchmarks.xtreme.supply import XtremeSupply
 from xflax.benchmarks.xtreme.tasks import TASKS
 from xflax.config import Data
 from xflax.errors import UserError
+from xflax.formats.examples import without_labels
 from xflax.tasks.task import Task
 
 __all__: list[str] = []
@@ -44,7 +44,7 @@ def _register(task: Task) -> None:
             return tfds.core.DatasetInfo(builder=self, description=description, features=tfds_rows.features(tfds, task))
 
         def _split_generators(self, dl_manager: Any) -> dict[str, Iterator[tuple[int, tfds_rows.Row]]]:
-            supply, language, generators = Supply(task, self._settings), self.builder_config.name, {}
+            supply, language, generators = XtremeSupply(task, self._settings), self.builder_config.name, {}
             for split, name in tfds_rows.SPLIT_NAMES.items():
                 if supply.gather(split, [language], all_needed=False, optional=True):
                     examples = supply.read(split, language)

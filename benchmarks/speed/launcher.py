@@ -28,12 +28,18 @@ def hide_torch() -> None:
 
 
 def _hold(ready: Path) -> None:
-    from xflax.experiment.engine import Engine
+    try:  # The baseline's names.
+        from xflax.experiment.engine import Engine as Owner
 
-    load = Engine.load_weights
+        name = "load_weights"
+    except ImportError:
+        from xflax.learners.encoder.learner import EncoderLearner as Owner
+
+        name = "load"
+    load = getattr(Owner, name)
 
     def load_and_wait(*arguments: Any, **options: Any) -> Any:
-        Engine.load_weights = load
+        setattr(Owner, name, load)
         weights, idle = load(*arguments, **options), 0
         while idle < _IDLE_LOOKS:
             before = time.process_time()
@@ -44,7 +50,7 @@ def _hold(ready: Path) -> None:
             sys.exit("The benchmark has gone.")
         return weights
 
-    Engine.load_weights = load_and_wait
+    setattr(Owner, name, load_and_wait)
 
 
 def _stub() -> None:

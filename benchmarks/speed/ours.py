@@ -26,23 +26,20 @@ class Side:
         self._command.enter_context(as_command())
 
     def steps(self, job: Job) -> Setup:
-        from xflax.experiment.finetune import Finetuning
-        from xflax.tasks.splits import Splits
-
-        engine, examples = _open(job, "train")
-        plan = Finetuning(engine, Splits(train={job.row.language: examples})).plan
+        learner, examples = _open(job, "train")
+        plan = learner.stages()[0].plan
         # The plan's own sequences number only the words that training sees.
-        sequences = engine.encode(examples, training=True).sequences
+        sequences = learner.encode(examples, training=True).sequences
         tokens = Tokens(dict(sequences.columns), sequences.lengths)
         batches = [np.asarray(plan.members(step)) for step in range(plan.steps)]
-        return Setup(job, engine.task.family, len(engine.family.labels), tokens, batches)
+        return Setup(job, learner.task.family.name, len(learner.objective.labels), tokens, batches)
 
     def inference(self, job: Job) -> Setup:
         """No two sequences are equal, so each side runs them all."""
-        engine, examples = _open(job, "test")
-        if job.on_gpu and engine.layout.platform != "gpu":
+        learner, examples = _open(job, "test")
+        if job.on_gpu and learner.layout.platform != "gpu":
             raise RuntimeError("JAX found no GPU")
-        whole, family, batches = engine.encode(examples).sequences, engine.family, None
+        whole, family, batches = learner.encode(examples).sequences, learner.objective, None
         tokens = Tokens(dict(whole.columns), whole.lengths).subset(np.unique(whole.originals))
         if not job.row.is_gpu:
             # Evenly spaced batches of the sorted file, so that the peer pads as little as it would on all of it.
@@ -51,17 +48,17 @@ class Side:
             chosen = [every[int((number + 0.5) / count * len(every))] for number in range(count)]
             tokens = tokens.subset(np.concatenate(chosen))
             batches = np.split(np.arange(len(tokens.lengths)), np.cumsum([len(batch) for batch in chosen[:-1]]))
-        self._engine, self._tokens, self._weights = engine, tokens, engine.load_weights()
+        self._learner, self._tokens, self._weights = learner, tokens, learner.load()
         head = {
-            engine.pretrained.architecture.tensor_name(name, family.head): np.array(weight).T
+            learner.pretrained.architecture.tensor_name(name, family.head): np.array(weight).T
             for name, weight in self._weights.items()
             if name.startswith("head/") and family.head != "masked"
         }
-        candidates = engine.tokenizer.entry_ids(family.labels) if engine.task.family == "cloze" else None
-        return Setup(job, engine.task.family, len(family.labels), tokens, batches, head, candidates)
+        candidates = learner.tokenizer.entry_ids(family.labels) if learner.task.family.name == "cloze" else None
+        return Setup(job, learner.task.family.name, len(family.labels), tokens, batches, head, candidates)
 
     def warm_up(self) -> None:
-        if self._engine.layout.platform != "cpu":
+        if self._learner.layout.platform != "cpu":
             self._predict(self._tokens)
             return
         for member in (self._tokens.lengths.argmax(), self._tokens.lengths.argmin()):
@@ -84,15 +81,17 @@ class Side:
     def _predict(self, tokens: Tokens) -> tuple[float, dict[str, np.ndarray]]:
         started = time.perf_counter()
         # A new Sequences has nothing cached from the last round.
-        outputs = self._engine.predictor(self._weights, Sequences(tokens.columns, tokens.lengths))
+        outputs = self._learner.predictor(self._weights, Sequences(tokens.columns, tokens.lengths))
         return time.perf_counter() - started, outputs
 
 
 def _open(job: Job, split: str) -> tuple[Any, Any]:
     import jax
 
-    from xflax.experiment.engine import Engine
+    from xflax.learners.encoder.learner import EncoderLearner
     from xflax.runtime.layout import Layout
+    from xflax.tasks.splits import Splits
 
     task, examples = job.read(split, job.row.language)
-    return Engine(task, job.experiment, Layout(devices=jax.devices()[:1])), examples
+    splits = Splits(**{split: {job.row.language: examples}})
+    return EncoderLearner(task, job.experiment, Layout(devices=jax.devices()[:1]), splits), examples

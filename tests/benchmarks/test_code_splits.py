@@ -5,10 +5,10 @@ import pytest
 
 from tests.helpers import write
 from tests.invented_code import SIZES, write_code_data
-from xflax.benchmarks.mconala.splits import read_code_splits
 from xflax.errors import UserError
 from xflax.gin_files import load_experiments
 from xflax.tasks.registry import TASKS
+from xflax.tasks.splits import read_splits
 
 DEV = ("Train.eval_every=5", "Generate.dev_size=8")
 
@@ -21,7 +21,7 @@ def data(tmp_path):
 def read(folder, *settings, fragment="zero_shot"):
     """Splits by task."""
     experiments = load_experiments([f"gin/mconala/{fragment}.gin"], [f"Data.folder={str(folder)!r}", *settings])
-    return {experiment.task: read_code_splits(TASKS[experiment.task], experiment) for experiment in experiments}
+    return {experiment.task: read_splits(TASKS[experiment.task], experiment) for experiment in experiments}
 
 
 def english(folder, *settings):
@@ -39,10 +39,10 @@ def ids(examples):
 def test_both_tasks_train_alike_and_ids_are_unique(data):
     settings = (*DEV, "Generate.system='tae'", "Pretrain.data=['mined', 'api']")
     conala, mconala = read(data, *settings, fragment="translate_test").values()
-    for name in ("train", "dev", "pretrain", "monolingual"):
+    for name in ("train", "dev", "pretrain", "unpaired"):
         assert getattr(conala, name) == getattr(mconala, name)
     assert (list(conala.test), list(mconala.test)) == (["en"], ["es", "ja", "ru"])
-    parts = [conala.train["en"], conala.dev["en"], conala.pretrain, conala.monolingual, *mconala.test.values()]
+    parts = [conala.train["en"], conala.dev["en"], conala.pretrain, conala.unpaired, *mconala.test.values()]
     assert [len(part) for part in parts] == [88, 8, 72, 44, 12, 12, 12]
     assert len({example.id for part in parts for example in part}) == sum(map(len, parts))
 
@@ -93,7 +93,7 @@ def test_dev_code_is_kept_out_of_the_other_corpora_and_test_code_is_counted(data
     add_pairs(data / "dataset/train/mined.jsonl", [dev.replace("(", "( "), test.replace("'", '"'), test])
     splits = english(data, *DEV, "Generate.system='tae'", "Pretrain.data=['mined']")
     assert ids(splits.pretrain[-3:]) == ["mined-en-47", "mined-en-49", "mined-en-50"]
-    assert "code-48" not in ids(splits.monolingual)
+    assert "code-48" not in ids(splits.unpaired)
     assert "1 mined pairs have a dev item's code, and are left out" in splits.notes
     assert "2 mined pairs have the code of a test item (1 en), and are kept" in splits.notes
 
@@ -101,11 +101,11 @@ def test_dev_code_is_kept_out_of_the_other_corpora_and_test_code_is_counted(data
 def test_what_is_auto_encoded(data):
     add_pairs(data / "dataset/train/mined.jsonl", ["f(x)", "f(xy)"])
     splits = english(data, "Generate.system='tae'", "Tae.min_probability=0.9")
-    assert ids(splits.monolingual) == ["code-0", "code-1", "code-2", "code-3", "code-49"]
-    assert all(example.text == example.label for example in splits.monolingual)
+    assert ids(splits.unpaired) == ["code-0", "code-1", "code-2", "code-3", "code-49"]
+    assert all(example.text == example.label for example in splits.unpaired)
     assert any("2 mined snippets have no prob" in note for note in splits.notes)
-    assert not english(data).monolingual
-    assert not english(data, "Generate.system='tae'", "Tae.monolingual_ratio=0").monolingual
+    assert not english(data).unpaired
+    assert not english(data, "Generate.system='tae'", "Tae.monolingual_ratio=0").unpaired
 
 
 def test_limits(data):
@@ -120,7 +120,7 @@ def test_limits(data):
 def test_scoring_a_trained_model_needs_no_training_files(data, setting):
     shutil.rmtree(data / "dataset/train")
     splits = english(data, setting, *DEV, "Pretrain.data=['mined']", "Generate.system='tae'")
-    assert not (splits.train or splits.dev or splits.pretrain or splits.monolingual)
+    assert not (splits.train or splits.dev or splits.pretrain or splits.unpaired)
     assert list(splits.hashes) == ["conala/conala-test.json"]
 
 

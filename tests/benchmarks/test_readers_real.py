@@ -6,8 +6,9 @@ import pytest
 
 from tests.data_helpers import read
 from xflax import files
-from xflax.benchmarks.xtreme.prepared import count, prepared_texts
-from xflax.benchmarks.xtreme.sources import official_count, remotes
+from xflax.benchmarks.xtreme.prepare import prepared_texts
+from xflax.benchmarks.xtreme.sources import COUNTS, remotes
+from xflax.formats.examples import count
 from xflax.tasks.registry import TASKS, open_folder
 
 
@@ -42,7 +43,7 @@ def test_counts_are_the_published_ones(shared, layout, task, split, languages):
     folder = open_folder(TASKS[task], shared / "data/xtreme" / layout)
     codes = languages.split() if languages else TASKS[task].languages
     found = {code: count(TASKS[task].read(folder, split, code)) for code in codes}
-    assert found == {code: official_count(task, split, code) for code in codes}
+    assert found == {code: COUNTS[task, split].get(code, COUNTS[task, split].get("*")) for code in codes}
 
 
 @pytest.mark.parametrize("language", ["ta", "th", "vi", "yo"])

@@ -1,6 +1,7 @@
 import json
 import os
 import tempfile
+from collections import Counter
 
 import numpy as np
 import pytest
@@ -10,9 +11,9 @@ from tests.helpers import write
 from xflax import cli
 from xflax.check import invented, runs
 from xflax.check.children import Children
-from xflax.check.families import open_generator
+from xflax.check.families import open_learner
+from xflax.check.invented import write_bart, write_bert
 from xflax.check.parts import FAMILIES, PARTS
-from xflax.check.random_models import write_bart, write_bert
 from xflax.check.rows import at_most, failed
 from xflax.experiment.run_folder import RunFolder
 from xflax.runtime.layout import Layout
@@ -122,7 +123,8 @@ def test_the_generators_references_need_no_padding(tmp_path):
     write_bart(tmp_path / "bart")
     write_bert(tmp_path / "bert", width=8, layers=1, heads=1, mlp_width=8)
     for name in ("bart", "tae", "tranx"):
-        _, pairs = open_generator(name, tmp_path, Layout(), "float32", 20)
+        learner, examples = open_learner(name, tmp_path, Layout(), "float32", 20)
+        pairs = learner.encode(examples, Counter())
         assert len(pairs) == 20 and len(set(pairs.source.lengths)) == len(set(pairs.target.lengths)) == 1
     assert len(set(map(len, invented.WORDS))) == 1
 

@@ -7,12 +7,13 @@ import pytest
 from tests.data_helpers import serve, write_archive
 from tests.helpers import files_in, write
 from tests.invented_code import write_code_data
-from xflax.benchmarks.mconala import prepare, sources
+from xflax.benchmarks.mconala import sources
+from xflax.benchmarks.mconala import supply as prepare
 from xflax.benchmarks.mconala.parts import PARTS, STAND_INS
-from xflax.benchmarks.mconala.splits import read_code_splits
 from xflax.cli import main
 from xflax.config import Data, Experiment, Generate
 from xflax.tasks.registry import TASKS
+from xflax.tasks.splits import read_splits
 
 
 def xflax(*arguments):
@@ -21,7 +22,7 @@ def xflax(*arguments):
 
 def splits(task, **data):
     settings = Experiment(task=task, data=Data(**data), generate=Generate(data=("curated", "mined", "api")))
-    return read_code_splits(TASKS[task], settings)
+    return read_splits(TASKS[task], settings)
 
 
 @pytest.fixture

@@ -7,10 +7,10 @@ from tests.data_helpers import read, serve, write_archive, write_rows
 from tests.helpers import files_in, write
 from xflax import files
 from xflax.benchmarks.xtreme import sources
-from xflax.benchmarks.xtreme.prepared import is_labelled, without_labels
 from xflax.benchmarks.xtreme.tasks import TASKS
 from xflax.cli import main
 from xflax.data import download
+from xflax.formats.examples import is_labelled, without_labels
 from xflax.tasks.registry import open_folder
 
 
@@ -79,7 +79,7 @@ def test_the_labels_serve_xflax_score_and_wrong_counts_make_it_partial(fetched, 
     for task in TASKS:
         examples = read(task.name, invented_data, "test", task.languages[0])
         gold = task.scorer.gold(examples)
-        right = {key: answers[0] for key, answers in gold.items()} if task.family == "span" else gold
+        right = {key: answers[0] for key, answers in gold.items()} if task.family.keyed_by_id else gold
         write(tmp_path / task.name / f"test-{task.languages[0]}.{task.scorer.suffix}", task.scorer.format(right))
     capsys.readouterr()
     assert xflax("score", "--predictions", tmp_path, "--labels", fetched / "labels", "--json") == 0

@@ -158,7 +158,7 @@ def code_plan(plan, system, model, *settings):
 def test_mbart_without_data_compiles_its_worst_case_and_its_search(plan, tiny_code_model):
     planned = code_plan(plan, "mbart", tiny_code_model("mbart"), "Train.max_length=48")
     train, search = planned["steps"]
-    assert "no --data" in planned["worst_case_reason"]
+    assert "holds no train data" in planned["worst_case_reason"]
     assert (train["name"], train["rows"], train["row_length"]) == ("train", 8, 48 + 32)
     assert search["name"] == "search"
     assert search["rows"] % (4 * 2) == 0  # Each chip has whole searches.

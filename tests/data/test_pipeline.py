@@ -7,7 +7,7 @@ import numpy as np
 import pytest
 
 from xflax.data import chunks, pairs, pipeline, plan
-from xflax.data.packing import Sequences, assemble
+from xflax.data.packing import Sequences, assemble, max_segments, pack
 from xflax.data.pairs import PairPlan, Pairs
 from xflax.data.plan import BatchPlan
 from xflax.data.share import WHOLE, Share
@@ -76,7 +76,8 @@ def test_a_resumed_run_gets_its_share_of_each_step_packed_alone(platform, shorte
     for step, batch in zip(range(9, 90), pipeline.batches(made, 9, share, platform=platform), strict=True):
         assert made.members(step).tolist() == plain_members(103, batch_size, 3, step)
         shape = (len(batch["input_ids"]) // len(share.held) * share.shards, 24)
-        np.testing.assert_equal(batch, share_of(assemble(sequences, made.rows(step), shape), share))
+        rows = pack(sequences.lengths, made.members(step), 24, max_segments(24))
+        np.testing.assert_equal(batch, share_of(assemble(sequences, rows, shape), share))
         np.testing.assert_equal(batch, made.batch(step, share))
 
 
@@ -94,7 +95,7 @@ def test_a_resumed_run_gets_its_share_of_each_step_of_pairs(platform, packed, ex
     for step, batch in zip(range(9, 90), pipeline.batches(made, 9, share, platform=platform), strict=True):
         members = plain_members(main, 10, 3, step, 0) + pool[step * 7 :][:7]
         rows = plain_pair_rows(lengths, members, made.row_count) if packed else [[member] for member in members]
-        assert (made.members(step).tolist(), made.rows(step)) == (members, rows)
+        assert made.members(step).tolist() == members
         widths = batch["input_ids"].shape[1], batch["target_input_ids"].shape[1]
         np.testing.assert_equal(batch, share_of(data.assemble(rows, made.row_count, widths), share))
         np.testing.assert_equal(batch, made.batch(step, share))

@@ -8,7 +8,7 @@ import pytest
 from tests.data_helpers import read, write_rows, write_squad
 from tests.helpers import write
 from xflax.benchmarks.xtreme import languages
-from xflax.benchmarks.xtreme.supply import Supply
+from xflax.benchmarks.xtreme.supply import XtremeSupply
 from xflax.config import Data, Experiment, Run
 from xflax.errors import UserError
 from xflax.tasks.registry import TASKS
@@ -33,7 +33,7 @@ def own(tfds, task, language, source, root):
 
 
 def supply(task, root, name):
-    return Supply(TASKS[task], Data(folder=str(root / "none"), tfds=str(root / name), download=False))
+    return XtremeSupply(TASKS[task], Data(folder=str(root / "none"), tfds=str(root / name), download=False))
 
 
 @pytest.fixture

@@ -14,7 +14,7 @@ from xflax.benchmarks.xtreme.tasks import TASKS
 @pytest.fixture(scope="module", autouse=True)
 def invented_sizes_are_official():
     with pytest.MonkeyPatch.context() as patch:
-        patch.setattr("xflax.tasks.splits.count_fault", lambda *_: None)
+        patch.setattr("xflax.tasks.benchmark.Benchmark.count_fault", lambda *_: None)
         yield
 
 

@@ -116,7 +116,7 @@ def test_gradients_on_a_mesh_with_remat_equal_one_devices(tiny_code_model, kind,
         system = kind(experiment, layout, "float32", ())
         batch = system.encode(EXAMPLES, Counter()).assemble([[0, 3], [1], [], [2]], 4, (32, 72))
         trainer = TrainStep(system.graph, system.loss, system.shapes, Train(), 1, layout)
-        inputs = system.load_weights(), {}, layout.place_batch(batch), jax.random.key(0)
+        inputs = system.load(), {}, layout.place_batch(batch), jax.random.key(0)
         return jax.tree.leaves(jax.jit(trainer.gradients)(*inputs))
 
     mixed = Layout(Mesh(data=2, fsdp=2, tensor=2), jax.devices())

@@ -9,7 +9,7 @@ from jax.sharding import PartitionSpec
 
 from xflax.config import Data, Experiment, Model, Train
 from xflax.errors import UserError
-from xflax.experiment.planning import plan_task
+from xflax.experiment.estimate import estimate_task
 from xflax.runtime.layout import Layout
 from xflax.runtime.topology import Traffic, collectives
 
@@ -59,9 +59,9 @@ def test_faulty_data_is_an_error_and_not_the_worst_case(tiny_model, invented_dat
         file.write("13\tno second sentence\n")
     model, data = Model(name=str(tiny_model())), Data(folder=str(tmp_path))
     with pytest.raises(UserError, match=r"train\.tsv, line"):
-        plan_task(Experiment(task="pawsx", model=model, data=data, train=Train(max_length=48)), jax.devices())
+        estimate_task(Experiment(task="pawsx", model=model, data=data, train=Train(max_length=48)), jax.devices())
 
 
 def test_a_model_in_a_bucket_is_not_fetched():
     with pytest.raises(UserError, match="would download its weights"):
-        plan_task(Experiment(task="xnli", model=Model(name="gs://bucket/model")), jax.devices())
+        estimate_task(Experiment(task="xnli", model=Model(name="gs://bucket/model")), jax.devices())

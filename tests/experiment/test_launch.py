@@ -11,7 +11,6 @@ import transformers
 from tests.helpers import files_in, launch_arguments, results_of, write
 from xflax import cli, launch
 from xflax.models.pretrained import Pretrained
-from xflax.models.tokenizer import load_tokenizer
 from xflax.tasks.registry import TASKS, open_folder
 
 SETTINGS = ["Train.steps=24", "Train.eval_every=5", "Train.checkpoint_every=10", "--languages=en,de"]
@@ -157,7 +156,7 @@ def test_a_finished_run_refuses_added_training_files_and_overwritten_weights(
     )
     arguments = launch_arguments("udpos", model, data, tmp_path / "out", "--languages=en", "Model.lowercase=True")
     assert launch.main(arguments) == 0
-    assert load_tokenizer(Pretrained(f"{tmp_path}/out/checkpoints/udpos/model")).lowercase
+    assert Pretrained(f"{tmp_path}/out/checkpoints/udpos/model").tokenizer().lowercase
     assert launch.main([*arguments, "--set=Retrieval.layer=1"]) == 0
     added = shutil.copy(next(data.rglob("en_toy-ud-dev.conllu")), data / "en_more-ud-train.conllu")
     assert launch.main(arguments) == 2

@@ -8,8 +8,7 @@ import pytest
 
 from tests.helpers import write
 from xflax.config import Adapter, Data, Experiment, Generate, Mesh, Model, Span, Train
-from xflax.experiment import planning
-from xflax.experiment.step_plan import Planner
+from xflax.experiment import estimate
 from xflax.runtime import fused_attention
 from xflax.runtime.layout import Layout
 
@@ -37,12 +36,12 @@ def lowered(monkeypatch, tiny_model, tiny_code_model, tmp_path):
         layout, programs = Layout(Mesh(data=2, fsdp=2), jax.devices()[:4]), {}
         layout.platform, layout.jit = platform, jax.jit
 
-        def export(planner, step, function, *inputs):
+        def export(estimator, step, function, *inputs):
             programs[step.name] = jax.export.export(function, platforms=[target])(*inputs).mlir_module()
             step.fits = True
 
-        monkeypatch.setattr(planning, "Layout", lambda *_: layout)
-        monkeypatch.setattr(Planner, "compile", export)
+        monkeypatch.setattr(estimate, "Layout", lambda *_: layout)
+        monkeypatch.setattr(estimate.Estimator, "compile", export)
         monkeypatch.setattr(fused_attention, "_verdict", lambda *_: fused_attention._FIT)
         is_code = case in GENERATORS
         model = tiny_code_model("mbart" if case == "mbart" else "bert") if is_code else tiny_model()
@@ -58,7 +57,7 @@ def lowered(monkeypatch, tiny_model, tiny_code_model, tmp_path):
             adapter=Adapter(train="pfeiffer") if case == "language_adapter" else Adapter(),
             generate=Generate(system=case if is_code else "mbart", beam_size=2, max_length=64),
         )
-        planning.plan_task(experiment, [SimpleNamespace(device_memory_bytes_limit=2**34)])
+        estimate.estimate_task(experiment, [SimpleNamespace(device_memory_bytes_limit=2**34)])
         return programs
 
     return lower

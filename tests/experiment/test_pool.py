@@ -12,8 +12,7 @@ from xflax.config import Mesh
 from xflax.errors import StorageError, UserError
 from xflax.experiment import pool
 from xflax.experiment.device_groups import Devices, Group, divide
-from xflax.experiment.failures import Failure
-from xflax.experiment.pool import Job, Pool, groups_for
+from xflax.experiment.pool import Failure, Job, Pool, groups_for
 from xflax.progress import log, progress_bar
 
 GROUPS = divide(Devices("cpu", 4), 2, {})

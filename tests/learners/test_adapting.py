@@ -14,11 +14,11 @@ import transformers
 from tests.helpers import files_in, launch_arguments, results_of, write
 from xflax import UserError, cli, launch
 from xflax.data.packing import assemble, pack
-from xflax.experiment.dropping import without_adapters
-from xflax.experiment.engine import Engine
 from xflax.formats.examples import TextExample
 from xflax.gin_files import load_experiments
+from xflax.learners.encoder.learner import EncoderLearner
 from xflax.models import params
+from xflax.models.adapters import switched_off
 from xflax.models.hub import read_tensors
 from xflax.runtime.layout import Layout
 from xflax.tasks.registry import TASKS
@@ -33,24 +33,24 @@ def functions(count):
     return [rng.choice(bodies).format(" , ".join(rng.choices("abcdefgh", k=3))) for _ in range(count)]
 
 
-def engine_for(model, *settings):
+def learner_for(model, *settings):
     (experiment,) = load_experiments([RECIPE], [f"Model.name='{model}'", "Train.max_length=64", *settings])
-    return Engine(TASKS[experiment.task], experiment, Layout(devices=jax.devices()[:1]))
+    return EncoderLearner(TASKS[experiment.task], experiment, Layout(devices=jax.devices()[:1]))
 
 
-def masked_batch(engine, count, row_length=64):
+def masked_batch(learner, count, row_length=64):
     examples = [TextExample("", "text", text) for text in functions(count)]
-    sequences = engine.encode(examples).sequences
+    sequences = learner.encode(examples).sequences
     rows = pack(sequences.lengths, range(count), row_length)
     return assemble(sequences, rows, (len(rows), row_length))
 
 
 def save_strong_adapter(model, folder):
     """A random adapter that changes the features beyond recognition."""
-    engine = engine_for(model, "Adapter.train='houlsby'", "Adapter.invertible=False")
-    weights = engine.adapting.partition(engine.load_weights())[0]
+    learner = learner_for(model, "Adapter.train='houlsby'", "Adapter.invertible=False")
+    weights = learner.adapting.partition(learner.load())[0]
     folder.mkdir(parents=True, exist_ok=True)
-    engine.adapting.save(folder, {name: 300 * np.asarray(weight) for name, weight in weights.items()}, None)
+    learner.adapting.save(folder, {name: 300 * np.asarray(weight) for name, weight in weights.items()}, None)
 
 
 @pytest.fixture(scope="module")
@@ -88,30 +88,30 @@ def test_the_saved_adapter_gives_the_same_loss_again(trained, tmp_path):
 
 
 def test_masking_follows_berts_shares_whatever_the_packing(tiny_model):
-    engine = engine_for(tiny_model())
+    learner = learner_for(tiny_model())
 
     def draw(row_length, seed=0):
-        batch = masked_batch(engine, 3000, row_length)
-        corrupted, chosen = map(np.asarray, engine.family.corrupt(batch, jax.random.key(seed), 1000))
+        batch = masked_batch(learner, 3000, row_length)
+        corrupted, chosen = map(np.asarray, learner.objective.corrupt(batch, jax.random.key(seed), 1000))
         assert not chosen[batch["token_numbers"] == 0].any()
         assert (corrupted == batch["input_ids"])[~chosen].all()
         return batch, corrupted, chosen, set(batch["token_numbers"][chosen])
 
     batch, corrupted, chosen, numbers = draw(64)
     assert chosen.sum() / (batch["token_numbers"] > 0).sum() == pytest.approx(0.15, abs=0.005)
-    assert (corrupted == engine.tokenizer.mask_id)[chosen].mean() == pytest.approx(0.8, abs=0.015)
+    assert (corrupted == learner.tokenizer.mask_id)[chosen].mean() == pytest.approx(0.8, abs=0.015)
     assert (corrupted == batch["input_ids"])[chosen].mean() == pytest.approx(0.1, abs=0.015)
     assert numbers == draw(32)[3] != draw(64, seed=1)[3]
 
 
 def test_the_loss_is_pytorchs_and_no_logits_exist_beyond_the_masks(tiny_model):
-    engine, key = engine_for(tiny_model(), "Model.dropout=0"), jax.random.key(0)
-    model = params.merge(engine.graph, without_adapters(engine, engine.load_weights()))
-    batch, vocabulary = masked_batch(engine, 12, row_length=32), engine.pretrained.config.vocab_size
+    learner, key = learner_for(tiny_model(), "Model.dropout=0"), jax.random.key(0)
+    model = params.merge(learner.graph, switched_off(learner.load()))
+    batch, vocabulary = masked_batch(learner, 12, row_length=32), learner.pretrained.config.vocab_size
     assert batch["segment_ids"].max() == 1
-    loss = jax.jit(lambda batch: engine.family.loss(model, batch, key))
+    loss = jax.jit(lambda batch: learner.objective.loss(model, batch, key))
     assert f"x32x{vocabulary}xf32" not in loss.lower(batch).as_text()
-    corrupted, chosen = engine.family.corrupt(batch, jax.random.split(key)[0], vocabulary)
+    corrupted, chosen = learner.objective.corrupt(batch, jax.random.split(key)[0], vocabulary)
     inputs = (corrupted, batch["segment_ids"], np.where(chosen, batch["input_ids"], -100))
     ids, is_real, labels = (torch.tensor(np.asarray(array)).long() for array in inputs)
     expected = transformers.AutoModelForMaskedLM.from_pretrained(tiny_model()).eval()(ids, is_real, labels=labels).loss
@@ -190,7 +190,7 @@ def test_a_task_adapter_trains_over_english_and_each_language_gets_its_own(
 )
 def test_settings_that_would_do_nothing_are_refused(tiny_model, setting, cause):
     with pytest.raises(UserError, match=cause):
-        engine_for(tiny_model(), setting)
+        learner_for(tiny_model(), setting)
 
 
 @pytest.mark.parametrize("written", ["[10, 11]", "['l11', 'l10']", "'l10 l11'", "('10', 'l11')"])

@@ -17,6 +17,7 @@ from xflax.learners.code.bart import Bart
 from xflax.learners.code.spelling import mark_lines, restore_lines
 from xflax.models import params
 from xflax.runtime.layout import Layout
+from xflax.tasks.registry import TASKS
 
 PAIRS = [
     ("sort `rows` by key", "sorted(rows, key=len)"),
@@ -34,7 +35,7 @@ def open_system(model, *, layout=None, tokens=None, **generate):
         generate=Generate(**generate),
         train=Train(eval_batch_tokens=tokens),
     )
-    return Bart(experiment, layout or Layout(devices=jax.devices()[:1]), "float32", ())
+    return Bart(TASKS["conala"], experiment, layout or Layout(devices=jax.devices()[:1]))
 
 
 def exported(system, weights, folder):
@@ -71,7 +72,7 @@ def their_outputs(theirs, tokenizer, intents, **settings):
 @pytest.mark.parametrize("architecture", ["bart", "mbart"])
 def test_packed_logits_and_smoothed_loss_match_pytorch(tiny_code_model, tmp_path, architecture):
     system = open_system(tiny_code_model(architecture), label_smoothing=0.2)
-    weights = system.load_weights()
+    weights = system.load()
     theirs, _ = exported(system, weights, tmp_path)
     for name, tensor in transformers.AutoModel.from_pretrained(tiny_code_model(architecture)).state_dict().items():
         assert torch.equal(theirs.model.state_dict()[name][: len(tensor)], tensor)
@@ -89,7 +90,7 @@ def test_beam_search_matches_generate(tiny_code_model, tmp_path, architecture, b
     options = {"beam_size": beams, "length_penalty": penalty, "max_length": 56}
     system = open_system(tiny_code_model(architecture), layout=mesh and Layout(mesh), tokens=280 * beams, **options)
     # Sharper layers make the output follow the source, and a likelier end gives it lengths of every kind.
-    weights = {name: value * (3 if name.endswith("kernel") else 1) for name, value in system.load_weights().items()}
+    weights = {name: value * (3 if name.endswith("kernel") else 1) for name, value in system.load().items()}
     last_norm = "decoder/final_norm/bias" if architecture == "mbart" else "decoder/layers/1/norm/bias"
     end = np.random.default_rng(0).normal(0, 0.15, 32).astype(np.float32)
     weights["words/embedding"] = weights["words/embedding"].at[system.search.end_id].set(end)
@@ -106,14 +107,14 @@ def test_beam_search_matches_generate(tiny_code_model, tmp_path, architecture, b
 
 def test_mbart_has_two_new_languages_that_survive_export(tiny_code_model, tmp_path):
     system = open_system(tiny_code_model("mbart"))
-    weights, pairs = system.load_weights(), system.encode(EXAMPLES[-1:], Counter())
+    weights, pairs = system.load(), system.encode(EXAMPLES[-1:], Counter())
     _, tokenizer = exported(system, weights, tmp_path)
     theirs = tokenizer("one", text_target="1")
     assert tokenizer.convert_ids_to_tokens(theirs["input_ids"][-2:]) == ["</s>", "[intent]"]
     assert tokenizer.convert_ids_to_tokens(theirs["labels"][-2:]) == ["</s>", "[snippet]"]
     assert pairs.source.columns["input_ids"].tolist() == theirs["input_ids"]
     assert pairs.target.columns["next_ids"].tolist() == theirs["labels"]
-    np.testing.assert_array_equal(open_system(tmp_path).load_weights()["words/embedding"], weights["words/embedding"])
+    np.testing.assert_array_equal(open_system(tmp_path).load()["words/embedding"], weights["words/embedding"])
 
 
 @pytest.mark.parametrize("architecture", ["bart", "mbart"])
@@ -143,10 +144,10 @@ def test_what_is_cut_or_left_out_is_counted(tiny_code_model):
 
 def test_damaged_weights_and_other_models_are_refused(tiny_code_model):
     system = open_system(tiny_code_model("bart"), max_length=8)
-    weights = system.load_weights()
+    weights = system.load()
     weights["decoder/layers/0/expand/bias"] *= np.nan
     with pytest.raises(UserError, match="NaN"):
-        system.predict(weights, ["a"], Counter(), "")
+        system.write(weights, ["a"], Counter(), "")
     with pytest.raises(UserError, match="needs a BART or an mBART"):
         open_system(tiny_code_model("bert"))
     with pytest.raises(UserError, match=r"Generate.max_length is 300"):
@@ -156,7 +157,7 @@ def test_damaged_weights_and_other_models_are_refused(tiny_code_model):
 @pytest.mark.hub
 def test_bart_base_matches_pytorch():
     system = open_system("facebook/bart-base", label_smoothing=0.2, max_length=32, tokens=480)
-    weights = system.load_weights()
+    weights = system.load()
     theirs = transformers.AutoModelForSeq2SeqLM.from_pretrained("facebook/bart-base").eval()
     check_logits(system, weights, theirs, [[0, 1, 2, 3]], 2e-3)
     intents = [

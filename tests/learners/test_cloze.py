@@ -12,22 +12,22 @@ from tests.helpers import results_of, write
 from xflax import UserError, cli
 from xflax.benchmarks.codexglue.builder import build_items
 from xflax.config import Cloze, Experiment, Model, Train
-from xflax.experiment.engine import Engine
 from xflax.formats.cloze import ClozeItem, format_answers, format_items, read_answers, read_items
+from xflax.learners.encoder.learner import EncoderLearner
 from xflax.runtime.layout import Layout
 from xflax.tasks.registry import TASKS, open_folder
 
 WORDS = ("a", "b", "c")
 
 
-def engine_for(model, words=WORDS, max_length=32, docstring=True):
+def learner_for(model, words=WORDS, max_length=32, docstring=True):
     sections = {
         "model": Model(name=str(model)),
         "train": Train(max_length=max_length),
         "cloze": Cloze(docstring=docstring),
     }
     task = replace(TASKS["cloze_all"], labels=words)
-    return Engine(task, Experiment(task=task.name, **sections), Layout(devices=jax.devices()[:1]))
+    return EncoderLearner(task, Experiment(task=task.name, **sections), Layout(devices=jax.devices()[:1]))
 
 
 def write_set(root, language, answers, mode="all"):
@@ -45,45 +45,45 @@ def test_roberta_base_reproduces_codexglue(shared, inputs):
     task, reference = TASKS["cloze_maxmin"], shared / "reference/cloze_roberta_base" / inputs / "ruby"
     folder = open_folder(task, shared / "data/cloze")
     items = task.read(folder, "test", "ruby")
-    engine = engine_for("FacebookAI/roberta-base", task.read_labels(folder), 512, inputs == "with_docstring")
-    encoded = engine.encode(items)
-    outputs = engine.predictor(engine.load_weights(), encoded.sequences)
+    learner = learner_for("FacebookAI/roberta-base", task.read_labels(folder), 512, inputs == "with_docstring")
+    encoded = learner.encode(items)
+    outputs = learner.predictor(learner.load(), encoded.sequences)
     expected = [json.loads(line) for line in (reference / "items.jsonl").read_text().splitlines()]
     ids, masks = (encoded.sequences.split(encoded.sequences.columns[name]) for name in ("input_ids", "is_mask"))
     assert [row.tolist() for row in ids] == [item["input_ids"] for item in expected]
     assert [row.argmax() for row in masks] == [item["mask_index"] for item in expected]
-    logits = [[item[f"logit_{word}"] for word in engine.family.labels] for item in expected]
+    logits = [[item[f"logit_{word}"] for word in learner.objective.labels] for item in expected]
     np.testing.assert_allclose(outputs["logits"], logits, atol=1e-3, rtol=0)
-    predictions = task.scorer.format(engine.family.decode(items, encoded, outputs))
+    predictions = task.scorer.format(learner.objective.decode(items, encoded, outputs))
     assert predictions == (reference / "predictions.txt").read_text()
 
 
 @pytest.mark.parametrize("architecture", ["bert", "distilbert", "roberta", "xlm"])
 def test_candidate_logits_equal_pytorchs_and_a_far_mask_gets_a_window(tiny_model, architecture):
-    engine = engine_for(tiny_model(architecture))
+    learner = learner_for(tiny_model(architecture))
     lengths = [(2, 2), (2, 60), (60, 60), (60, 0)]
     items = [ClozeItem("", "en", (), ("x",) * before + ("<mask>",) + ("y",) * after) for before, after in lengths]
-    encoded = engine.encode(items)
+    encoded = learner.encode(items)
     assert encoded.changes == {
         "items cut to their first 32 pieces": 1,
         "items cut to a window of 32 pieces around the mask": 2,
     }
-    logits = engine.predictor(engine.load_weights(), encoded.sequences)["logits"]
+    logits = learner.predictor(learner.load(), encoded.sequences)["logits"]
     model = transformers.AutoModelForMaskedLM.from_pretrained(tiny_model(architecture)).eval()
     rows = [row.tolist() for row in encoded.sequences.split(encoded.sequences.columns["input_ids"])]
-    positions = [row.index(engine.tokenizer.mask_id) for row in rows]
+    positions = [row.index(learner.tokenizer.mask_id) for row in rows]
     assert positions[2:] == [16, 30]
     for row, position, found in zip(rows, positions, logits, strict=True):
         languages = {"langs": torch.ones(1, len(row)).long()} if architecture == "xlm" else {}
         expected = model(torch.tensor([row]), **languages).logits[0, position].detach()
         np.testing.assert_allclose(
-            found, expected[engine.tokenizer.backend.convert_tokens_to_ids(list(WORDS))], atol=1e-4
+            found, expected[learner.tokenizer.backend.convert_tokens_to_ids(list(WORDS))], atol=1e-4
         )
 
 
 def test_a_candidate_that_is_no_single_entry_is_refused(tiny_model):
     with pytest.raises(UserError, match="1 of the 2 candidate words, such as 'maximum'"):
-        engine_for(tiny_model(), ("a", "maximum"))
+        learner_for(tiny_model(), ("a", "maximum"))
 
 
 def test_only_languages_with_real_answers_are_scored(tiny_model, tmp_path, capsys):

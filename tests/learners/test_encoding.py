@@ -9,9 +9,9 @@ from xflax import UserError
 from xflax.config import Experiment, Span, Train
 from xflax.formats.examples import Answer, Question, TaggedSentence, TextExample
 from xflax.learners.encoder.classify import _cut_longest_first
-from xflax.learners.encoder.registry import FAMILIES
+from xflax.learners.encoder.objective import objective_class
 from xflax.models.pretrained import Pretrained
-from xflax.models.tokenizer import load_tokenizer
+from xflax.tasks.families import FAMILIES
 
 TAGS = ("A", "B", "C")
 
@@ -20,7 +20,7 @@ TAGS = ("A", "B", "C")
 def family(tiny_model):
     def build(name, architecture="bert"):
         experiment = Experiment(task="", train=Train(max_length=24), span=Span(max_question_length=6, window_step=4))
-        return FAMILIES[name](load_tokenizer(Pretrained(str(tiny_model(architecture)))), TAGS, experiment)
+        return objective_class(FAMILIES[name])(Pretrained(str(tiny_model(architecture))).tokenizer(), TAGS, experiment)
 
     return build
 
@@ -97,7 +97,7 @@ def test_windows_advance_by_the_step_and_each_piece_may_start_in_one(family):
 
 def test_case_follows_the_checkpoint_unless_asked(tiny_model):
     pretrained = Pretrained(str(tiny_model()))
-    cased, lowered = load_tokenizer(pretrained), load_tokenizer(pretrained, lowercase=True)
+    cased, lowered = pretrained.tokenizer(), pretrained.tokenizer(lowercase=True)
     assert cased.pieces(["Anna"], "en") != cased.pieces(["anna"], "en") == lowered.pieces(["Anna"], "en")
     assert lowered.pieces_with_offsets("İ CAT", "tr")[1] == [(0, 1), (2, 5)]
 

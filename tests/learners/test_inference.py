@@ -13,25 +13,25 @@ from tests import oracles
 from tests.helpers import launch_arguments, results_of
 from xflax import launch
 from xflax.config import Experiment, Model, Retrieval, Span, Train
-from xflax.experiment import retrieval
-from xflax.experiment.engine import Engine
+from xflax.formats.examples import TextExample
 from xflax.inference.neighbours import nearest
+from xflax.learners.encoder.learner import EncoderLearner
 from xflax.runtime.layout import Layout
 from xflax.tasks.registry import TASKS, open_folder
 
 
-def engine_for(task, model, **sections):
+def learner_for(task, model, **sections):
     sections.setdefault("train", Train(max_length=48))
     experiment = Experiment(task=task, model=Model(name=str(model)), **sections)
-    return Engine(TASKS[task], experiment, Layout(devices=jax.devices()[:1]))
+    return EncoderLearner(TASKS[task], experiment, Layout(devices=jax.devices()[:1]))
 
 
 def read(task, root, split, language):
     return TASKS[task].read(open_folder(TASKS[task], root), split, language)
 
 
-def predict(engine, examples):
-    return engine.predict(engine.load_weights(), examples, engine.encode(examples), "")
+def predict(learner, examples):
+    return learner.decode(learner.load(), examples, learner.encode(examples), "")
 
 
 def pytorch_answers(name, questions, *windows):
@@ -44,7 +44,7 @@ def pytorch_answers(name, questions, *windows):
 def test_answers_equal_pytorchs_at_any_batch_size(tiny_model, invented_data, batch_tokens):
     folder, questions = tiny_model("bert", "span"), read("xquad", invented_data, "train", "en")
     train, span = Train(max_length=48, eval_batch_tokens=batch_tokens), Span(max_question_length=16, window_step=16)
-    assert predict(engine_for("xquad", folder, train=train, span=span), questions) == pytorch_answers(
+    assert predict(learner_for("xquad", folder, train=train, span=span), questions) == pytorch_answers(
         folder, questions, 48, 16
     )
 
@@ -54,62 +54,64 @@ def test_a_real_squad_model_answers_as_in_pytorch(shared):
     name = "distilbert/distilbert-base-cased-distilled-squad"
     questions = read("xquad", shared / "data/xtreme/raw", "test", "en")
     questions = [*questions[::100], max(questions, key=lambda question: len(question.context))]
-    assert predict(engine_for("xquad", name, train=Train(max_length=384)), questions) == pytorch_answers(
+    assert predict(learner_for("xquad", name, train=Train(max_length=384)), questions) == pytorch_answers(
         name, questions
     )
 
 
 def test_no_language_compiles_again(tiny_model, invented_data):
-    engine = engine_for("panx", tiny_model("xlm"))
-    weights = engine.load_weights()
+    learner = learner_for("panx", tiny_model("xlm"))
+    weights = learner.load()
     for split, language in (("train", "en"), ("test", "de"), ("test", "yo")):
         sentences = read("panx", invented_data, split, language)
-        assert len(engine.predict(weights, sentences, engine.encode(sentences), "")) == len(sentences)
-    assert engine.predictor.apply._cache_size() == 1
+        assert len(learner.decode(weights, sentences, learner.encode(sentences), "")) == len(sentences)
+    assert learner.predictor.apply._cache_size() == 1
 
 
 def test_bfloat16_computes_on_float32_weights_and_stays_close(tiny_model, invented_data):
-    engine, sentences = engine_for("udpos", tiny_model()), read("udpos", invented_data, "train", "en")
-    experiment = replace(engine.experiment, model=replace(engine.experiment.model, precision="bfloat16"))
-    narrow = Engine(engine.task, experiment, engine.layout)
-    weights, sequences = narrow.load_weights(), narrow.encode(sentences).sequences
+    learner, sentences = learner_for("udpos", tiny_model()), read("udpos", invented_data, "train", "en")
+    experiment = replace(learner.experiment, model=replace(learner.experiment.model, precision="bfloat16"))
+    narrow = EncoderLearner(learner.task, experiment, learner.layout)
+    weights, sequences = narrow.load(), narrow.encode(sentences).sequences
     assert {str(weight.dtype) for weight in weights.values()} == {"float32"}
-    exact, rounded = (each.predictor(weights, sequences)["logit_sum"] for each in (engine, narrow))
+    exact, rounded = (each.predictor(weights, sequences)["logit_sum"] for each in (learner, narrow))
     assert 1e-5 < np.abs(exact - rounded).max() < 0.05
 
 
 def test_vectors_are_each_layers_mean_with_special_tokens(tiny_model):
-    engine = engine_for(
+    learner = learner_for(
         "tatoeba", tiny_model(), train=Train(max_length=160), retrieval=Retrieval(layer=1, all_layers=True)
     )
     sentences = ["the cat", "Anna eats fish " * 45, "the cat", *["a"] * 3, "北京"]
-    encoded = engine.family.encode(sentences, "en", training=False)
+    encoded = learner.encode([TextExample("", "en", sentence) for sentence in sentences])
     assert len(encoded.sequences) == 4
-    vectors = engine.predict(engine.load_weights(), sentences, encoded, "")
+    vectors = learner.decode(learner.load(), sentences, encoded, "")
     model = transformers.AutoModel.from_pretrained(tiny_model()).eval()
     for sentence, found in zip(sentences, vectors, strict=True):
         states = model(
-            **engine.tokenizer.backend(sentence, return_tensors="pt"), output_hidden_states=True
+            **learner.tokenizer.backend(sentence, return_tensors="pt"), output_hidden_states=True
         ).hidden_states
         means = torch.nn.functional.normalize(torch.cat([states[layer].mean(1) for layer in (1, 0, 2)]))
         np.testing.assert_allclose(found, means.detach(), atol=1e-5)
 
 
 def test_bucc_mines_test_afresh_with_devs_threshold_and_equals_brute_force(tiny_model, invented_data):
-    engine = engine_for("bucc2018", tiny_model())
+    learner = learner_for("bucc2018", tiny_model())
     dev, test = (read("bucc2018", invented_data, split, "de") for split in ("dev", "test"))
     dev = replace(dev, english=dev.english | {"en-again": dev.english[dev.label[0][1]]})
-    miner = retrieval.Retrieval(engine, engine.load_weights())
-    pairs, dev_record = miner.predict(dev, dev)
-    (vectors,) = miner._embed(dev, *(list(dict.fromkeys(side.values())) for side in (dev.foreign, dev.english)))
-    assert {tuple(pair.split()) for pair in pairs} == oracles.brute_force_mining(
+    learner.splits.dev["de"], weights = dev, learner.load()
+    on_dev = learner.predict(weights, dev)
+    sides = (
+        [TextExample("", "de", text) for text in dict.fromkeys(side.values())] for side in (dev.foreign, dev.english)
+    )
+    vectors = [learner.decode(weights, side, learner.encode(side))[:, 0] for side in sides]
+    assert {tuple(pair.split()) for pair in on_dev.values} == oracles.brute_force_mining(
         dev.foreign, dev.english, *vectors, dev.label
     )
-    assert miner.changes == {"candidate pairs discarded because a sentence has several ids": 1}
-
-    pairs, record = miner.predict(test, dev)
-    assert record["threshold"] == dev_record["threshold"]
-    assert miner.predict(replace(test, label=None), dev)[0] == pairs
+    assert on_dev.changes == {"candidate pairs discarded because a sentence has several ids": 1}
+    on_test = learner.predict(weights, test)
+    assert on_test.details["threshold"] == on_dev.details["threshold"]
+    assert learner.predict(weights, replace(test, label=None)).values == (pairs := on_test.values)
     assert len({tuple(pair.split()) for pair in pairs} & set(test.label)) >= 5
 
 
@@ -138,9 +140,9 @@ def test_every_layer_is_scored_on_request(tiny_model, invented_data, tmp_path, c
 
 @pytest.mark.hub
 def test_mbert_on_real_tatoeba(shared):
-    engine = engine_for("tatoeba", "google-bert/bert-base-multilingual-cased", train=Train(max_length=512))
+    learner = learner_for("tatoeba", "google-bert/bert-base-multilingual-cased", train=Train(max_length=512))
     bitext = read("tatoeba", shared / "data/xtreme/raw", "test", "sw")
-    predictions, _ = retrieval.Retrieval(engine, engine.load_weights()).predict(bitext, None)
-    scorer = engine.task.scorer
+    predictions = learner.predict(learner.load(), bitext).values
+    scorer = learner.task.scorer
     expected = json.loads((shared / "reference/tatoeba_mbert.json").read_text())["accuracy"]["sw"]
     assert scorer.score(predictions, scorer.gold(bitext), "sw")["accuracy"] == pytest.approx(expected, abs=0.5)

@@ -17,6 +17,8 @@ from xflax.formats.examples import TextExample
 from xflax.learners.code.tae import Tae
 from xflax.models import params
 from xflax.runtime.layout import Layout
+from xflax.tasks.registry import TASKS
+from xflax.tasks.splits import Splits
 
 
 def open_system(model, corpus=(), **tae):
@@ -26,7 +28,7 @@ def open_system(model, corpus=(), **tae):
         generate=config.Generate(system="tae", label_smoothing=0.1, beam_size=3, max_length=60, length_penalty=0.9),
         tae=config.Tae(**{"decoder_layers": 1} | tae),
     )
-    return Tae(experiment, Layout(devices=jax.devices()[:1]), "float32", corpus)
+    return Tae(TASKS["conala"], experiment, Layout(devices=jax.devices()[:1]), Splits(train={"en": corpus}))
 
 
 @pytest.fixture(scope="module")
@@ -39,7 +41,7 @@ def system(tiny_code_model):
 @pytest.fixture(scope="module")
 def weights(system):
     rng = np.random.default_rng(0)
-    return {n: np.float32(value + rng.normal(0, 0.1, value.shape)) for n, value in system.load_weights().items()}
+    return {n: np.float32(value + rng.normal(0, 0.1, value.shape)) for n, value in system.load().items()}
 
 
 @pytest.fixture(scope="module")
@@ -144,7 +146,7 @@ def test_each_epoch_packs_every_pair_once_beside_the_snippets(system, seed):
     examples = [TextExample("0", "en", "a " * rng.randint(1, 90), label="b" * rng.randint(1, 50)) for _ in range(30)]
     pairs = system.encode(examples, Counter())
     plan = PairPlan(pairs, batch_size=10, seed=seed, steps=6, row_multiple=2, extra=7, extra_per_step=7)
-    steps = [[member for row in plan.rows(step) for member in row] for step in range(6)]
+    steps = [plan.members(step).tolist() for step in range(6)]
     for epoch in (steps[:3], steps[3:]):
         assert Counter(member for step in epoch for member in step) == Counter([*range(23), *[*range(23, 30)] * 3])
     for step, members in enumerate(steps):
@@ -176,7 +178,7 @@ def test_code_comes_back_from_lower_case_word_pieces(system, intent, code):
 def test_a_saved_model_keeps_its_weights_and_spellings_and_refuses_another_design(system, weights, tmp_path):
     system.save(tmp_path, weights)
     again = open_system(tmp_path)
-    for name, value in again.load_weights().items():
+    for name, value in again.load().items():
         np.testing.assert_array_equal(value, weights[name])
     assert again.code_of(again.tokenizer("dataframe(true)")["input_ids"], "") == "DataFrame(True)"
     with pytest.raises(UserError, match="copy_attention = True"):

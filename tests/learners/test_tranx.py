@@ -21,6 +21,8 @@ from xflax.models.tranx.search import Hypothesis
 from xflax.models.tranx.transitions import derive
 from xflax.models.tranx.vocabulary import split_words
 from xflax.runtime.layout import Layout
+from xflax.tasks.registry import TASKS
+from xflax.tasks.splits import Splits
 
 # Between them: tokens that can only be written, only be copied (from two places), or both.
 PAIRS = {
@@ -71,15 +73,20 @@ def loss_and_gradients(system, weights, shape=(8, (8, 24)), key=None):
     return jax.jit(differentiate)(placed(system, weights), batch)
 
 
+def open_tranx(experiment, layout, precision, corpus):
+    experiment = replace(experiment, model=replace(experiment.model, precision=precision))
+    return Tranx(TASKS["conala"], experiment, layout, Splits(train={"en": corpus}))
+
+
 @pytest.fixture(scope="module")
 def system():
-    return Tranx(EXPERIMENT, one_device(), "float32", examples_of(PAIRS))
+    return open_tranx(EXPERIMENT, one_device(), "float32", examples_of(PAIRS))
 
 
 @pytest.fixture(scope="module")
 def on_mesh():
     sizes = config.Mesh(fsdp=2, tensor=2) if jax.device_count() == 8 else None
-    return Tranx(EXPERIMENT, Layout(sizes), "float32", examples_of(PAIRS))
+    return open_tranx(EXPERIMENT, Layout(sizes), "float32", examples_of(PAIRS))
 
 
 def test_loss_and_gradients_on_a_mesh_equal_pytorchs_with_no_padding(on_mesh):
@@ -108,7 +115,7 @@ def test_bfloat16_is_near_float32_and_dropout_is_not(system):
     def loss(system, key=None):
         return jax.jit(lambda w: system.loss(params.merge(system.graph, w), batch, key)[0])(weights)
 
-    exact, rough = loss(system), Tranx(EXPERIMENT, system.layout, "bfloat16", examples_of(PAIRS))
+    exact, rough = loss(system), open_tranx(EXPERIMENT, system.layout, "bfloat16", examples_of(PAIRS))
     assert 0 < abs(loss(rough) - exact) < 0.05 < abs(loss(system, jax.random.key(0)) - exact)
 
 
@@ -131,7 +138,7 @@ def test_every_output_of_random_weights_parses(system):
     for seed in range(30):
         intents = [" ".join(generator.choices(pieces, k=count)) for count in range(12)]
         weights = placed(system, talkative_weights(system, seed, generator.choice([0.1, 1, 30])))
-        predictions = system.predict(weights, intents, changes, "")
+        predictions = system.write(weights, intents, changes, "")
         assert len(predictions) == len(intents) and all(parse_code(code).body for code in predictions)
         outputs.update(predictions)
     assert len(outputs) > 100
@@ -144,20 +151,20 @@ def test_a_hypothesis_that_cannot_be_printed_gives_way(system, monkeypatch):
     bad = ["if" if action == "f" else action for action in good]
     found = [[Hypothesis(bad, 0, False), Hypothesis(good, -1, False)], [Hypothesis(bad, 0, False)]]
     monkeypatch.setattr(system, "hypotheses", lambda *_: map(iter, found))
-    assert system.predict({}, ["use `año`", ""], changes, "") == ["f(año)", "pass"]
+    assert system.write({}, ["use `año`", ""], changes, "") == ["f(año)", "pass"]
     assert changes == {"outputs that are `pass` because Python can print no hypothesis": 1}
 
 
 def test_a_mesh_predicts_what_one_device_does(system, on_mesh):
     weights, intents = talkative_weights(system, 1, 1.5), [f"{intent} w{n}" for n in range(18) for intent in PAIRS]
-    alone, spread = (each.predict(placed(each, weights), intents, Counter(), "") for each in (system, on_mesh))
+    alone, spread = (each.write(placed(each, weights), intents, Counter(), "") for each in (system, on_mesh))
     assert alone == spread and len(set(alone)) > 2
-    assert system.predict(weights, [], Counter(), "") == []
+    assert system.write(weights, [], Counter(), "") == []
 
 
 def test_damaged_weights_are_reported(system):
     with pytest.raises(UserError, match="NaN"):
-        system.predict(placed(system, random_weights(system, 0, np.nan)), ["x"], Counter(), "")
+        system.write(placed(system, random_weights(system, 0, np.nan)), ["x"], Counter(), "")
 
 
 def test_what_cannot_be_used_is_counted(system):
@@ -179,7 +186,7 @@ def test_words():
 
 def open_saved(folder):
     experiment = replace(EXPERIMENT, model=config.Model(name=str(folder)), tranx=config.Tranx())
-    return Tranx(experiment, one_device(), "float32", [])
+    return open_tranx(experiment, one_device(), "float32", [])
 
 
 @pytest.fixture(scope="module")
@@ -193,10 +200,10 @@ def test_a_saved_model_keeps_its_grammar_vocabulary_and_widths(system, saved, mo
     monkeypatch.setattr("xflax.learners.code.tranx.PYTHON", "module = Module()")
     loaded = open_saved(saved)
     assert (loaded.widths, loaded.vocabulary) == (system.widths, system.vocabulary)
-    for weights in (loaded.load_weights(), system.load_weights(saved)):
+    for weights in (loaded.load(), system.load(saved)):
         np.testing.assert_equal(jax.device_get(weights), random_weights(system, 0))
     with pytest.raises(UserError, match="another vocabulary or grammar"):
-        Tranx(EXPERIMENT, one_device(), "float32", []).load_weights(saved)
+        open_tranx(EXPERIMENT, one_device(), "float32", []).load(saved)
 
 
 @pytest.mark.parametrize(
@@ -215,9 +222,9 @@ def test_a_damaged_folder_is_refused(saved, tmp_path, name, change, message):
     path = shutil.copytree(saved, tmp_path / "model") / name
     path.write_text(json.dumps(json.loads(path.read_text()) | change))
     with pytest.raises(UserError, match=message):
-        open_saved(path.parent).load_weights()
+        open_saved(path.parent).load()
 
 
 def test_label_smoothing_is_refused():
     with pytest.raises(UserError, match="label_smoothing"):
-        Tranx(replace(EXPERIMENT, generate=config.Generate(label_smoothing=0.1)), one_device(), "float32", [])
+        open_tranx(replace(EXPERIMENT, generate=config.Generate(label_smoothing=0.1)), one_device(), "float32", [])

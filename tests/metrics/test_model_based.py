@@ -14,7 +14,7 @@ from xflax import files
 from xflax.errors import UserError
 from xflax.metrics import MetricWarning, load
 from xflax.metrics.neural import bertscore
-from xflax.metrics.neural.last_states import LastStates
+from xflax.metrics.neural.perplexity import LastStates
 
 pytestmark = pytest.mark.filterwarnings("ignore::xflax.metrics.MetricWarning")
 

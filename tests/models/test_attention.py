@@ -14,7 +14,7 @@ from xflax.models.encoder import Encoder, EncoderConfig
 
 @jax.jit
 def with_gradients(inputs, allowed, direction):
-    result, backward = jax.vjp(lambda *inputs: attend_where(*inputs, allowed), *inputs)
+    result, backward = jax.vjp(lambda *inputs: attend_where(*inputs, allowed, 0, None), *inputs)
     return result, *backward(direction)
 
 

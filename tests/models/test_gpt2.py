@@ -28,8 +28,8 @@ def test_reads_the_original_release_layout(tmp_path):
     torch.save(
         oracle.transformer.state_dict() | {"h.0.attn.bias": torch.ones(1, 1, 4, 4)}, tmp_path / "pytorch_model.bin"
     )
-    bias = load_gpt2(ModelFiles(str(tmp_path))).blocks[1].query_key_value.bias[...]
-    np.testing.assert_array_equal(bias, oracle.transformer.h[1].attn.c_attn.bias)
+    bias = load_gpt2(ModelFiles(str(tmp_path))).stack.layers[1].attention.key.bias[...]
+    np.testing.assert_array_equal(bias, oracle.transformer.h[1].attn.c_attn.bias.chunk(3)[1])
 
 
 @pytest.mark.parametrize(
@@ -37,9 +37,9 @@ def test_reads_the_original_release_layout(tmp_path):
     [
         ({"model_type": "llama"}, "only 'gpt2'"),
         ({"scale_attn_by_inverse_layer_idx": True}, "only False"),
-        ({"n_layer": 3}, "lacks 12 tensor"),
-        ({"n_layer": 1}, "has no use for 12 tensor"),
-        ({"n_positions": 9}, "wpe.weight has the shape"),
+        ({"n_layer": 3}, "16 missing tensors"),
+        ({"n_layer": 1}, "16 unexpected tensors"),
+        ({"n_positions": 9}, "wpe.weight has shape"),
     ],
 )
 def test_refuses_what_it_would_get_wrong(tmp_path, change, message):

@@ -11,7 +11,6 @@ from safetensors.torch import load_file, save_file
 from xflax import UserError
 from xflax.models import params
 from xflax.models.pretrained import Pretrained
-from xflax.models.tokenizer import load_tokenizer
 from xflax.models.torch_pickle import read_torch_tensors
 
 LABELS = ("a", "b", "c")
@@ -142,4 +141,4 @@ def test_a_folder_without_a_tokenizer_is_refused(checkpoint):
     for path in [*folder.glob("tokenizer*"), *folder.glob("vocab*")]:
         path.unlink()
     with pytest.raises(UserError, match="tokenizer"):
-        load_tokenizer(Pretrained(str(folder)))
+        Pretrained(str(folder)).tokenizer()

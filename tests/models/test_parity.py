@@ -12,7 +12,6 @@ from xflax.formats.examples import TextExample
 from xflax.learners.encoder.classify import Classify
 from xflax.models import params
 from xflax.models.pretrained import Pretrained
-from xflax.models.tokenizer import load_tokenizer
 
 PAIRS = [("the cat sees the dog.", "yes"), ("Anna eats fish in Paris", "who eats?"), ("北京是中国的首都。", "no")]
 LABELS = ("a", "b", "c")
@@ -20,7 +19,7 @@ LABELS = ("a", "b", "c")
 
 def our_logits(pretrained, model):
     """Per pair, from rows that hold several."""
-    family = Classify(load_tokenizer(pretrained), LABELS, Experiment(task="xnli"))
+    family = Classify(pretrained.tokenizer(), LABELS, Experiment(task="xnli"))
     examples = [TextExample("", "en", *pair) for pair in PAIRS]
     sequences = family.encode(examples, "en", training=False).sequences
     rows = pack(sequences.lengths, range(len(PAIRS)), 64)

@@ -14,18 +14,18 @@ from torch.utils.flop_counter import FlopCounterMode
 from tests.helpers import ROOT
 from xflax.config import Experiment, Mesh, Model, Train
 from xflax.errors import UserError
-from xflax.experiment.engine import Engine
-from xflax.experiment.finetune import Finetuning
 from xflax.gin_files import load_experiments
 from xflax.inference.neighbours import nearest
+from xflax.learners.encoder.learner import EncoderLearner
+from xflax.learners.encoder.stage import Finetuning
 from xflax.models import params
+from xflax.models.flops import FlopCount
 from xflax.models.layers import dropout
 from xflax.models.pretrained import WORDS, Pretrained
 from xflax.models.stacking import arrange, is_stack
 from xflax.runtime.layout import Layout
 from xflax.tasks.registry import TASKS, open_folder
 from xflax.tasks.splits import Splits
-from xflax.training.flops import FlopCount
 from xflax.training.step import TrainStep
 from xflax.training.vocabulary import WholeTable
 
@@ -56,16 +56,21 @@ def trained(tiny_model, invented_data):
         key = (name, *model.items())
         if key not in done:
             settings = Model(name=str(tiny_model()), **{"dropout": 0, **model})
-            engine = Engine(task, Experiment(task="udpos", model=settings, train=TRAIN), layout_of(name))
-            finetuning, loaded = Finetuning(engine, Splits(train={"en": examples})), engine.load_weights()
+            learner = EncoderLearner(
+                task,
+                Experiment(task="udpos", model=settings, train=TRAIN),
+                layout_of(name),
+                Splits(train={"en": examples}),
+            )
+            finetuning, loaded = Finetuning(learner), learner.load()
             table, weights = loaded[WORDS], finetuning.seen.narrow(loaded)
             trainer, losses = finetuning.trainer, []
             state = trainer.initial_state(weights)
             for step in range(TRAIN.steps):
-                state, report = trainer.step(state, {}, engine.layout.place_batch(finetuning.plan.batch(step)))
+                state, report = trainer.step(state, {}, learner.layout.place_batch(finetuning.plan.batch(step)))
                 losses.append(float(report.loss))
-            whole = WholeTable(table, finetuning.seen, np.zeros(1), engine.layout).final(arrange(state.weights), 1.0)
-            predictions = engine.predict(whole, examples, engine.encode(examples), "")
+            whole = WholeTable(table, finetuning.seen, np.zeros(1), learner.layout).final(arrange(state.weights), 1.0)
+            predictions = learner.decode(whole, examples, learner.encode(examples), "")
             done[key] = {"losses": losses, "state": state, "weights": whole, "predictions": predictions}
         return done[key]
 
@@ -112,14 +117,13 @@ def test_each_device_holds_an_eighth_of_the_optimiser_state(trained, name, weigh
 
 def test_retrieval_is_the_same_on_every_layout(tiny_model, invented_data):
     task = TASKS["tatoeba"]
-    sentences = list(task.read(open_folder(task, invented_data), "test", "de").foreign.values())
+    bitext = task.read(open_folder(task, invented_data), "test", "de")
     experiment = Experiment(task="tatoeba", model=Model(name=str(tiny_model())), train=TRAIN)
 
     def retrieve(name):
-        engine = Engine(task, experiment, layout_of(name))
-        encoded = engine.family.encode(sentences, "de", training=False)
-        vectors = engine.predict(engine.load_weights(), sentences, encoded, "")[:, 0]
-        return vectors, nearest(vectors, vectors, 3, engine.layout, block=4)[1]
+        learner = EncoderLearner(task, experiment, layout_of(name))
+        vectors = learner.decode(learner.load(), bitext.foreign, learner.encode(bitext))[:, 0]
+        return vectors, nearest(vectors, vectors, 3, learner.layout, block=4)[1]
 
     expected = retrieve("one")
     for name in ("data_parallel", "fsdp", "tensor"):

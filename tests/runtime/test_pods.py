@@ -12,7 +12,7 @@ from xflax.errors import UserError
 from xflax.experiment.environment import use_compile_cache
 from xflax.runtime import hosts
 from xflax.runtime.mesh import make_mesh
-from xflax.training.flops import peak_flops
+from xflax.runtime.peaks import peak_flops
 
 RING_4X4 = [0, 0, 1, 1, 1, 1, 0, 2, 3, 3, 3, 3, 2, 2, 2, 0]
 SLICES = [

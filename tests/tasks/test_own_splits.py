@@ -6,7 +6,6 @@ import pytest
 from seqeval.metrics import f1_score
 
 from tests.helpers import write
-from xflax.benchmarks.mconala.splits import read_code_splits
 from xflax.errors import UserError
 from xflax.gin_files import load_experiments
 from xflax.tasks.registry import TASKS
@@ -15,7 +14,7 @@ from xflax.tasks.splits import read_splits
 
 def splits(config, folder, *settings):
     (experiment,) = load_experiments([f"configs/{config}.gin"], [f"Data.folder={str(folder)!r}", *settings])
-    return (read_code_splits if "generate" in config else read_splits)(TASKS[experiment.task], experiment)
+    return read_splits(TASKS[experiment.task], experiment)
 
 
 @pytest.fixture

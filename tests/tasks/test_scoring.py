@@ -14,7 +14,7 @@ import seqeval.metrics
 from tests.helpers import write
 from xflax import cli
 from xflax.tasks.registry import TASKS
-from xflax.tasks.scoring import score_task
+from xflax.tasks.scoring import read_and_score
 
 CASES = Path(__file__).parent / "scoring_cases"
 EXPECTED = json.loads((CASES / "expected.json").read_text())
@@ -161,6 +161,6 @@ def test_a_task_without_languages_takes_them_from_its_files_and_any_labels(tmp_p
         (tmp_path / side / "reviews").mkdir(parents=True)
         for code in codes:
             (tmp_path / side / "reviews" / f"test-{code}.tsv").write_text("good\n" * 60)
-    scores = score_task(task, tmp_path / "predictions", tmp_path / "labels")
-    assert scores["accuracy"] == {"en": 100, "pt-BR": 100}
-    assert scores["partial_reasons"] == ["no predictions for sw"]
+    scored = read_and_score(task, tmp_path / "predictions", tmp_path / "labels")
+    assert scored.summary()["accuracy"] == {"en": 100, "pt-BR": 100}
+    assert scored.partial_reasons == ["no predictions for sw"]

@@ -20,7 +20,7 @@ def splits(task, folder, *settings, fragment="zero_shot"):
 @pytest.fixture
 def official_sizes(monkeypatch):
     """Invented data is small, which alone would make every score partial."""
-    monkeypatch.setattr("xflax.tasks.splits.count_fault", lambda *_: None)
+    monkeypatch.setattr("xflax.tasks.benchmark.Benchmark.count_fault", lambda *_: None)
 
 
 @pytest.fixture

@@ -18,9 +18,9 @@ from xflax.models import params
 from xflax.models.layer_loop import through_layers
 from xflax.models.layers import Dense, dropout
 from xflax.models.stacking import find_stacks
+from xflax.runtime import peaks as flops
 from xflax.runtime import preemption
 from xflax.runtime.layout import Layout
-from xflax.training import flops
 from xflax.training.checkpoints import Checkpoints
 from xflax.training.loop import fit
 from xflax.training.monitor import Monitor

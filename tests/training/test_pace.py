@@ -9,7 +9,7 @@ from flax import nnx
 
 from xflax.models import params
 from xflax.models.encoder import Encoder, EncoderConfig
-from xflax.training.flops import FlopCount
+from xflax.models.flops import FlopCount
 from xflax.training.pace import Costs
 
 BASE = EncoderConfig(vocab_size=100, width=768, layers=12, heads=12, mlp_width=3072, max_positions=128)

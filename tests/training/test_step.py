@@ -9,12 +9,11 @@ from tests.tiny_models import AUTO_CLASSES
 from xflax.config import Experiment, Span, Train
 from xflax.data.packing import assemble, pack
 from xflax.data.plan import BatchPlan
-from xflax.learners.encoder.registry import FAMILIES
+from xflax.learners.encoder.objective import objective_class
 from xflax.models import params
 from xflax.models.layers import Dense
 from xflax.models.pretrained import WORDS, Pretrained
 from xflax.models.stacking import arrange, find_stacks
-from xflax.models.tokenizer import load_tokenizer
 from xflax.runtime.layout import Layout
 from xflax.tasks.registry import TASKS, open_folder
 from xflax.training.optimizer import decay_factor
@@ -30,10 +29,10 @@ TRAIN = Train(learning_rate=1e-3, warmup_steps=3, weight_decay=0.5, clip_norm=0.
 def prepare(tiny_model, invented_data):
     def prepared(task_name):
         task = TASKS[task_name]
-        head = FAMILIES[task.family].head
+        head = objective_class(task.family).head
         pretrained = Pretrained(str(tiny_model("bert", head, task.labels)))
         experiment = Experiment(task=task_name, train=TRAIN, span=Span(max_question_length=16, window_step=16))
-        family = FAMILIES[task.family](load_tokenizer(pretrained), task.labels, experiment)
+        family = objective_class(task.family)(pretrained.tokenizer(), task.labels, experiment)
         examples = task.read(open_folder(task, invented_data), "train", "en")
         graph, weights = params.split(pretrained.load(head, family.labels, dropout=0))
         return pretrained, family, family.encode(examples, "en", training=True).sequences, graph, weights
@@ -81,7 +80,7 @@ def test_ten_packed_steps_match_pytorchs_adamw(prepare, task, scans):
         state, report = trainer.step(state, {}, plan.batch(step))
         loss = pytorch_loss(model, family.head, one_per_row(sequences, plan.members(step)))
         assert float(report.loss) == pytest.approx(loss.item(), abs=1e-5)
-        assert int(report.tokens) == plan.tokens(step)
+        assert int(report.tokens) == plan.sequences.lengths[plan.members(step)].sum()
         loss.backward()
         torch.nn.utils.clip_grad_norm_(model.parameters(), TRAIN.clip_norm)
         optimizer.step()

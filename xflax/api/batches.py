@@ -15,18 +15,22 @@ from xflax.config import Experiment, Run, Span, Train
 from xflax.data.packing import Sequences, assemble
 from xflax.data.plan import BatchPlan
 from xflax.errors import UserError
-from xflax.experiment.engine import announce
 from xflax.formats.examples import Question, TaggedSentence, TextExample
-from xflax.learners.encoder.objective import Family
-from xflax.learners.encoder.registry import FAMILIES
+from xflax.learners.base import announce
+from xflax.learners.encoder import classify, span, tag
+from xflax.learners.encoder.objective import Objective, objective_class
 from xflax.models.pretrained import Pretrained
-from xflax.models.tokenizer import Tokenizer, load_tokenizer
+from xflax.models.tokenizer import Tokenizer
 from xflax.tasks.registry import find_task
 from xflax.tasks.splits import read_training
 
 Batch = dict[str, np.ndarray]
 
-_FAMILY_OF = {TextExample: "classify", TaggedSentence: "tag", Question: "span"}
+_OBJECTIVES: dict[type, type[Objective]] = {
+    TextExample: classify.Classify,
+    TaggedSentence: tag.Tag,
+    Question: span.Span,
+}
 _INPUTS = ("input_ids", "segment_ids", "positions", "type_ids", "language_ids")
 
 
@@ -51,17 +55,17 @@ class TrainingBatches:
         limit: int | None = None,
     ) -> None:
         train, found = train or Train(), find_task(task)
-        if found.family not in _FAMILY_OF.values():
+        if objective_class(found.family) not in _OBJECTIVES.values():
             raise UserError(f"{task} has no such batches. Classification, tagging and question answering do.")
         experiment = Experiment(task=task, run=Run(limit=limit), data=data_at(data), train=train, span=span or Span())
         examples, labels = read_training(found, experiment)
-        family = FAMILIES[found.family](_tokenizer(tokenizer), labels, experiment)
-        encoded = [family.encode(part, language, training=True) for language, part in examples.items()]
+        objective = objective_class(found.family)(_tokenizer(tokenizer), labels, experiment)
+        encoded = [objective.encoded(part, training=True) for part in examples.values()]
         announce(f"{task} train", sum((part.changes for part in encoded), Counter()))
         sequences = Sequences.concatenate([part.sequences for part in encoded])
         if not (steps := train.total_steps(len(sequences))):
             raise UserError("Train.epochs or Train.steps is 0, so there are no batches.")
-        self.labels, self._packed, self._is_span = family.labels, packed, found.family == "span"
+        self.labels, self._packed, self._is_span = objective.labels, packed, objective.head == "span"
         self._plan = BatchPlan(
             sequences, batch_size=train.batch_size, row_length=train.max_length, seed=train.seed, steps=steps
         )
@@ -102,27 +106,29 @@ def logits_predictor(
     experiment, shape = Experiment(task="", train=train, span=span or Span()), (batch_size, max_length)
 
     @functools.cache
-    def compiled(kind: type) -> tuple[Family, Any]:
-        family = FAMILIES[_FAMILY_OF[kind]](pieces, labels, experiment)
-        return family, jax.jit(lambda values, batch: family.reduce(_answering(values), batch))
+    def compiled(kind: type) -> tuple[Objective, Any]:
+        objective = _OBJECTIVES[kind](pieces, labels, experiment)
+        return objective, jax.jit(lambda values, batch: objective.reduce(_answering(values), batch))
 
     def predict(examples: Sequence[Example]) -> list[Any]:
         if not examples:
             return []
-        if type(examples[0]) not in _FAMILY_OF:
+        if type(examples[0]) not in _OBJECTIVES:
             raise UserError("logits_predictor serves classification, tagging and question answering.")
         kind: type = type(examples[0])
-        family, reduce = compiled(kind)
-        encoded = family.encode(examples, examples[0].language, training=False)
+        objective, reduce = compiled(kind)
+        encoded = objective.encoded(examples)
         sequences, parts = encoded.sequences, []
         for start in range(0, len(sequences), batch_size):
             members = np.arange(start, min(start + batch_size, len(sequences)))
             batch = _padded(sequences, members, shape)
             is_real = batch["segment_ids"] > 0
-            results = jax.device_get(reduce(_checked(logits(_inputs(batch)), family, is_real), batch))
-            parts.append({name: v[: len(members), 0] if family.pooled else v[is_real] for name, v in results.items()})
+            results = jax.device_get(reduce(_checked(logits(_inputs(batch)), objective, is_real), batch))
+            parts.append(
+                {name: v[: len(members), 0] if objective.pooled else v[is_real] for name, v in results.items()}
+            )
         outputs = {name: np.concatenate([part[name] for part in parts]) for name in parts[0]}
-        predictions = family.decode(examples, encoded, outputs)
+        predictions = objective.decode(examples, encoded, outputs)
         announce(examples[0].language, encoded.changes)
         return [predictions[example.id] for example in examples] if isinstance(predictions, dict) else predictions
 
@@ -130,7 +136,7 @@ def logits_predictor(
 
 
 def _tokenizer(name: Location) -> Tokenizer:
-    return load_tokenizer(Pretrained(os.fspath(name)))
+    return Pretrained(os.fspath(name)).tokenizer()
 
 
 def _padded(sequences: Sequences, members: np.ndarray, shape: tuple[int, int]) -> Batch:
@@ -141,12 +147,12 @@ def _inputs(batch: Batch) -> Batch:
     return {"type_ids": np.zeros_like(batch["input_ids"])} | {name: batch[name] for name in _INPUTS if name in batch}
 
 
-def _checked(logits: Any, family: Family, is_real: np.ndarray) -> np.ndarray:
-    values, wanted = np.asarray(logits, np.float32), (*is_real.shape, len(family.labels))
-    if family.head == "sequence" and values.shape == wanted[::2]:
+def _checked(logits: Any, objective: Objective, is_real: np.ndarray) -> np.ndarray:
+    values, wanted = np.asarray(logits, np.float32), (*is_real.shape, len(objective.labels))
+    if objective.head == "sequence" and values.shape == wanted[::2]:
         values = np.broadcast_to(values[:, None], wanted)
     if values.shape != wanted:
-        raise UserError(f"The logits have shape {values.shape}. With the labels {family.labels}, expected {wanted}.")
+        raise UserError(f"The logits have shape {values.shape}. With the labels {objective.labels}, expected {wanted}.")
     if np.isnan(values[is_real]).any():
         raise UserError("The logits hold NaN, so the model's weights are damaged or training diverged.")
     # A model may well give NaN for a row of padding, and -inf to rule a label out.

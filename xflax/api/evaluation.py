@@ -9,14 +9,11 @@ import numpy as np
 
 from xflax import files
 from xflax.api.tasks import Location, data_at
-from xflax.benchmarks.mconala.splits import read_code_splits
-from xflax.benchmarks.xtreme.prepared import is_labelled, without_labels
 from xflax.config import NO_MODEL, Experiment, Model, Run, Train
-from xflax.errors import UserError, suggest
-from xflax.formats.examples import TextExample
-from xflax.formats.text import join_lines
+from xflax.errors import UserError
+from xflax.formats.examples import Bitext, TextExample, without_labels
 from xflax.tasks.registry import find_task
-from xflax.tasks.scoring import PARTIAL_NOTE, language_file, score_folder
+from xflax.tasks.scoring import score_folder, write_labels, write_predictions
 from xflax.tasks.splits import Splits, read_splits
 from xflax.tasks.task import Task
 
@@ -39,24 +36,24 @@ def evaluate(
     a word or code, and for retrieval a vector. `out` receives predictions/ and labels/, as `xflax score` reads them.
     """
     found = find_task(task)
-    if found.family == "masked":
+    if not found.family.prediction:
         raise UserError(f"{task} trains an adapter, and has no test set to evaluate a model on.")
     run = Run(languages=Run.checked("languages", languages), limit=limit)
     if run.languages == ():
         raise UserError("languages is empty. Name some, or leave it out to evaluate all that are present.")
-    for code in run.languages or ():
-        if found.languages and code not in found.languages:
-            raise UserError(f"{code!r} is not a language of {task}. {suggest(code, found.languages)}")
+    found.check_languages(run.languages or (), "languages")
     target = None if out is None else files.as_path(out)
     if target is not None and any((target / name).exists() for name in ("config.gin", f"predictions/{task}")):
         raise UserError(f"{target} already holds a run, or predictions for {task}. Choose another folder.")
     experiment = Experiment(
         task=task, run=run, data=data_at(data, split), model=Model(name=NO_MODEL), train=Train(epochs=0)
     )
-    splits = (read_code_splits if found.family == "generate" else read_splits)(found, experiment)
+    splits = read_splits(found, experiment)
     with tempfile.TemporaryDirectory() as scratch:
         root = Path(scratch)
-        _write(found, splits, root, lambda code: _predictions(found, predict, splits, code, experiment))
+        for code in splits.test:
+            write_predictions(root / "predictions", found, code, _predictions(found, predict, splits, code, experiment))
+        write_labels(root / "labels", found, splits.test, splits.partial_reasons)
         scores = score_folder(root / "predictions", root / "labels", tasks=[task])
         if target is not None:
             files.copy_folder(root, target)
@@ -64,41 +61,18 @@ def evaluate(
     return scores.get(task, {}) | ({"intervals": bounds[task]} if task in bounds else {})
 
 
-def _write(task: Task, splits: Splits, root: Path, predictions_for: Callable[[str], Any]) -> None:
-    for language, examples in splits.test.items():
-        predictions, path = predictions_for(language), language_file(root / "predictions", task, language)
-        files.write_text(path, task.scorer.format(predictions))
-        for suffix, text in task.scorer.companions(predictions):
-            files.write_text(path.with_suffix(f".{suffix}"), text)
-        if is_labelled(examples):
-            files.write_text(
-                language_file(root / "labels", task, language, gold=True), task.scorer.format_gold(examples)
-            )
-    if splits.partial_reasons:
-        files.write_text(root / "labels" / task.name / PARTIAL_NOTE, join_lines(splits.partial_reasons))
-
-
 def _predictions(task: Task, predict: Predict, splits: Splits, language: str, experiment: Experiment) -> Any:
     where, examples = f"{task.name} {language}", splits.test[language]
-    if task.family == "retrieve":
-        from xflax.experiment.retrieval import Search
+    if isinstance(examples, Bitext):
+        from xflax.learners.pair_finder import PairFinder
         from xflax.runtime.layout import Layout
 
-        search = Search(task.scorer, experiment.retrieval.neighbours, Layout(), _embedding(predict, where), [0])
-        return search.predict(examples, splits.dev.get(language))[0]
+        finder = PairFinder(task.scorer, experiment.retrieval.neighbours, Layout(), _embedding(predict, where), [0])
+        return finder.predict(examples, splits.dev.get(language))[0]
     values = _one_each(predict, without_labels(examples), where)
-    known = set(task.labels if task.family in ("classify", "tag") else ())
     for example, value in zip(examples, values, strict=True):
-        items = [value] if task.family != "tag" or isinstance(value, str) else list(value)
-        if task.family == "tag" and (isinstance(value, str) or len(items) != len(example.words)):
-            raise UserError(f"{where}: example {example.id} has {len(example.words)} words, and needs a tag for each.")
-        for item in items:
-            if not isinstance(item, str) or (known and item not in known):
-                wanted = f"one of {', '.join(task.labels)}" if known else "a string"
-                raise UserError(f"{where}: the prediction {item!r} for example {example.id} is not {wanted}.")
-    if task.family in ("span", "cloze"):
-        return {example.id: value for example, value in zip(examples, values, strict=True)}
-    return values
+        task.family.check_prediction(example, value, task.labels, where)
+    return dict(zip((example.id for example in examples), values, strict=True)) if task.family.keyed_by_id else values
 
 
 def _one_each(predict: Predict, examples: list[Any], where: str) -> list[Any]:

@@ -10,15 +10,14 @@ from xflax.config import Data, Experiment
 from xflax.data.folder import DataFolder
 from xflax.errors import UserError, suggest
 from xflax.formats.examples import Question, TaggedSentence, TextExample
-from xflax.formats.squad import check_answers
-from xflax.tasks.registry import TASKS
+from xflax.tasks.benchmark import Benchmark
+from xflax.tasks.families import FAMILIES
+from xflax.tasks.families.base import Family
+from xflax.tasks.registry import BENCHMARKS, TASKS
 from xflax.tasks.task import Task
 
 Example = TextExample | TaggedSentence | Question
 Location = str | os.PathLike[str]
-
-_EXAMPLES = {"classify": TextExample, "tag": TaggedSentence, "span": Question, "generate": TextExample}
-_BUILT_IN = frozenset(TASKS)
 
 
 def register_task(
@@ -34,22 +33,24 @@ def register_task(
     `read(folder, split, language)` gives the examples of "train", "dev" or "test", or None if there are none.
     Training is on the first of `languages`. Without `labels`, they are those of the training examples.
     """
-    if family not in _EXAMPLES:
-        raise UserError(f"There is no family {family!r} for new tasks. {suggest(family, _EXAMPLES)}")
-    if name in _BUILT_IN or not re.fullmatch(r"[A-Za-z]\w*", name):
+    known = [one.name for one in FAMILIES.values() if one.labels_text]
+    if family not in known:
+        raise UserError(f"There is no family {family!r} for new tasks. {suggest(family, known)}")
+    if (name in TASKS and name not in BENCHMARKS.keys() - BENCHMARKS.built_in) or not re.fullmatch(
+        r"[A-Za-z]\w*", name
+    ):
         raise UserError(f"{name!r} cannot name a new task. Use letters, digits and _, and no built-in task's name.")
     if isinstance(languages, str) or not languages or not all(re.fullmatch(r"[\w-]+", code) for code in languages):
         raise UserError(f"{name}: languages must be a list of codes such as ['en', 'de'], not {languages!r}.")
 
+    kind = FAMILIES[family]
+
     def checked(folder: DataFolder, split: str, language: str) -> list[Example] | None:
         found = read(folder.home, split, language)
-        return None if found is None else _checked(list(found), _EXAMPLES[family], f"{name}, {split} {language}")
+        return None if found is None else _checked(list(found), kind, f"{name}, {split} {language}")
 
-    scorer = TASKS[f"custom_{family}"].scorer
-    files = "the files that its reader expects"
-    TASKS[name] = Task(
-        name, family, tuple(languages), checked, scorer, tuple(labels), languages[0], expected_files=files
-    )
+    task = Task(name, kind, tuple(languages), checked, kind.scorer, tuple(labels), languages[0])
+    BENCHMARKS.add(name, Benchmark(name, [task]))
 
 
 def run(*experiments: Experiment) -> dict[str, Any]:
@@ -65,19 +66,13 @@ def data_at(folder: Location | None, split: Literal["test", "dev"] = "test") -> 
     return Data(folder=None if folder is None else os.fspath(folder), split=split)
 
 
-def _checked(examples: list[Any], kind: type, where: str) -> list[Example]:
+def _checked(examples: list[Any], family: Family, where: str) -> list[Example]:
     for number, example in enumerate(examples, 1):
-        if not isinstance(example, kind):
-            raise UserError(f"{where}: example {number} is a {type(example).__name__}, not an xflax.{kind.__name__}.")
-        if isinstance(example, Question):
-            check_answers(where, example)
-        elif isinstance(example, TaggedSentence | TextExample) and example.label is not None:
-            is_tagged = isinstance(example, TaggedSentence)
-            labels = example.label if is_tagged else [example.label]
-            if not all(isinstance(label, str) and label for label in labels):
-                raise UserError(f"{where}: example {number} has the label {example.label!r}. Labels are strings.")
-            if isinstance(example, TaggedSentence) and len(labels) != len(example.words):
-                raise UserError(f"{where}: example {number} has {len(example.words)} words, but {len(labels)} tags.")
-    if kind is Question and len({example.id for example in examples}) < len(examples):
-        raise UserError(f"{where}: two questions have one id.")
+        if not isinstance(example, family.example):
+            raise UserError(
+                f"{where}: example {number} is a {type(example).__name__}, not a {family.example.__name__}."
+            )
+        family.check_example(example, f"{where}: example {number}")
+    if family.keyed_by_id and len({example.id for example in examples}) < len(examples):
+        raise UserError(f"{where}: two examples have one id.")
     return examples

@@ -1,35 +1,22 @@
 """The tasks that read a user's own folder: train.*, dev.* and test-<language>.*."""
 
 import re
-from collections.abc import Callable
 from functools import partial
 from pathlib import Path
 from typing import Any
 
-from xflax.benchmarks.mconala.scorer import CodeBleu
 from xflax.data.folder import DataFolder
 from xflax.errors import UserError
 from xflax.formats.examples import Bitext, TextExample
-from xflax.formats.own.questions import read_questions
-from xflax.formats.own.tags import read_sentences_with_tags
-from xflax.formats.own.texts import read_classified, read_intents, read_translations
 from xflax.formats.table import JSON_SUFFIXES
 from xflax.formats.text import suffix_of
-from xflax.tasks.scorers import Accuracy, Alignment, AnswerOverlap, Scorer, SpanF1
+from xflax.tasks.benchmark import Benchmark
+from xflax.tasks.families import FAMILIES
+from xflax.tasks.families.base import Family
 from xflax.tasks.task import Task
 
 SUFFIXES = (".csv", ".tsv", ".tab", ".txt", *JSON_SUFFIXES, ".conll", ".conllu", ".bio", ".iob", ".iob2")
 _SPLIT_NAMES = {"train": "train|training", "dev": "dev|valid|validation|val", "test": "test"}
-_SPAN_TAG = re.compile(r"([BIESLU])[-_](.+)", re.IGNORECASE)
-# BILOU's markers, as IOBES writes them.
-_MARKERS = {"L": "E", "U": "S"}
-
-
-def parse_any_tag(tag: str) -> tuple[str, str]:
-    """(marker, type). A tag with no B-, I- or the like, such as a part of speech, is a span of its one word."""
-    if found := _SPAN_TAG.fullmatch(tag):
-        return _MARKERS.get(marker := found[1].upper(), marker), found[2]
-    return (tag.upper(), "_") if tag in ("O", "o", "B", "I") else ("S", tag)
 
 
 def files_of(folder: DataFolder, split: str) -> dict[str, Path]:
@@ -71,8 +58,8 @@ def _languages(folder: DataFolder, split: str) -> tuple[str, ...]:
     return tuple(files_of(folder, split))
 
 
-def _read(read_file: Callable[..., Any], folder: DataFolder, split: str, language: str) -> Any:
-    if not (path := files_of(folder, split).get(language)):
+def _read(family: Family, folder: DataFolder, split: str, language: str) -> Any:
+    if not (read_file := family.read_own) or not (path := files_of(folder, split).get(language)):
         return None
     is_translated = split.startswith("translate-")
     folder.used(path, f"{split}/{path.name}" if is_translated else path.name)
@@ -86,26 +73,13 @@ def _read(read_file: Callable[..., Any], folder: DataFolder, split: str, languag
     return examples
 
 
-def _task(family: str, read_file: Callable[..., Any], scorer: Scorer, formats: str) -> Task:
-    files = "test-<language>.*" if family == "retrieve" else "train.*, test-<language>.* and, if you have it, dev.*"
+def own_task(family: Family) -> Task:
+    """Of a family that reads users' files."""
+    files = "train.*, test-<language>.* and, if you have it, dev.*" if family.trains else "test-<language>.*"
+    read, expected = partial(_read, family), f"{files}, as {family.own_formats}"
     return Task(
-        f"custom_{family}",
-        family,
-        (),
-        partial(_read, read_file),
-        scorer,
-        read_languages=_languages,
-        expected_files=f"{files}, as {formats}",
+        f"custom_{family.name}", family, (), read, family.scorer, read_languages=_languages, expected_files=expected
     )
 
 
-_TABLES = "CSV, TSV or JSON Lines"
-TASKS = (
-    _task("classify", read_classified, Accuracy(), _TABLES),
-    _task(
-        "tag", read_sentences_with_tags, SpanF1(token_accuracy=True, parse=parse_any_tag), f"CoNLL, CoNLL-U, {_TABLES}"
-    ),
-    _task("span", read_questions, AnswerOverlap(), f"SQuAD JSON, {_TABLES}"),
-    _task("retrieve", read_translations, Alignment(), _TABLES),
-    _task("generate", read_intents, CodeBleu(), _TABLES),
-)
+CUSTOM = Benchmark("custom", [own_task(FAMILIES[name]) for name in FAMILIES.built_in if FAMILIES[name].read_own])

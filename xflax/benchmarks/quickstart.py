@@ -4,6 +4,8 @@ from xflax.data.folder import DataFolder
 from xflax.formats.examples import TextExample
 from xflax.formats.pairs import checked_label
 from xflax.formats.parallel import read_keyed_lines
+from xflax.tasks.benchmark import Benchmark
+from xflax.tasks.families import FAMILIES
 from xflax.tasks.scorers import Accuracy
 from xflax.tasks.task import Task
 
@@ -19,12 +21,13 @@ def _read(folder: DataFolder, split: str, language: str) -> list[TextExample] | 
     ]
 
 
-TASK = Task(
+_TASK = Task(
     "quickstart",
-    "classify",
+    FAMILIES["classify"],
     ("en", "de", "es", "ru", "zh"),
     _read,
     Accuracy(),
     labels=_TOPICS,
     expected_files="<split>-<language>.tsv",
 )
+QUICKSTART = Benchmark("quickstart", [_TASK])

@@ -1,12 +1,13 @@
 """What comparing packed rows with single ones cannot show: the mask within an example, and the fused kernel."""
 
+from collections import Counter
 from collections.abc import Callable
 from concurrent.futures import Executor
 from pathlib import Path
 
 import numpy as np
 
-from xflax.check.families import LIMITS, Program, open_generator, placed_weights, relative_error
+from xflax.check.families import LIMITS, Program, open_learner, placed_weights, relative_error
 from xflax.check.rows import Row, at_most
 from xflax.data.plan import round_up
 from xflax.models import params
@@ -30,7 +31,8 @@ def start_plain(name: str, folder: Path, layout: Layout, compiler: Executor) -> 
 
 def start_causal(name: str, folder: Path, layout: Layout, compiler: Executor) -> Callable[[], list[Row]]:
     """Two rows hold one pair, but for the target's last piece. The logits before it must agree."""
-    system, pairs = open_generator("bart", folder, layout, "float32", 1)
+    system, examples = open_learner("bart", folder, layout, "float32", 1)
+    pairs = system.encode(examples, Counter())
     widths = pairs.source.lengths[0], pairs.target.lengths[0]
     batch = pairs.assemble([[0], [0]], round_up(2, layout.row_shards), widths)
     batch["target_input_ids"][1, -1] += 1

@@ -20,17 +20,19 @@ import numpy as np
 
 from xflax import config
 from xflax.check import invented
+from xflax.check.invented import draw_weights
 from xflax.check.parts import GENERATORS, PRECISIONS
-from xflax.check.random_models import draw_weights
 from xflax.check.rows import Row, at_most, failed
-from xflax.data.packing import NumpyBatch, assemble
+from xflax.data.packing import assemble
 from xflax.data.plan import round_up
-from xflax.experiment.code_engine import CodeEngine
-from xflax.experiment.engine import Engine
+from xflax.learners.base import learner_class
+from xflax.learners.encoder.objective import objective_class
 from xflax.models import params
 from xflax.models.stacking import arrange, find_stacks
 from xflax.runtime.layout import Layout
+from xflax.tasks.families import FAMILIES
 from xflax.tasks.registry import TASKS
+from xflax.tasks.splits import Splits
 from xflax.training.pace import PLAIN, Pace
 from xflax.training.step import TrainStep
 
@@ -39,7 +41,6 @@ LIMITS = {"float32": 1e-3, "bfloat16": 0.1}
 # How many examples each packed row holds, in turn.
 _ROW_SIZES = (3, 1, 2, 3, 0, 2, 3, 3)
 _ROW_LENGTH = 64
-_NOT_TRAINED = ("cloze", "retrieve")
 # With ReLU, rounding would switch whole units' gradients on and off.
 _ADAPTER = config.Adapter(train="pfeiffer", reduction=4, activation="swish")
 
@@ -64,15 +65,16 @@ def start(name: str, folder: Path, layout: Layout, compiler: Executor) -> Callab
     sizes = itertools.islice(itertools.cycle(_ROW_SIZES), round_up(len(_ROW_SIZES), layout.row_shards))
     numbers = itertools.count()
     rows = [list(itertools.islice(numbers, size)) for size in sizes]
-    build, cpu = _generator if name in GENERATORS else _encoder, jax.devices("cpu")[0]
-    with jax.default_device(cpu):
+    with jax.default_device(cpu := jax.devices("cpu")[0]):
         alone = [[number] for row in rows for number in row]
         on_cpu = Layout(devices=[cpu])
-        plain = build(name, folder, on_cpu, "float32", alone, None)
+        plain = _program(name, folder, on_cpu, "float32", alone, None)
         # It runs once, so optimising it would only take time.
         reference = plain.start(compiler, on_cpu, xla_backend_optimization_level=0)
-    found = {kind: build(name, folder, layout, kind, rows, _ROW_LENGTH).start(compiler, layout) for kind in PRECISIONS}
-    what = "outputs" if name in _NOT_TRAINED else "loss and gradients"
+    found = {
+        kind: _program(name, folder, layout, kind, rows, _ROW_LENGTH).start(compiler, layout) for kind in PRECISIONS
+    }
+    what = "loss and gradients" if name in GENERATORS or FAMILIES[name].trains else "outputs"
 
     def compare(kind: str) -> Row:
         label = f"{name}: {what}, {kind}"
@@ -93,80 +95,60 @@ def relative_error(found: Mapping[str, np.ndarray], expected: Mapping[str, np.nd
     return float(np.max([np.linalg.norm(found[name] - expected[name]) / max(norms[name], floor) for name in norms]))
 
 
-def open_generator(name: str, folder: Path, layout: Layout, precision: str, count: int) -> tuple[Any, Any]:
-    """The system, and that many pairs for it."""
-    examples = invented.examples("generate", count)
-    source = {"bart": str(folder / "bart"), "tae": str(folder / "bert"), "tranx": config.NO_MODEL}[name]
-    system: Any = "mbart" if name == "bart" else name
-    experiment = replace(
-        _experiment("custom_generate", source, precision),
+def open_learner(name: str, folder: Path, layout: Layout, precision: Any, count: int) -> tuple[Any, list[Any]]:
+    """Of a family or a system that writes code, with that many examples."""
+    family = FAMILIES.get(name, FAMILIES["generate"])
+    task = replace(next(task for task in TASKS.values() if task.family is family), labels=invented.LABELS)
+    source = config.NO_MODEL if name == "tranx" else str(folder / ("bart" if name == "bart" else "bert"))
+    system: Any = name if name in ("tae", "tranx") else "mbart"
+    experiment = config.Experiment(
+        task=task.name,
+        # Dropout is drawn by a token's place in the batch, which packing changes.
+        model=config.Model(name=source, precision=precision, dropout=0.0, attention="xla"),
+        train=config.Train(max_length=_ROW_LENGTH),
+        span=config.Span(max_question_length=8),
+        adapter=_ADAPTER if family.objective and objective_class(family).vocabulary_share else config.Adapter(),
         generate=config.Generate(system=system, max_length=_ROW_LENGTH),
         tae=config.Tae(decoder_layers=1),
         tranx=config.Tranx(embedding_width=16, hidden_width=32, field_width=8, min_count=1),
     )
-    opened = CodeEngine(TASKS["custom_generate"], experiment, layout, examples).system
-    return opened, opened.encode(examples, Counter())
+    examples = invented.examples(family, count)
+    return learner_class(task, experiment)(task, experiment, layout, Splits(train={"en": examples})), examples
 
 
 def placed_weights(shapes: params.Params, layout: Layout) -> params.Params:
     return {name: layout.place_weight(weight) for name, weight in draw_weights(shapes).items()}
 
 
-def _experiment(task: str, source: str, precision: Any) -> config.Experiment:
-    # Dropout is drawn by a token's place in the batch, which packing changes.
-    model = config.Model(name=source, precision=precision, dropout=0.0, attention="xla")
-    return config.Experiment(task=task, model=model, train=config.Train(max_length=_ROW_LENGTH))
-
-
-def _encoder(
+def _program(
     name: str, folder: Path, layout: Layout, precision: str, rows: list[list[int]], length: int | None
 ) -> Program:
     """With no `length`, a row is as long as an example."""
-    task = replace(next(task for task in TASKS.values() if task.family == name), labels=invented.LABELS)
-    experiment = replace(
-        _experiment(task.name, str(folder / "bert"), precision),
-        span=config.Span(max_question_length=8),
-        adapter=_ADAPTER if name == "masked" else config.Adapter(),
-    )
-    engine = Engine(task, experiment, layout)
-    family, weights = engine.family, placed_weights(engine.shapes, layout)
-    sequences = family.encode(invented.examples(name, sum(map(len, rows))), "en", training=True).sequences
-    batch = assemble(sequences, rows, (len(rows), length or int(sequences.lengths.max())))
-    pace = _pace(weights, precision, length)
-    if name not in _NOT_TRAINED:
-        return _gradients(engine.graph, family.loss, *engine.adapting.partition(weights), batch, layout, pace)
+    learner, examples = open_learner(name, folder, layout, precision, sum(map(len, rows)))
+    if name in GENERATORS:
+        pairs = learner.encode(examples, Counter())
+        rows = rows if learner.packs else [[number] for number in range(len(pairs))]
+        widths = (length or pairs.source.lengths.max(), length or pairs.target.lengths.max())
+        batch = pairs.assemble(rows, round_up(len(rows) + bool(length), layout.row_shards), widths)
+    else:
+        sequences = learner.encode(examples, training=True).sequences
+        batch = assemble(sequences, rows, (len(rows), length or int(sequences.lengths.max())))
+    pace = Pace(find_stacks(learner.shapes), scans=precision == "float32") if length else PLAIN
+    weights, frozen = (arrange(part, pace.stacks) for part in learner.partition(placed_weights(learner.shapes, layout)))
+    if learner.task.family.trains:
+        step = TrainStep(
+            learner.graph, learner.loss, learner.partition(learner.shapes)[0], config.Train(), 1, layout, pace
+        )
+        return Program(
+            functools.partial(step.gradients, key=jax.random.key(0, impl="threefry2x32")),
+            (weights, frozen, layout.place_batch(batch)),
+            lambda outcome: {"loss": outcome[0], **arrange(outcome[1])},
+        )
     return Program(
-        lambda weights, batch: family.reduce(params.merge(engine.graph, weights), batch),
-        (arrange(weights, pace.stacks), layout.place_batch(batch)),
+        lambda weights, batch: learner.objective.reduce(params.merge(learner.graph, weights), batch),
+        (weights, layout.place_batch(batch)),
         lambda outputs: {
             what: np.concatenate([slots[: len(row)] for slots, row in zip(values, rows, strict=True)])
             for what, values in outputs.items()
         },
-    )
-
-
-def _generator(
-    name: str, folder: Path, layout: Layout, precision: str, rows: list[list[int]], length: int | None
-) -> Program:
-    system, pairs = open_generator(name, folder, layout, precision, sum(map(len, rows)))
-    if length and not system.packs:
-        rows = [[number] for number in range(len(pairs))]
-    widths = (length, length) if length else (pairs.source.lengths.max(), pairs.target.lengths.max())
-    batch = pairs.assemble(rows, round_up(len(rows) + bool(length), layout.row_shards), widths)
-    weights = placed_weights(system.shapes, layout)
-    return _gradients(system.graph, system.loss, weights, {}, batch, layout, _pace(weights, precision, length))
-
-
-def _pace(weights: params.Params, precision: str, length: int | None) -> Pace:
-    return Pace(find_stacks(weights), scans=precision == "float32") if length else PLAIN
-
-
-def _gradients(
-    graph: Any, loss: Any, weights: params.Params, frozen: params.Params, batch: NumpyBatch, layout: Layout, pace: Pace
-) -> Program:
-    step = TrainStep(graph, loss, weights, config.Train(), 1, layout, pace)
-    return Program(
-        lambda weights, frozen, batch: step.gradients(weights, frozen, batch, jax.random.key(0, impl="threefry2x32")),
-        (arrange(weights, pace.stacks), arrange(frozen, pace.stacks), layout.place_batch(batch)),
-        lambda outcome: {"loss": outcome[0], **arrange(outcome[1])},
     )

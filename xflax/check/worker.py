@@ -15,7 +15,7 @@ from xflax.check.rows import Row, failed
 
 def prepare(folder: Path, parts: Sequence[str]) -> None:
     """Writes devices.json, the models and the data."""
-    from xflax.check.random_models import write_bart, write_bert
+    from xflax.check.invented import write_bart, write_bert
     from xflax.experiment.environment import check_hosts, describe
     from xflax.runtime.layout import Layout
 

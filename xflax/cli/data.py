@@ -6,15 +6,9 @@ from pathlib import Path
 from typing import Any
 
 from xflax import files
-from xflax.benchmarks.mconala import prepare as code_data
-from xflax.benchmarks.mconala import tasks as mconala
-from xflax.benchmarks.xtreme import translations
-from xflax.benchmarks.xtreme.prepare import SPLITS, PreparedFolder, count_fault, has_gold
-from xflax.benchmarks.xtreme.prepared import count
-from xflax.benchmarks.xtreme.tasks import TASKS
 from xflax.errors import UserError, suggest
 from xflax.progress import log
-from xflax.tasks.registry import open_folder
+from xflax.tasks.registry import BENCHMARKS, benchmark_of
 from xflax.tasks.task import Task
 
 
@@ -37,11 +31,11 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(arguments: argparse.Namespace) -> int:
-    known = {task.name: task for task in (*TASKS, *mconala.TASKS)}
+    known = {task.name: task for one in BENCHMARKS.values() if one.has_sources for task in one.tasks}
     for name in arguments.tasks:
         if name not in (*known, "all"):
             raise UserError(f"There is no data for a task {name!r}. {suggest(name, known)}")
-    xtreme = [task.name for task in TASKS] if "all" in arguments.tasks or not arguments.tasks else []
+    xtreme = BENCHMARKS["XTREME"].task_names if "all" in arguments.tasks or not arguments.tasks else []
     names = dict.fromkeys([*xtreme, *(name for name in arguments.tasks if name != "all")])
     root = files.cache_folder("data") if arguments.data is None else files.as_path(arguments.data)
     arguments.action([known[name] for name in names], root, arguments)
@@ -58,7 +52,8 @@ def _get(tasks: list[Task], root: Path, arguments: argparse.Namespace) -> None:
         raise UserError(f"{source}: no such folder or archive.")
     faults, done = [], []
     for task in tasks:
-        folder, parts = _folder_and_parts(task, root, asked, translated=arguments.translations or source is not None)
+        translated = arguments.translations or source is not None
+        folder, parts = benchmark_of(task.name).prepared(task, root, asked, translated)
         log.info(f"{task.name}: preparing {root}.")
         try:
             if source is None:
@@ -71,57 +66,18 @@ def _get(tasks: list[Task], root: Path, arguments: argparse.Namespace) -> None:
             folder.faults.append(str(error))
         faults += [f"{task.name}: {fault}" for fault in dict.fromkeys(folder.faults)]
     if done:
-        print(_as_text({task.name: _contents(task, root) for task in done}))
+        print(_as_text({task.name: benchmark_of(task.name).contents(task, root) for task in done}))
     if faults or not done:
         raise UserError("\n".join(faults) or f"{source} holds no data of {', '.join(task.name for task in tasks)}.")
     log.info(f"Run with --data {root}, and score with --labels {root / 'labels'}.")
-
-
-def _folder_and_parts(task: Task, root: Path, asked: set[str], *, translated: bool) -> tuple[Any, list[Any]]:
-    if task in mconala.TASKS:
-        return code_data.CodeFolder(root), code_data.wanted_parts(asked & set(task.languages), translated=translated)
-    parts = [
-        (split, code)
-        for split in (*SPLITS, *(translations.SPLITS if translated else ()))
-        for code in task.languages
-        if code in asked or (code == "en" and split != "test")
-    ]
-    return PreparedFolder(task, root), parts
 
 
 def _list(tasks: list[Task], root: Path, arguments: argparse.Namespace) -> None:
     if arguments.data is not None and not root.exists():
         raise UserError(f"{root}: no such folder.")
     log.info(f"Reading {root}.")
-    contents = {task.name: _contents(task, root) for task in tasks}
+    contents = {task.name: benchmark_of(task.name).contents(task, root) for task in tasks}
     print(json.dumps({"format": 1, "tasks": contents}, indent=1) if arguments.json else _as_text(contents))
-
-
-def _contents(task: Task, root: Path) -> dict[str, Any]:
-    """By split: each language's count, and what is amiss."""
-    if task in mconala.TASKS:
-        return code_data.contents(task, root)
-    folder, prepared, contents = open_folder(task, root), PreparedFolder(task, root), {}
-    for split in (*SPLITS, *translations.SPLITS):
-        counts, problems, unlabelled = {}, [], []
-        for code in task.languages:
-            # Only test sets are read again, to look for their labels.
-            found = None if split == "test" else prepared.recorded_count(split, code)
-            try:
-                if found is None and (examples := task.read(folder, split, code)) is not None:
-                    found = count(examples)
-                    unlabelled += [code] if split == "test" and not has_gold(task, code, examples) else []
-            except UserError as error:
-                problems.append(str(error))
-            if found:
-                counts[code] = found
-                problems += filter(None, [count_fault(task, split, code, found)])
-        missing = [code for code in task.languages if code not in counts] if split == "test" and counts else []
-        for what, codes in (("no gold labels for", unlabelled), ("missing", missing)):
-            problems += [f"{what} {' '.join(codes)}"] if codes else []
-        if counts or problems:
-            contents[split] = {"examples": counts, "problems": list(dict.fromkeys(problems))}
-    return contents
 
 
 def _as_text(contents: dict[str, dict[str, Any]]) -> str:

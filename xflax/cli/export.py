@@ -6,7 +6,6 @@ from pathlib import Path
 from xflax import files
 from xflax.errors import UserError, suggest
 from xflax.experiment.run_folder import RunFolder
-from xflax.gin_files import load_experiments
 from xflax.progress import log
 
 
@@ -18,9 +17,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 def run(arguments: argparse.Namespace) -> int:
     folder = RunFolder(files.as_path(arguments.run))
-    if not folder.config.exists():
-        raise UserError(f"{folder.root} has no config.gin. Give the --out folder of a run.")
-    experiments = load_experiments([str(folder.config)])
+    experiments = folder.experiments()
     source = _model_folder(folder, [experiment.task for experiment in experiments], arguments.task)
     target = files.as_path(arguments.out)
     if target.exists() and (not target.is_dir() or any(target.iterdir())):
@@ -38,8 +35,7 @@ def run(arguments: argparse.Namespace) -> int:
 
 
 def _model_folder(folder: RunFolder, tasks: list[str], task: str | None) -> Path:
-    trained_as = {name: folder.read_record(name).get("training", {}).get("task") for name in tasks}
-    models = {name: folder.model(owner) for name, owner in trained_as.items() if owner and folder.has_model(owner)}
+    models = {name: model for name in tasks if (model := folder.trained_model(name))}
     if not models:
         raise UserError(f"{folder.root} holds no trained model. If the run was interrupted, run it again first.")
     if task is None and len(models) > 1:

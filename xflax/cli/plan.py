@@ -12,7 +12,7 @@ from xflax.experiment.runner import with_languages_to_run
 from xflax.reporting.tables import Table, as_text
 
 if TYPE_CHECKING:
-    from xflax.experiment.step_plan import StepPlan, TaskPlan
+    from xflax.experiment.estimate import StepEstimate, TaskEstimate
 
 _FORMAT = 1
 _ABSENT = "-"
@@ -34,14 +34,14 @@ def run(arguments: argparse.Namespace) -> int:
     from xflax.runtime.topology import slice_devices
 
     devices = slice_devices(arguments.topology)
-    from xflax.experiment.planning import plan_task
+    from xflax.experiment.estimate import estimate_task
 
-    chip_memory, plans = devices[0].device_memory_bytes_limit, []
+    chip_memory, estimates = devices[0].device_memory_bytes_limit, []
     for experiment in experiments:
-        plans.append(plan_task(experiment, devices))
+        estimates.append(estimate_task(experiment, devices))
         if not arguments.json:
-            print(as_text([_table(plans[-1], arguments.topology, chip_memory)]), end="\n\n", flush=True)
-    fits = all(step.fits for plan in plans for step in plan.steps)
+            print(as_text([_table(estimates[-1], arguments.topology, chip_memory)]), end="\n\n", flush=True)
+    fits = all(step.fits for estimate in estimates for step in estimate.steps)
     if arguments.json:
         report = {
             "format": _FORMAT,
@@ -49,7 +49,7 @@ def run(arguments: argparse.Namespace) -> int:
             "devices": len(devices),
             "chip_memory": chip_memory,
             "fits": fits,
-            "tasks": {plan.task: dataclasses.asdict(plan) for plan in plans},
+            "tasks": {estimate.task: dataclasses.asdict(estimate) for estimate in estimates},
         }
         print(json.dumps(report, indent=2))
     else:
@@ -57,17 +57,17 @@ def run(arguments: argparse.Namespace) -> int:
     return 0 if fits else 1
 
 
-def _table(plan: "TaskPlan", topology: str, chip_memory: int) -> Table:
-    steps = plan.steps
+def _table(estimate: "TaskEstimate", topology: str, chip_memory: int) -> Table:
+    steps = estimate.steps
 
-    def row(label: str, cell: Callable[["StepPlan"], object]) -> list[str]:
+    def row(label: str, cell: Callable[["StepEstimate"], object]) -> list[str]:
         return [label, *(str(cell(step) or _ABSENT) for step in steps)]
 
     def beside(name: str) -> list[str]:
         return row(f"  {name}", lambda step: _size(step.beside.get(name)))
 
     def traffic(kind: str) -> list[str]:
-        def cell(step: "StepPlan") -> str | None:
+        def cell(step: "StepEstimate") -> str | None:
             found = step.cost.collectives.get(kind) if step.cost else None
             return f"{found.count}: {_size(found.bytes)}" if found else None
 
@@ -84,18 +84,18 @@ def _table(plan: "TaskPlan", topology: str, chip_memory: int) -> Table:
         row("FLOPs of the real tokens, all chips", lambda step: step.model_flops and f"{step.model_flops:.2e}"),
         *map(traffic, sorted({kind for step in steps if step.cost for kind in step.cost.collectives})),
     ]
-    mesh = ", ".join(f"{axis} {size}" for axis, size in plan.mesh.items())
-    title = f"{plan.task} on {topology} ({mesh}): {plan.model} in {plan.precision}"
-    return Table(title, ["", *(step.name for step in steps)], rows, _notes(plan, chip_memory))
+    mesh = ", ".join(f"{axis} {size}" for axis, size in estimate.mesh.items())
+    title = f"{estimate.task} on {topology} ({mesh}): {estimate.model} in {estimate.precision}"
+    return Table(title, ["", *(step.name for step in steps)], rows, _notes(estimate, chip_memory))
 
 
-def _notes(plan: "TaskPlan", chip_memory: int) -> list[str]:
-    notes, trains = [], plan.steps[0].name.endswith("train")
-    if plan.worst_case_reason:
+def _notes(estimate: "TaskEstimate", chip_memory: int) -> list[str]:
+    notes, trains = [], estimate.steps[0].name.endswith("train")
+    if estimate.worst_case_reason:
         case = "every example fills a row and every word is trained" if trains else "rows of the greatest length"
-        notes.append(f"The worst case ({case}), because {plan.worst_case_reason}.")
+        notes.append(f"The worst case ({case}), because {estimate.worst_case_reason}.")
     notes.append("Compiled FLOPs and collectives count a loop's body once, so they are lower bounds.")
-    for step in plan.steps:
+    for step in estimate.steps:
         if not step.fits:
             cause = step.refusal or f"It needs {_size(step.memory)} of {_size(chip_memory)}"
             notes.append(f"The {step.name} step does not fit. {cause}. What would help:")

@@ -13,27 +13,12 @@ import regex
 from xflax import files
 from xflax.errors import UserError, error_at
 from xflax.experiment.finished import FinishedRun
-from xflax.formats.code_lines import to_line
-from xflax.formats.examples import Question, TaggedSentence, TextExample
-from xflax.formats.own.columns import composed
-from xflax.formats.own.questions import read_questions
-from xflax.formats.own.tags import read_sentences_with_tags
-from xflax.formats.own.texts import read_classified, read_intents
 from xflax.formats.text import read_lines, suffix_of
 from xflax.launch import as_command
 from xflax.progress import log
 from xflax.reporting.export import inert
 from xflax.runtime import hosts
-
-_READERS: dict[str, Any] = {
-    "classify": read_classified,
-    "tag": read_sentences_with_tags,
-    "span": read_questions,
-    "generate": read_intents,
-}
-# Chinese and Japanese go character by character, as in WikiANN.
-_UNSPACED = r"[\p{Han}\p{Hiragana}\p{Katakana}]"
-_WORD = regex.compile(rf"[\w--{_UNSPACED}]+(?:(?:[-'’]|(?<=\d)[.,](?=\d))[\w--{_UNSPACED}]+)*|(?=\S)\X", regex.V1)
+from xflax.tasks.families.base import Family
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -64,7 +49,7 @@ def run(arguments: argparse.Namespace) -> int:
         return 0
     kind = arguments.format or {".jsonl": "jsonl", ".csv": "csv"}.get(suffix_of(out) if out else "", "text")
     if kind == "text":
-        text = _as_text(examples, predictions, finished.task.family)
+        text = finished.task.family.as_text(examples, predictions)
     else:
         records = [_record(*pair) for pair in zip(examples, predictions, strict=True)]
         text = _as_csv(records) if kind == "csv" else "".join(json.dumps(r, ensure_ascii=False) + "\n" for r in records)
@@ -77,9 +62,8 @@ def run(arguments: argparse.Namespace) -> int:
 
 
 def _examples(finished: FinishedRun, arguments: argparse.Namespace) -> list[Any]:
-    family, language = finished.task.family, arguments.language or finished.source_language
-    takes_two = family == "span" or (family == "classify" and finished.takes_pairs)
-    flag, second = "--context" if family == "span" else "--second", arguments.second
+    family, language = finished.task.family, arguments.language or finished.facts["source_language"]
+    takes_two, flag, second = family.takes_two(finished.facts), family.second_flag, arguments.second
     if second is not None and not takes_two:
         raise UserError(f"The {finished.task.name} model reads one text at a time. Leave out --second and --context.")
     if regex.search(r"\p{Surrogate}", "".join([*arguments.texts, second or ""])):
@@ -89,20 +73,22 @@ def _examples(finished: FinishedRun, arguments: argparse.Namespace) -> list[Any]
             raise UserError(f"The {finished.task.name} model reads two texts. Give the other with {flag}.")
         if not all(text.strip() for text in arguments.texts):
             raise UserError("A text is empty.")
-        return [_example(family, str(index), language, text, second) for index, text in enumerate(arguments.texts)]
+        return [family.from_text(str(index), language, text, second) for index, text in enumerate(arguments.texts)]
     path = Path("/dev/stdin") if arguments.file == "-" else files.as_path(arguments.file)
     if suffix_of(path) in ("", ".txt"):
         return _read_plain(path, family, language, second, takes_two)
     if second is not None:
         raise UserError(f"{flag} goes with texts or a .txt file. {path.name} must hold both texts of each row.")
-    examples = _READERS[family](path, language, finished.experiment.columns, labels="ignored")
-    if family == "classify" and takes_two != (examples[0].second is not None):
+    if not family.read_own:
+        raise UserError(f"The family {family.name} reads no tables. Give a .txt file with a text on each line.")
+    examples = family.read_own(path, language, finished.experiment.columns, labels="ignored")
+    if "pairs" in finished.facts and takes_two != (examples[0].second is not None):
         found, wanted = ("single texts", "pairs") if takes_two else ("pairs", "single texts")
         raise UserError(f"{path}: holds {found}, but the model was trained on {wanted}. Check Columns.second.")
     return examples
 
 
-def _read_plain(path: Path, family: str, language: str, second: str | None, takes_two: bool) -> list[Any]:
+def _read_plain(path: Path, family: Family, language: str, second: str | None, takes_two: bool) -> list[Any]:
     """An example's id is its line number."""
     lines, examples = read_lines(path), []
     for number, line in enumerate(lines, 1):
@@ -110,34 +96,16 @@ def _read_plain(path: Path, family: str, language: str, second: str | None, take
             texts = line.split("\t") if takes_two and second is None else [line, second]
             if len(texts) != 2:
                 raise error_at(path, number, "expected two texts with one tab between them.")
-            examples.append(_example(family, str(number), language, str(texts[0]), texts[1]))
+            examples.append(family.from_text(str(number), language, str(texts[0]), texts[1]))
     if not examples:
         raise UserError(f"{path}: holds no text.")
     if blank := len(lines) - len(examples):
         log.warning(f"{path}: {blank} blank lines get no prediction.")
-    if family == "tag" and len(examples) > 1 and all("\t" in line or " " not in line.strip() for line in lines):
+    if family.tags_words and len(examples) > 1 and all("\t" in line or " " not in line.strip() for line in lines):
         log.warning(f"{path}: each line is read as a sentence. For a word on each line, name the file .conll.")
     elif not takes_two and all("\t" in line.strip() for line in lines if line.strip()):
         log.warning(f"{path}: each whole line is read as a text, tabs and all. If it has columns, name it .tsv.")
     return examples
-
-
-def _example(family: str, key: str, language: str, text: str, second: str | None) -> Any:
-    if family == "tag":
-        return TaggedSentence(key, language, tuple(_WORD.findall(composed(text))))
-    if family == "span":
-        return Question(key, language, composed(text), second or "")
-    if family == "generate":
-        return TextExample(key, language, text.strip())
-    return TextExample(key, language, composed(text), second and composed(second))
-
-
-def _as_text(examples: list[Any], predictions: list[Any], family: str) -> str:
-    """A line for each example, or for each word."""
-    if family == "tag":
-        pairs = (zip(example.words, tags, strict=True) for example, tags in zip(examples, predictions, strict=True))
-        return "\n".join("".join(f"{word}\t{tag}\n" for word, tag in sentence) for sentence in pairs)
-    return "".join(f"{to_line(value) if len(predictions) > 1 else value}\n" for value in predictions)
 
 
 def _record(example: Any, prediction: Any) -> dict[str, Any]:
@@ -150,5 +118,6 @@ def _as_csv(records: list[dict[str, Any]]) -> str:
     writer = csv.writer(text)
     writer.writerow(records[0])
     for record in records:
-        writer.writerow(inert(value if isinstance(value, str) else " ".join(value)) for value in record.values())
+        cells = (" ".join(map(str, value)) if isinstance(value, list | tuple) else value for value in record.values())
+        writer.writerow(inert(cell) if isinstance(cell, str) else cell for cell in cells)
     return text.getvalue()

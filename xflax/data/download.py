@@ -3,7 +3,6 @@
 import contextlib
 import fcntl
 import os
-import shutil
 import time
 from collections.abc import Iterator
 from dataclasses import dataclass
@@ -120,8 +119,7 @@ def _copy(source: str, partial: Path) -> None:
     path = files.as_path(unquote(urlsplit(source).path) if source.startswith("file://") else source)
     if not path.exists():
         raise _Dead("no such file")
-    with path.open("rb") as original, partial.open("wb") as copy:
-        shutil.copyfileobj(original, copy)
+    files.copy_file(path, partial)
 
 
 def _download(url: str, partial: Path) -> None:

@@ -125,16 +125,15 @@ class Placement:
     members: np.ndarray
     member_rows: np.ndarray
     member_slots: np.ndarray
-    # Per token: its index in the Sequences, its index in the flattened batch, and its position.
+    # Per token: its index in the Sequences, and in the flattened batch.
     sources: np.ndarray
     targets: np.ndarray
-    positions: np.ndarray
 
     @classmethod
     def of(cls, sequences: Sequences, rows: Sequence[Sequence[int]], row_length: int) -> "Placement":
         members, member_rows, slots, lengths, origins = _locate(sequences, rows, row_length)
         sources, targets = NUMPY.ranges(sequences.starts[members], lengths), NUMPY.ranges(origins, lengths)
-        return cls(members, member_rows, slots, sources, targets, NUMPY.ranges(0, lengths, np.int32))
+        return cls(members, member_rows, slots, sources, targets)
 
 
 def assemble(sequences: Sequences, rows: Sequence[Sequence[int]], shape: tuple[int, int]) -> NumpyBatch:

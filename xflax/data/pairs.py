@@ -9,12 +9,11 @@ from typing import Any
 
 import numpy as np
 
-from xflax.data.chunks import Packer, first_fitting, split
+from xflax.data.chunks import Packer
 from xflax.data.ops import NUMPY, Array, Ops
 from xflax.data.order import NOBODY, Shuffles
 from xflax.data.packing import NumpyBatch, Sequences, assemble
-from xflax.data.plan import round_up
-from xflax.data.share import WHOLE, Share
+from xflax.data.plan import Plan, round_up
 
 Rows = Sequence[Sequence[int]]
 Widths = tuple[int, int]
@@ -46,7 +45,7 @@ class Pairs:
         return assemble(self.source, rows, (row_count, widths[0])) | {f"target_{n}": v for n, v in target.items()}
 
 
-class PairPlan:
+class PairPlan(Plan):
     """Each epoch is a seeded shuffle cut into steps of `batch_size` pairs; its last may be smaller.
 
     The last `extra` pairs are a pool of their own, which adds `extra_per_step` to every step, round and round.
@@ -67,7 +66,7 @@ class PairPlan:
         extra: int = 0,
         extra_per_step: int = 0,
     ) -> None:
-        self.pairs, self.batch_size, self.steps, self._packed = pairs, batch_size, steps, packed
+        self.pairs, self.batch_size, self.steps = pairs, batch_size, steps
         self._first_extra, self._extra_per_step = len(pairs) - extra, extra_per_step if extra else 0
         self._main, self._extra = Shuffles(self._first_extra, seed, 0, multiple=batch_size), Shuffles(extra, seed, 1)
         sides = {"": pairs.source, "target_": pairs.target}
@@ -83,13 +82,7 @@ class PairPlan:
         while np.less(widths[-1], most).any():
             source, target = (round_up(max(width * 3 // 2, 1), _WIDTH_MULTIPLE) for width in widths[-1])
             widths.append((source, target))
-        self.possible_shapes = np.array([(self.row_count, *pair) for pair in widths])
-        self._sampled_shapes = first_fitting(NUMPY, self.possible_shapes, needs)
-        padded = self.row_count * int(self._sampled_shapes[:, 1:].sum())
-        self.mean_tokens, self.padding_share = padded / len(sample), 1 - sum(tokens) / padded
-
-    def shapes(self) -> list[dict[str, tuple[int, int]]]:
-        return self.packer.column_shapes(self._sampled_shapes)
+        self._settle([(self.row_count, *pair) for pair in widths], sample, needs)
 
     def member_table(self, steps: range) -> np.ndarray:
         table = self._main.table(steps, self.batch_size)
@@ -97,20 +90,6 @@ class PairPlan:
             return table
         table = np.hstack([table, self._first_extra + self._extra.table(steps, self._extra_per_step)])
         return NUMPY.take_by_row(table, np.argsort(table == NOBODY, 1, kind="stable"))
-
-    def members(self, step: int) -> np.ndarray:
-        members = self.member_table(range(step, step + 1))
-        return members[members != NOBODY]
-
-    def rows(self, step: int) -> list[list[int]]:
-        packed = self.packer.pack(NUMPY, self.member_table(range(step, step + 1)))
-        present = packed.members != NOBODY
-        members, rows = packed.members[present], packed.rows[present]
-        return [members[rows == row].tolist() for row in range(self.row_count if self._packed else len(members))]
-
-    def batch(self, step: int, share: Share = WHOLE) -> NumpyBatch:
-        members = self.member_table(range(step, step + 1))
-        return next(split(*self.packer.assemble(NUMPY, members, self.possible_shapes, share)))
 
 
 def _balance(ops: Ops, sides: list[Array], *, rows: int) -> tuple[Array, Array]:

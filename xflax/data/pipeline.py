@@ -3,40 +3,20 @@
 import importlib.util
 import os
 from collections.abc import Iterator
-from typing import Any, Protocol
+from typing import Any
 
 import numpy as np
 
 from xflax import files
-from xflax.data.chunks import Columns, Packer, split, steps_per_chunk
+from xflax.data.chunks import Columns, split, steps_per_chunk
 from xflax.data.ops import NUMPY, TensorFlowOps
 from xflax.data.packing import NumpyBatch
+from xflax.data.plan import Plan
 from xflax.data.share import WHOLE, Share
 
 # A dataset holds its steps' shuffles as a tensor, so a long run is several datasets.
 _STEPS_PER_DATASET = 2**16
 _PREFETCHED_CHUNKS = 2
-
-
-class Plan(Protocol):
-    steps: int
-    batch_size: int
-    # The tokens of an average step, padding included.
-    mean_tokens: float
-    packer: Packer
-    # A step takes the first of these that holds it.
-    possible_shapes: np.ndarray
-
-    def shapes(self) -> list[dict[str, tuple[int, int]]]:
-        """The global shapes of the int32 columns, for each batch shape that the plan expects, in order of first use."""
-
-    @property
-    def padding_share(self) -> float: ...
-
-    def member_table(self, steps: range) -> np.ndarray:
-        """The examples of consecutive steps, a row for each, with NOBODY at the end of a short one."""
-
-    def batch(self, step: int, share: Share = ...) -> NumpyBatch: ...
 
 
 def import_tensorflow() -> Any:

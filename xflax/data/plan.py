@@ -3,15 +3,16 @@
 import functools
 import itertools
 import math
+from abc import ABC, abstractmethod
 from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
 
-from xflax.data.chunks import Packer, first_fitting
+from xflax.data.chunks import Packer, first_fitting, split
 from xflax.data.ops import NUMPY, Array, Ops
 from xflax.data.order import NOBODY, Shuffles
-from xflax.data.packing import NumpyBatch, Sequences, assemble, check_fit, max_segments, pack
+from xflax.data.packing import NumpyBatch, Sequences, assemble, check_fit, max_segments
 from xflax.data.share import WHOLE, Share
 
 # Each row count is a compilation, so a run has only a few.
@@ -21,7 +22,38 @@ _WORTHWHILE_SHARE = 0.02
 _SAMPLED_STEPS = 2000
 
 
-class BatchPlan:
+class Plan(ABC):
+    steps: int
+    batch_size: int
+    packer: Packer
+
+    @abstractmethod
+    def member_table(self, steps: range) -> np.ndarray:
+        """The examples of consecutive steps, a row for each, with NOBODY at the end of a short one."""
+
+    def members(self, step: int) -> np.ndarray:
+        members = self.member_table(range(step, step + 1))
+        return members[members != NOBODY]
+
+    def batch(self, step: int, share: Share = WHOLE) -> NumpyBatch:
+        """One step alone. For a run of steps, `pipeline.batches` is quicker."""
+        members = self.member_table(range(step, step + 1))
+        return next(split(*self.packer.assemble(NUMPY, members, self.possible_shapes, share)))
+
+    def shapes(self) -> list[dict[str, tuple[int, int]]]:
+        """The global shapes of the int32 columns, for each batch shape that the plan expects, in order of first use."""
+        return self.packer.column_shapes(self._sampled_shapes)
+
+    def _settle(self, shapes: Sequence[Sequence[int]], sample: np.ndarray, needs: np.ndarray) -> None:
+        """A step takes the first of `shapes` that holds it. `needs` are those of the steps in `sample`."""
+        self.possible_shapes = np.array(shapes)
+        self._sampled_shapes = chosen = first_fitting(NUMPY, self.possible_shapes, needs)
+        padded = int(chosen[:, 0] @ chosen[:, 1:].sum(1))
+        real = sum(int(side.lengths[sample[sample != NOBODY]].sum()) for side in self.packer.sides.values())
+        self.mean_tokens, self.padding_share = padded / len(sample), 1 - real / padded
+
+
+class BatchPlan(Plan):
     """Each epoch is a seeded shuffle cut into steps of `batch_size` sequences; its last may be smaller.
 
     Which sequences a step holds never depends on `row_multiple`, and so not on the mesh.
@@ -39,10 +71,7 @@ class BatchPlan:
         row_multiple: int = 1,
         shape_cost: float = 0,
     ) -> None:
-        self.sequences = sequences
-        self.batch_size = batch_size
-        self.row_length = row_length
-        self.steps = steps
+        self.sequences, self.batch_size, self.row_length, self.steps = sequences, batch_size, row_length, steps
         check_fit(sequences.lengths, row_length)
         self.packer = Packer({"": sequences}, functools.partial(_best_fit, row_length=row_length))
         self._shuffles = Shuffles(len(sequences), seed, multiple=batch_size)
@@ -52,34 +81,10 @@ class BatchPlan:
         # A step beyond the sample may need more than any in it; coarse sizes keep such shapes few.
         stride = round_up(math.ceil(self.row_counts[-1] / 4), row_multiple)
         counts = [*self.row_counts[:-1], *range(self.row_counts[-1], batch_size + stride, stride)]
-        self.possible_shapes = np.array([(count, row_length) for count in counts])
-        self._sampled_shapes = first_fitting(NUMPY, self.possible_shapes, needs)
-        padded = int(self._sampled_shapes.prod(1).sum())
-        self.mean_tokens = padded / len(sample)
-        self.padding_share = 1 - int(sequences.lengths[sample[sample != NOBODY]].sum()) / padded
-
-    def shapes(self) -> list[dict[str, tuple[int, int]]]:
-        return self.packer.column_shapes(self._sampled_shapes)
+        self._settle([(count, row_length) for count in counts], sample, needs)
 
     def member_table(self, steps: range) -> np.ndarray:
         return self._shuffles.table(steps, self.batch_size)
-
-    def members(self, step: int) -> np.ndarray:
-        members = self.member_table(range(step, step + 1))
-        return members[members != NOBODY]
-
-    def tokens(self, step: int) -> int:
-        """Real tokens, without padding."""
-        return int(self.sequences.lengths[self.members(step)].sum())
-
-    def rows(self, step: int) -> list[list[int]]:
-        return pack(self.sequences.lengths, self.members(step), self.row_length, max_segments(self.row_length))
-
-    def batch(self, step: int, share: Share = WHOLE) -> NumpyBatch:
-        """One step alone. For a run of steps, `pipeline.batches` is quicker."""
-        rows = self.rows(step)
-        count = next(count for count, _ in self.possible_shapes.tolist() if count >= len(rows))
-        return assemble_share(self.sequences, rows, (count, self.row_length), share)
 
 
 def assemble_share(

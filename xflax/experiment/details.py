@@ -7,25 +7,25 @@ from dataclasses import fields
 from typing import Any
 
 from xflax import files
-from xflax.benchmarks.xtreme.prepared import is_labelled
 from xflax.experiment.curves import read_curves
 from xflax.experiment.run_folder import RunFolder
-from xflax.formats.examples import Bitext
+from xflax.formats.examples import Bitext, is_labelled
 from xflax.progress import log
 from xflax.reporting.runs import DETAILS_FORMAT, details_path
-from xflax.reporting.worst import worst_errors
 from xflax.tasks.scoring import language_file
 from xflax.tasks.task import Task
 
 # Stored runs hold a digest of these fields, so one that is added later must stay out of it.
 _TEXT_FIELDS = ("text", "second", "words", "question", "context", "docstring", "code")
+_SHOWN = 5
+_LONGEST_TEXT, _LONGEST_SENTENCE = 600, 80
 
 
 def write_details(folder: RunFolder, task: Task, test: Mapping[str, Any]) -> None:
     """`test` has the examples by language, all of which are predicted."""
     details = {
         "format": DETAILS_FORMAT,
-        "family": task.family,
+        "family": task.family.name,
         "headline": task.scorer.headline,
         "lower_is_better": task.scorer.lower_is_better,
         "texts": {code: _texts_digest(examples) for code, examples in test.items()},
@@ -38,15 +38,27 @@ def write_details(folder: RunFolder, task: Task, test: Mapping[str, Any]) -> Non
 def _errors(folder: RunFolder, task: Task, test: Mapping[str, Any]) -> dict[str, Any]:
     found = {}
     for code, examples in test.items():
-        if not is_labelled(examples):
+        if not task.family.error_order or not is_labelled(examples):
             continue
         predictions = task.scorer.read(language_file(folder.predictions, task, code))
         try:
-            found[code] = worst_errors(task, examples, predictions, code)
+            ranked = sorted(task.family.errors(task.scorer, examples, predictions, code), key=lambda pair: pair[0])
+            worst = [_shortened(error) for _, error in ranked[:_SHOWN]]
+            found[code] = {"count": len(ranked), "order": task.family.error_order, "worst": worst}
         except (AttributeError, LookupError, TypeError, ValueError) as error:
             # A program's own scorer may have its own kind of predictions. If a file is at fault, scoring says how.
             log.warning(f"{task.name} {code}: the report will list no errors: {error!r}")
-    return {code: errors for code, errors in found.items() if errors}
+    return found
+
+
+def _shortened(value: Any) -> Any:
+    if isinstance(value, dict):
+        return {key: _shortened(part) for key, part in value.items()}
+    if isinstance(value, str):
+        return value if len(value) <= _LONGEST_TEXT else f"{value[:_LONGEST_TEXT]}…"
+    if isinstance(value, list | tuple):
+        return [*map(_shortened, value[:_LONGEST_SENTENCE]), *["…"][: len(value) > _LONGEST_SENTENCE]]
+    return value
 
 
 def _texts_digest(examples: Any) -> str:

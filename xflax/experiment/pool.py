@@ -4,21 +4,22 @@ Threads would trace one at a time under the GIL, and a crash or a lack of memory
 """
 
 import contextlib
+import gc
 import multiprocessing.connection
 import os
 import signal
 import subprocess
 import sys
+import traceback
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from typing import Any
 
 from xflax import config
-from xflax.errors import Preempted, UserError
+from xflax.errors import Preempted, StorageError, UserError
 from xflax.experiment.device_groups import Devices, Group, divide
-from xflax.experiment.failures import Failure
 from xflax.progress import log
-from xflax.runtime import cluster, preemption
+from xflax.runtime import cluster, hosts, preemption
 from xflax.runtime.mesh import mesh_shape
 
 _ONE_HOST = "--parallel divides the devices of one host, and this job has several. Leave it out, or use one host."
@@ -32,6 +33,45 @@ class Job:
     work: Callable[[], Any]
     # The name of an earlier job that must have ended, well or not.
     after: str | None = None
+
+
+@dataclass(frozen=True)
+class Failure:
+    # One line, for the results.
+    cause: str
+    # Empty if the program is not at fault.
+    trace: str = ""
+
+    @classmethod
+    def of(cls, error: Exception) -> "Failure":
+        if isinstance(error, UserError | OSError):
+            return cls(str(error))
+        return cls(repr(error), "".join(traceback.format_exception(error)))
+
+    def note(self, name: str, others: str) -> str:
+        """Logs it, and gives its cause."""
+        log.error(f"{name} failed; going on with the other {others}. {self.trace or self.cause}")
+        return self.cause
+
+
+def in_turn(jobs: Sequence[Job], *, alone: bool = False) -> Iterator[tuple[str, Any]]:
+    """As Pool.run, in this process. An error that all hosts cannot go on from is raised, as is any if `alone`."""
+    for number, job in enumerate(jobs):
+        if number:
+            gc.collect()  # A cycle of references may still hold the last job's arrays.
+        try:
+            outcome = job.work()
+        except Exception as error:
+            preemption.check()
+            is_shared = hosts.count() == 1 or isinstance(error, UserError)
+            if (
+                alone
+                or isinstance(error, StorageError)
+                or not (is_shared and hosts.all_failed_alike(job.name, str(error)))
+            ):
+                raise
+            outcome = Failure.of(error)
+        yield job.name, outcome
 
 
 def groups_for(parts: int, meshes: Iterable[config.Mesh]) -> list[Group]:

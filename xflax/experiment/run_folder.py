@@ -11,10 +11,10 @@ from xflax import files
 from xflax.config import Experiment
 from xflax.errors import UserError
 from xflax.experiment.lock import Lock
-from xflax.formats.text import read_json
 from xflax.gin_files import format_experiments, load_experiments
-from xflax.reporting.runs import RESULTS_FORMAT
+from xflax.reporting.runs import RESULTS_FORMAT, read_versioned
 from xflax.runtime import hosts, watchdog
+from xflax.tasks.families import FAMILIES
 from xflax.tasks.registry import find_task
 from xflax.tasks.scoring import language_file
 
@@ -24,10 +24,6 @@ FORMAT = RESULTS_FORMAT
 _START_AFRESH = "Use another --out, or delete this folder to start afresh."
 # A shared file system may take a while to show one host's new file to another.
 _SHARING_SECONDS = 20
-# Sections that only one family reads.
-_READERS = {"Span": "span", "Retrieval": "retrieve", "Cloze": "cloze"} | dict.fromkeys(
-    ("Generate", "Pretrain", "Tae", "Tranx"), "generate"
-)
 
 
 class RunFolder:
@@ -62,6 +58,16 @@ class RunFolder:
     def has_model(self, task: str) -> bool:
         return any(self.exists(self.model(task) / name) for name in files.FOLDER_MARKERS)
 
+    def trained_model(self, task: str) -> Path | None:
+        """The one that a task predicts with, which another task may have trained."""
+        owner = self.read_record(task).get("training", {}).get("task")
+        return self.model(owner) if owner and self.has_model(owner) else None
+
+    def experiments(self, overrides: Sequence[str] = ()) -> list[Experiment]:
+        if not self.config.exists():
+            raise UserError(f"{self.root} has no config.gin. Give the --out folder of a run.")
+        return load_experiments([str(self.config)], overrides)
+
     def tensorboard(self, task: str) -> Path:
         return self.root / "tensorboard" / task
 
@@ -75,15 +81,10 @@ class RunFolder:
     def read_record(self, task: str) -> dict[str, Any]:
         """What produced a task's files so far: hashes, counts and timings."""
         path = self.root / "records" / f"{task}.json"
-        if not self.exists(path):
-            return {}
-        record = hosts.on_first(lambda: read_json(path))
-        if record.pop("format", None) not in range(1, FORMAT + 1):
-            raise UserError(f"{path}: was written by a newer xflax. Upgrade to open this run.")
-        return record
+        return hosts.on_first(lambda: read_versioned(path, FORMAT) if path.exists() else {})
 
     def write_record(self, task: str, record: dict[str, Any]) -> None:
-        self.write(lambda: files.write_json(self.root / "records" / f"{task}.json", {"format": FORMAT, **record}))
+        self.write(lambda: files.write_json(self.root / "records" / f"{task}.json", record | {"format": FORMAT}))
 
     def check_unchanged(self, task: str, what: str, before: dict[str, str], now: dict[str, str]) -> None:
         if changed := [name for name in before if now.get(name, before[name]) != before[name]]:
@@ -159,8 +160,8 @@ class RunFolder:
 
 def reads(task: str, setting: str) -> bool:
     """False for a setting of another family."""
-    family = find_task(task).family
-    return _READERS.get(setting.partition(".")[0], family) == family
+    section = setting.partition(".")[0]
+    return section in find_task(task).family.sections or not any(section in one.sections for one in FAMILIES.values())
 
 
 def _holds_work(folder: Path) -> bool:

@@ -6,8 +6,6 @@ from functools import partial
 from typing import Any
 
 from xflax import files
-from xflax.benchmarks.xtreme.leaderboard import package
-from xflax.benchmarks.xtreme.tasks import GROUPS
 from xflax.config import Experiment
 from xflax.errors import UserError, suggest
 from xflax.experiment.pool import groups_for
@@ -18,7 +16,7 @@ from xflax.reporting.charts import render_drop_plot
 from xflax.reporting.page import render_page
 from xflax.reporting.runs import Run
 from xflax.reporting.tables import drop_studies
-from xflax.tasks.registry import find_task
+from xflax.tasks.registry import BENCHMARKS, benchmark_of, find_task
 from xflax.tasks.scoring import score_folder
 
 
@@ -54,8 +52,6 @@ def with_languages_to_run(experiments: Sequence[Experiment]) -> list[Experiment]
     asked = experiments[0].run.languages
     known = {experiment.task: find_task(experiment.task).languages for experiment in experiments}
     every = {code for languages in known.values() for code in languages}
-    if sum(find_task(task).family == "cloze" for task in known) > 1:
-        raise UserError("The two cloze tests write the same files. Run each with an --out of its own.")
     if asked == ():
         raise UserError("Run.languages is empty. Name some, or leave it out to evaluate all that are present.")
     for code in asked or ():
@@ -63,7 +59,7 @@ def with_languages_to_run(experiments: Sequence[Experiment]) -> list[Experiment]
             raise UserError(f"{code!r} is not a language of {', '.join(known)}. {suggest(code, every)}")
     runnable = []
     for experiment in experiments:
-        _check_transfer(experiment)
+        benchmark_of(experiment.task).check(find_task(experiment.task), experiment)
         # A task that lists no languages has those of its files, which are not read yet.
         languages = known[experiment.task]
         if asked is None or not languages or set(asked) & set(languages):
@@ -71,19 +67,6 @@ def with_languages_to_run(experiments: Sequence[Experiment]) -> list[Experiment]
         else:
             log.warning(f"{experiment.task} has none of the languages {' '.join(asked)}, so it is not run.")
     return runnable
-
-
-def _check_transfer(experiment: Experiment) -> None:
-    task, transfer = find_task(experiment.task), experiment.transfer
-    if task.family == "generate":  # Its reader knows which settings it has.
-        return
-    if transfer.languages is not None and transfer.setting in ("zero-shot", "translate-test"):
-        raise UserError(f"Transfer.languages is set, but {transfer.setting} trains on English alone.")
-    if transfer.setting != "zero-shot" and task.family in ("retrieve", "cloze", "masked"):
-        raise UserError(f"{task.name} has no labelled training data, and so no {transfer.setting} setting.")
-    for code in transfer.languages or ():
-        if task.languages and code not in task.languages:
-            raise UserError(f"Transfer.languages: {task.name} has no {code!r}. {suggest(code, task.languages)}")
 
 
 def _report(experiments: Sequence[Experiment], folder: RunFolder, failed: dict[str, str]) -> dict[str, Any]:
@@ -111,8 +94,9 @@ def _report(experiments: Sequence[Experiment], folder: RunFolder, failed: dict[s
             for task, record in records.items()
         },
     }
-    if sum(task in GROUPS["all_task"] for task in tasks) > 1:
-        results["leaderboard"] = package(folder.root, finished, folder.predictions, folder.labels, records)
+    for benchmark in BENCHMARKS.values():
+        if len(set(benchmark.task_names) & set(tasks)) > 1 and (submission := benchmark.package(folder.root, records)):
+            results["leaderboard"] = submission
     for record in records.values():
         if studies := drop_studies(record):
             files.write_bytes(folder.root / "drop_study.svg", render_drop_plot(studies))

@@ -1,7 +1,6 @@
 """Runs a claimed folder's tasks, in turn or side by side. Both give the causes of those that failed."""
 
 import collections
-import gc
 from collections.abc import Sequence
 from functools import partial
 from typing import TYPE_CHECKING
@@ -9,12 +8,10 @@ from typing import TYPE_CHECKING
 from xflax import files
 from xflax.config import Experiment
 from xflax.experiment.device_groups import Group
-from xflax.experiment.failures import Failure, can_go_on
 from xflax.experiment.lock import Lease
-from xflax.experiment.pool import Job, Pool
+from xflax.experiment.pool import Failure, Job, Pool, in_turn
 from xflax.experiment.run_folder import RunFolder
 from xflax.progress import log
-from xflax.runtime import preemption
 from xflax.tasks.registry import find_task
 
 if TYPE_CHECKING:
@@ -23,20 +20,9 @@ if TYPE_CHECKING:
 
 
 def run_in_turn(experiments: Sequence[Experiment], layouts: Sequence["Layout"], folder: RunFolder) -> dict[str, str]:
-    from xflax.experiment.task_run import TaskRun
-
-    failed = {}
-    for number, (experiment, layout) in enumerate(zip(experiments, layouts, strict=True)):
-        if number:
-            gc.collect()  # A cycle of references may still hold the last task's arrays.
-        try:
-            _finish(TaskRun(experiment, folder, layout))
-        except Exception as error:
-            preemption.check()
-            if len(experiments) == 1 or not can_go_on(experiment.task, error):
-                raise
-            failed[experiment.task] = Failure.of(error).note(experiment.task, "tasks")
-    return failed
+    jobs = [Job(one.task, partial(_run, one, folder, layout)) for one, layout in zip(experiments, layouts, strict=True)]
+    outcomes = in_turn(jobs, alone=len(jobs) == 1)
+    return {name: outcome.note(name, "tasks") for name, outcome in outcomes if isinstance(outcome, Failure)}
 
 
 def run_side_by_side(experiments: Sequence[Experiment], groups: Sequence[Group], folder: RunFolder) -> dict[str, str]:
@@ -64,7 +50,7 @@ def run_side_by_side(experiments: Sequence[Experiment], groups: Sequence[Group],
 
 
 def _may_train_alike(experiments: Sequence[Experiment]) -> list[str]:
-    kinds = {experiment.task: find_task(experiment.task).family for experiment in experiments}
+    kinds = {experiment.task: find_task(experiment.task).family.name for experiment in experiments}
     counts = collections.Counter(kinds.values())
     return [name for name, kind in kinds.items() if counts[kind] > 1]
 
@@ -74,22 +60,16 @@ def _fingerprint(experiment: Experiment, lease: Lease) -> str | None:
     return task_run.fingerprint() if task_run.splits.train else None
 
 
-def _run(experiment: Experiment, lease: Lease) -> None:
-    _finish(_open(experiment, lease))
+def _run(experiment: Experiment, folder: RunFolder | Lease, layout: "Layout | None" = None) -> None:
+    _open(experiment, folder, layout).run()
 
 
-def _open(experiment: Experiment, lease: Lease) -> "TaskRun":
-    """In a worker, under the lock that its pool holds."""
+def _open(experiment: Experiment, folder: RunFolder | Lease, layout: "Layout | None" = None) -> "TaskRun":
+    """A worker is given the lease that its pool holds."""
     from xflax.experiment.task_run import TaskRun
     from xflax.runtime.layout import Layout
 
-    folder = RunFolder(files.as_path(str(experiment.run.out)))
-    folder.lock.borrow(lease)
-    return TaskRun(experiment, folder, Layout(experiment.mesh))
-
-
-def _finish(task_run: "TaskRun") -> None:
-    from xflax.experiment.details import write_details
-
-    task_run.run()
-    task_run.folder.write(partial(write_details, task_run.folder, task_run.task, task_run.splits.test))
+    if not isinstance(folder, RunFolder):
+        lease, folder = folder, RunFolder(files.as_path(str(experiment.run.out)))
+        folder.lock.borrow(lease)
+    return TaskRun(experiment, folder, layout or Layout(experiment.mesh))

@@ -5,7 +5,7 @@ import hashlib
 import itertools
 import math
 import re
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
@@ -14,15 +14,14 @@ from typing import Any
 from xflax import files
 from xflax.config import Experiment
 from xflax.errors import UserError
-from xflax.experiment.failures import Failure, can_go_on
-from xflax.experiment.pool import Job, Pool, groups_for
+from xflax.experiment.pool import Failure, Job, Pool, groups_for, in_turn
 from xflax.experiment.run_folder import RunFolder, reads
 from xflax.experiment.runner import run_experiments, with_languages_to_run, with_run_tasks
 from xflax.progress import log
 from xflax.reporting.page import render_page
 from xflax.reporting.runs import Run
 from xflax.reporting.sweeps import SEED, SWEEP_FILE, Sweep, cell_record
-from xflax.runtime import hosts, preemption
+from xflax.runtime import hosts
 
 MOST_CELLS = 10_000
 _LONGEST_NAME = 120
@@ -87,25 +86,12 @@ def run_sweep(grid: Mapping[str, Sequence[Any]], cells: Sequence[Cell], root: Pa
             files.write_json(root / SWEEP_FILE, sweep.as_json())
 
         folder.write(write_table)
-        for name, outcome in pool.run(jobs) if groups else _in_turn(jobs):
+        for name, outcome in pool.run(jobs) if groups else in_turn(jobs):
             results, cause = (None, outcome.note(name, "cells")) if isinstance(outcome, Failure) else (outcome, "")
             records[places[name]] = cell_record(name, cells[places[name]].values, results, cause)
             folder.write(write_table)
         folder.write(lambda: files.write_text(root / "report.html", render_page(sweep.runs(), sweep)))
     return sweep
-
-
-def _in_turn(jobs: Sequence[Job]) -> Iterator[tuple[str, Any]]:
-    """As Pool.run, in this process."""
-    for job in jobs:
-        try:
-            outcome = job.work()
-        except Exception as error:
-            preemption.check()
-            if not can_go_on(job.name, error):
-                raise
-            outcome = Failure.of(error)
-        yield job.name, outcome
 
 
 def _run_cell(cell: Cell, heading: str) -> dict[str, Any]:

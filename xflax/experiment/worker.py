@@ -7,7 +7,7 @@ import signal
 import sys
 import threading
 from multiprocessing.connection import Connection
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 if __name__ == "__main__":
     # Before the slower imports. Ctrl-C reaches the pool too, which ends its workers.
@@ -16,12 +16,9 @@ if __name__ == "__main__":
 from xflax import launch
 from xflax.errors import Preempted, UserError
 from xflax.experiment.device_groups import Devices
-from xflax.experiment.failures import Failure, can_go_on
+from xflax.experiment.pool import Job, in_turn
 from xflax.progress import label_lines, log, show_notes
 from xflax.runtime import preemption
-
-if TYPE_CHECKING:
-    from xflax.experiment.pool import Job
 
 
 def main(descriptor: int, slot: int) -> int:
@@ -42,17 +39,16 @@ def main(descriptor: int, slot: int) -> int:
     return 0
 
 
-def _outcome(job: "Job", expected: Devices | None) -> Any:
+def _outcome(job: Job, expected: Devices | None) -> Any:
     """The result, a Failure, or an error that ends all jobs."""
     label_lines(job.name)
     try:
         # JAX falls back to the CPU if it cannot have its accelerator.
         if expected and (found := Devices.found()) != expected:
             return UserError(f"A worker was given {expected}, but finds {found}. Try without --parallel.")
-        return job.work()
+        return next(in_turn([job]))[1]
     except Exception as error:
-        preemption.check()
-        return Failure.of(error) if can_go_on(job.name, error) else error
+        return error
 
 
 def _end_with_pool() -> None:

@@ -14,8 +14,7 @@ import jax
 import jax.numpy as jnp
 
 from xflax.models.layers import Batch
-from xflax.models.seq2seq.base import Seq2Seq
-from xflax.models.seq2seq.blocks import Cache, KeyValues
+from xflax.models.seq2seq.blocks import Cache, KeyValues, Seq2Seq
 
 _BLOCK = 128
 

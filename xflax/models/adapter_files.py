@@ -3,6 +3,7 @@
 import json
 import re
 from collections.abc import Mapping
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -13,9 +14,10 @@ from xflax.errors import UserError
 from xflax.formats.text import read_json
 from xflax.models.adapter_config import format_adapter_config, parse_adapter_config
 from xflax.models.adapters import AdapterConfig, layer_of, slot_of
+from xflax.models.checkpoint import read_weights, write_weights
 from xflax.models.heads import HeadConfig
 from xflax.models.hub import ModelFiles, read_tensors
-from xflax.models.pretrained import WORDS, Pretrained, check_tensor_names, label_rows, read_tensor, write_tensors
+from xflax.models.pretrained import WORDS, Pretrained, label_rows
 
 # The release of the adapters library whose format we write. Any version makes 'gelu' the exact function.
 _VERSION = "adapters.1.3.0"
@@ -58,11 +60,11 @@ class SavedAdapter:
             for pattern, today in _FIRST_VERSION_NAMES:
                 name = pattern.sub(today, name)
             tensors[prefix + name.removeprefix(prefix)] = load
-        names = {p: _tensor_name(self._pretrained, p, self.name) for p in shapes if slot_of(p) == slot}
+        own = {parameter: shape for parameter, shape in shapes.items() if slot_of(parameter) == slot}
         # Higher in a stack an adapter's invertible part goes unused, as in the adapters library.
         unused = (f"{prefix}invertible_adapters.",) if self.config.invertible_width else ()
-        check_tensor_names(self._weight_file, set(names.values()), tensors, unused)
-        return {p: read_tensor(self._weight_file, p, name, tensors, shapes[p].shape) for p, name in names.items()}
+        name_of = partial(_tensor_name, self._pretrained, self.name)
+        return dict(read_weights(self._weight_file, tensors, own, name_of, unused=unused))
 
     def has_head(self) -> bool:
         return self.files.get("head_config.json") is not None
@@ -86,12 +88,11 @@ class SavedAdapter:
                 raise UserError(f"{path}: is the head of a {description.get('model_class')}, not a {head.kind} head.")
             # A plain BERT classifier's pooler belongs to the encoder, and is not saved with the head.
             names = {p: name for p in parameters if ".pooler." not in (name := architecture.tensor_name(p, head.kind))}
-            output_matrix = f"{architecture.masked_head.decoder}.weight"
-            unused = (f"{architecture.masked_head.decoder}.bias",)
+            decoder = architecture.masked_head and architecture.masked_head.decoder
+            output_matrix, unused = f"{decoder}.weight", (f"{decoder}.bias",)
         if head.kind == "masked" and output_matrix in tensors:
             names[WORDS] = output_matrix
-        check_tensor_names(path, set(names.values()), tensors, unused)
-        weights = {p: read_tensor(path, p, name, tensors, shapes[p].shape) for p, name in names.items()}
+        weights = dict(read_weights(path, tensors, {p: shapes[p] for p in names}, names.__getitem__, unused=unused))
         if head.kind in ("sequence", "token"):
             numbers = (options or description).get("label2id") or {}
             rows = label_rows(sorted(numbers, key=numbers.__getitem__), head.labels)
@@ -124,18 +125,18 @@ def save_adapter(
         "hidden_size": pretrained.config.width,
         "version": _VERSION,
     }
-    names = {parameter: _tensor_name(pretrained, parameter, name) for parameter in weights if slot_of(parameter)}
-    write_tensors(folder / "adapter.safetensors", weights, names)
+    own = {parameter: weight for parameter, weight in weights.items() if slot_of(parameter)}
+    write_weights(folder / "adapter.safetensors", own, partial(_tensor_name, pretrained, name))
     descriptions = {"adapter_config.json": format_adapter_config(config, pretrained.config)}
     if head:
-        names = {p: _flexible_head_name(p, head, name) for p in weights if p.startswith("head/")}
-        write_tensors(folder / "model_head.safetensors", weights, names)
+        own = {parameter: weight for parameter, weight in weights.items() if parameter.startswith("head/")}
+        write_weights(folder / "model_head.safetensors", own, partial(_flexible_head_name, head=head, name=name))
         descriptions["head_config.json"] = _head_options(head)
     for filename, options in descriptions.items():
         (folder / filename).write_text(json.dumps(about | {"config": options}, indent=2) + "\n", encoding="utf-8")
 
 
-def _tensor_name(pretrained: Pretrained, parameter: str, adapter: str) -> str:
+def _tensor_name(pretrained: Pretrained, adapter: str, parameter: str) -> str:
     architecture = pretrained.architecture
     *path, projection, leaf = parameter.split("/")
     layer = layer_of(parameter)

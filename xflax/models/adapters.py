@@ -125,12 +125,14 @@ def draw_weights(shapes: Mapping[str, jax.Array], slot: str, seed: int) -> dict[
     }
 
 
-def switched_off(weights: Mapping[str, jax.Array], layers: Collection[int | None]) -> dict[str, jax.Array]:
-    """Drops the adapters of these layers, None standing for the invertible one.
+def switched_off(weights: Mapping[str, jax.Array], layers: Collection[int] | None = None) -> dict[str, jax.Array]:
+    """Drops the adapters of these layers, or with none given all, the invertible one too.
 
     A zero up-projection adds exactly nothing, so the shapes, and the compiled program, stay the same.
     """
     return {
-        name: weight * 0 if slot_of(name) and "/up/" in name and layer_of(name) in layers else weight
+        name: weight * 0
+        if slot_of(name) and "/up/" in name and (layers is None or layer_of(name) in layers)
+        else weight
         for name, weight in weights.items()
     }

@@ -8,7 +8,7 @@ import jax.numpy as jnp
 from flax import nnx
 
 from xflax.models.encoder import Encoder, EncoderConfig
-from xflax.models.layers import ACTIVATIONS, Batch, Dense, LayerNorm, dropout, precision_of, split_key
+from xflax.models.layers import ACTIVATIONS, Batch, Dense, LayerNorm, dropout, split_key, tied_logits
 
 HeadKind = Literal["sequence", "token", "span", "masked"]
 
@@ -60,8 +60,10 @@ class TaskModel(nnx.Module):
     With a masked-LM head, give `word_logits` the encoder's states at just the positions that matter.
     """
 
-    def __init__(self, encoder: EncoderConfig, head: HeadConfig | None, *, rngs: nnx.Rngs) -> None:
-        self.encoder = Encoder(encoder, rngs=rngs)
+    def __init__(
+        self, encoder: EncoderConfig, head: HeadConfig | None, kind: type = Encoder, *, rngs: nnx.Rngs
+    ) -> None:
+        self.encoder = kind(encoder, rngs=rngs)
         self.head: Any = head and (MaskedHead if head.kind == "masked" else Head)(head, encoder, rngs=rngs)
 
     def __call__(self, batch: Batch, key: jax.Array | None = None, picks: jax.Array | None = None) -> jax.Array:
@@ -75,6 +77,4 @@ class TaskModel(nnx.Module):
         table, bias = self.encoder.embeddings.words.embedding[...], self.head.bias[...]
         if word_ids is not None:
             table, bias = table[word_ids], bias[word_ids]
-        table = table.astype(features.dtype)
-        options: dict[str, Any] = {"precision": precision_of(features), "preferred_element_type": jnp.float32}
-        return jnp.einsum("...d,wd->...w", features, table, **options) + bias
+        return tied_logits(features, table) + bias

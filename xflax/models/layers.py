@@ -72,6 +72,12 @@ class Embedding(nnx.Module):
         return take_rows(self.embedding[...], ids)
 
 
+def tied_logits(states: jax.Array, table: jax.Array) -> jax.Array:
+    flat, table = states.reshape(-1, states.shape[-1]), table.astype(states.dtype)
+    logits = jnp.einsum("tw,vw->tv", flat, table, precision=precision_of(flat), preferred_element_type=jnp.float32)
+    return logits.reshape(*states.shape[:-1], -1)
+
+
 def split_key(key: jax.Array | None, count: int) -> list[jax.Array | None]:
     """Models take a dropout key per call; None means no dropout."""
     return [None] * count if key is None else list(jax.random.split(key, count))

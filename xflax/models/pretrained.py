@@ -2,24 +2,23 @@
 
 import functools
 import json
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
-import jax
 import jax.numpy as jnp
 import numpy as np
 from flax import nnx
-from safetensors import SafetensorError
-from safetensors.numpy import save_file
 
 from xflax.errors import UserError
 from xflax.models import params
 from xflax.models.architectures import ARCHITECTURES
+from xflax.models.checkpoint import Naming, Place, read_weights, write_weights
 from xflax.models.encoder import EncoderConfig
 from xflax.models.heads import Head, HeadConfig, HeadKind, TaskModel
 from xflax.models.hub import ModelFiles
+from xflax.models.tokenizer import Tokenizer, load_backend
 from xflax.models.torch_pickle import TensorLoader
 from xflax.progress import log
 
@@ -27,8 +26,6 @@ SPAN_LABELS = ("start", "end")
 WORDS = "encoder/embeddings/words/embedding"
 _FINE_TUNED_HEADS: tuple[HeadKind, ...] = ("sequence", "token", "span")
 _OLD_ENDINGS = {".gamma": ".weight", ".beta": ".bias"}
-# Constants that older Transformers saved among the weights.
-_BUFFERS = (".position_ids", ".token_type_ids")
 
 
 class Pretrained:
@@ -37,7 +34,7 @@ class Pretrained:
     def __init__(self, name: str) -> None:
         self.files = ModelFiles(name)
         self.settings = self.files.settings()
-        model_type = self.settings.get("model_type")
+        model_type = str(self.settings.get("model_type"))
         try:
             if model_type not in ARCHITECTURES:
                 raise UserError(f"model_type {model_type!r} is not one of {', '.join(ARCHITECTURES)}.")
@@ -82,7 +79,7 @@ class Pretrained:
             encoder, head = _with_dropout(encoder, dropout), head and _with_dropout(head, dropout)
         if attention_dropout is not None:
             encoder = replace(encoder, attention_dropout=attention_dropout)
-        return params.merge(*_graph_and_shapes(encoder, head))
+        return params.merge(*_graph_and_shapes(self.architecture.encoder, encoder, head))
 
     def load(
         self,
@@ -90,7 +87,7 @@ class Pretrained:
         labels: Sequence[str] = (),
         *,
         seed: int = 0,
-        place: Callable[[np.ndarray], jax.Array] = jnp.asarray,
+        place: Place = jnp.asarray,
         **options: Any,
     ) -> TaskModel:
         """Uses the saved head if it has these labels, in any order, and otherwise draws one from `seed`.
@@ -99,19 +96,14 @@ class Pretrained:
         """
         model = self.abstract(kind, labels, **options)
         graph, shapes = params.split(model)
-        tensors = self._tensors()
-        rows = self.head_rows(kind, labels)
-        names = {parameter: self.architecture.tensor_name(parameter, kind) for parameter in shapes}
-        is_saved = rows is not None or kind == "masked"
-        fresh = {} if is_saved else self._new_head(model, names, tensors, seed)
-        saved = {parameter: name for parameter, name in names.items() if parameter not in fresh}
+        name_of, rows = functools.partial(self.architecture.tensor_name, kind=kind), self.head_rows(kind, labels)
+        tensors = self.tensors(name_of(next(name for name in shapes if name.startswith("encoder/"))))
+        fresh = {} if rows is not None or kind == "masked" else self._new_head(model, name_of, tensors, seed)
         saved_head = self.architecture.head_modules(self.head_kind).values() if self.head_kind else ()
         unused = (*self.architecture.pretraining, *(f"{module}." for module in saved_head))
-        check_tensor_names(self.files.name, set(saved.values()), tensors, unused)
-
+        saved = {parameter: shape for parameter, shape in shapes.items() if parameter not in fresh}
         loaded = {parameter: place(np.asarray(value)) for parameter, value in fresh.items()}
-        for parameter, name in saved.items():
-            value = read_tensor(self.files.name, parameter, name, tensors, shapes[parameter].shape)
+        for parameter, value in read_weights(self.files.name, tensors, saved, name_of, unused=unused):
             loaded[parameter] = place(value[..., rows] if parameter.startswith("head/output/") else value)
         return params.merge(graph, loaded)
 
@@ -124,8 +116,7 @@ class Pretrained:
         **extra: Any,
     ) -> None:
         """Writes config.json and model.safetensors as PyTorch Transformers expects them."""
-        names = {parameter: self.architecture.tensor_name(parameter, kind) for parameter in weights}
-        write_tensors(folder / "model.safetensors", weights, names)
+        write_weights(folder / "model.safetensors", weights, lambda name: self.architecture.tensor_name(name, kind))
         outdated = ("id2label", "label2id", "num_labels", "_num_labels", "problem_type", "torch_dtype")
         settings = {key: value for key, value in self.settings.items() if key not in outdated}
         settings |= {"architectures": [self.architecture.class_name(kind)], "dtype": "float32", **extra}
@@ -134,12 +125,17 @@ class Pretrained:
             settings["label2id"] = {label: index for index, label in enumerate(labels)}
         (folder / "config.json").write_text(json.dumps(settings, indent=2) + "\n", encoding="utf-8")
 
-    def _tensors(self) -> dict[str, TensorLoader]:
-        """By today's names, with the prefix that a bare encoder's checkpoint leaves out."""
+    def tokenizer(self, *, lowercase: bool = False) -> Tokenizer:
+        name, rows = self.files.name, self.config.vocab_size
+        if len(backend := load_backend(name)) > rows:
+            raise UserError(f"{name}: the tokenizer has {len(backend)} pieces, but the model only {rows} embeddings.")
+        return self.architecture.tokenizer(backend, self.settings, lowercase=lowercase)
+
+    def tensors(self, known: str) -> dict[str, TensorLoader]:
+        """By today's names, with the prefix that a bare encoder's checkpoint leaves out of a `known` name."""
         tensors = self.files.tensors()
         prefix = f"{self.architecture.tensor_prefix}."
-        words = self.architecture.tensor_name("encoder/embeddings/words/embedding", None)
-        is_bare = words.removeprefix(prefix) in tensors
+        is_bare = any(name.startswith(known.removeprefix(prefix).rpartition(".")[0] + ".") for name in tensors)
         renamed = {}
         for name, load in tensors.items():
             stem, dot, ending = name.rpartition(".")
@@ -147,7 +143,7 @@ class Pretrained:
         return renamed
 
     def _new_head(
-        self, model: TaskModel, names: Mapping[str, str], tensors: Mapping[str, TensorLoader], seed: int
+        self, model: TaskModel, name_of: Naming, tensors: Mapping[str, TensorLoader], seed: int
     ) -> params.Params:
         if model.head is None:
             return {}
@@ -156,8 +152,8 @@ class Pretrained:
         _, drawn = params.split(Head(model.head.config, model.encoder.config, rngs=nnx.Rngs(seed)))
         fresh = {f"head/{name}": value for name, value in drawn.items()}
         # BERT's classifier reads the pretrained pooler, where the checkpoint has one.
-        pooler = [parameter for parameter in fresh if ".pooler." in names[parameter]]
-        if any(names[parameter] in tensors for parameter in pooler):
+        pooler = [parameter for parameter in fresh if ".pooler." in name_of(parameter)]
+        if any(name_of(parameter) in tensors for parameter in pooler):
             return {parameter: value for parameter, value in fresh.items() if parameter not in pooler}
         if pooler:
             log.info(f"{self.files.name} has no pooler; starting a new one.")
@@ -165,9 +161,9 @@ class Pretrained:
 
 
 @functools.lru_cache(4)
-def _graph_and_shapes(encoder: EncoderConfig, head: HeadConfig | None) -> tuple[Any, params.Params]:
+def _graph_and_shapes(kind: type, encoder: EncoderConfig, head: HeadConfig | None) -> tuple[Any, params.Params]:
     """Tracing a deep model takes about a second, and a run asks for the same one again when it loads the weights."""
-    return params.split(nnx.eval_shape(lambda: TaskModel(encoder, head, rngs=nnx.Rngs(0))))
+    return params.split(nnx.eval_shape(lambda: TaskModel(encoder, head, kind, rngs=nnx.Rngs(0))))
 
 
 def label_rows(saved: Sequence[str], wanted: Sequence[str]) -> list[int] | None:
@@ -176,42 +172,6 @@ def label_rows(saved: Sequence[str], wanted: Sequence[str]) -> list[int] | None:
     if sorted(have) != sorted(want):
         return None
     return list(range(len(have))) if have == want else [have.index(label) for label in want]
-
-
-def check_tensor_names(source: object, needed: set[str], tensors: Mapping[str, Any], unused: tuple[str, ...]) -> None:
-    """`unused` are the starts of names that may be present without being needed."""
-    spare = {name for name in tensors.keys() - needed if not name.startswith(unused) and not name.endswith(_BUFFERS)}
-    faults = [
-        f"{len(names)} {what} tensors ({', '.join(sorted(names)[:3])}{', ...' if len(names) > 3 else ''})"
-        for what, names in (("missing", needed - tensors.keys()), ("unexpected", spare))
-        if names
-    ]
-    if faults:
-        raise UserError(f"{source}: the weights do not match their config: {' and '.join(faults)}.")
-
-
-def read_tensor(
-    source: object, parameter: str, name: str, tensors: Mapping[str, TensorLoader], shape: tuple[int, ...]
-) -> np.ndarray:
-    value = _other_layout(parameter, tensors[name]())
-    if value.shape != shape:
-        raise UserError(f"{source}: {name} has shape {value.shape}, but its config implies {shape}.")
-    return np.ascontiguousarray(value, np.float32)
-
-
-def write_tensors(path: Path, weights: Mapping[str, np.ndarray], names: Mapping[str, str]) -> None:
-    """Saves the parameters in `names`, under those names and in PyTorch's layout."""
-    # safetensors would silently scramble a transposed view.
-    tensors = {name: np.ascontiguousarray(_other_layout(p, weights[p])) for p, name in names.items()}
-    try:
-        save_file(tensors, path, metadata={"format": "pt"})
-    except SafetensorError as error:  # Its own type, even for a full disk.
-        raise OSError(f"cannot write {path}: {error}") from None
-
-
-def _other_layout(parameter: str, value: np.ndarray) -> np.ndarray:
-    """PyTorch keeps a kernel as (outputs, inputs); we keep (inputs, outputs)."""
-    return value.T if parameter.endswith("/kernel") else value
 
 
 def _with_dropout(config: Any, rate: float) -> Any:

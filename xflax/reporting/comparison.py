@@ -10,7 +10,7 @@ from xflax.reporting.tables import Cell, Number, Table, english_first
 from xflax.tasks.averages import ScoredTask
 from xflax.tasks.registry import find_task
 from xflax.tasks.resampling import LEVEL, PERMUTATIONS, RESAMPLES, SEED
-from xflax.tasks.scoring import read_and_score, with_paper_era_udpos
+from xflax.tasks.scoring import as_in_paper, read_and_score
 from xflax.tasks.significance import Difference, paired_differences
 
 FORMAT = 1
@@ -100,7 +100,7 @@ def _chosen(kind: str, held: dict[str, list[str]], asked: Sequence[str], of: str
 
 def _rescore(run: Run, name: str) -> ScoredTask:
     task = find_task(name)
-    task = with_paper_era_udpos(task) if run.scores[name].get("scoring") == "paper-era" else task
+    task = as_in_paper(task) if run.scores[name].get("scoring") == "paper-era" else task
     if not (scored := read_and_score(task, run.root / "predictions", run.root / "labels")):
         raise UserError(f"{run.root}: a paired test needs its predictions and labels folders, with {name}'s files.")
     if not scored.tallies:

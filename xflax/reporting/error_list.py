@@ -5,6 +5,7 @@ from typing import Any
 
 from xflax.reporting.markup import direction, escape, folded, note
 from xflax.reporting.tables import english_first
+from xflax.tasks.families import FAMILIES
 
 _CAPTIONS = {"second": "second text", "english": "English"}
 
@@ -12,12 +13,13 @@ _CAPTIONS = {"second": "second text", "english": "English"}
 def errors_html(details: Mapping[str, Any]) -> str:
     """A fold for each language. The first that has errors is open."""
     errors, folds, is_first = details["errors"], [], True
+    is_code = details["family"] in FAMILIES and FAMILIES[details["family"]].predicts_code
     for code in english_first(errors):
         count, worst = errors[code]["count"], errors[code]["worst"]
         if not worst:
             folds.append(note(f"{code}: no errors."))
             continue
-        body = "\n".join(_error(error, code, is_code=details["family"] == "generate") for error in worst)
+        body = "\n".join(_error(error, code, is_code=is_code) for error in worst)
         summary = f"{code}: {count:,} wrong; showing {len(worst)}, {errors[code]['order']}"
         folds.append(folded(summary, body, is_open=is_first))
         is_first = False

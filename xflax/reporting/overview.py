@@ -4,11 +4,19 @@ from collections import defaultdict
 from collections.abc import Mapping, Sequence
 from statistics import fmean
 
-from xflax.benchmarks.xtreme.tasks import GROUPS
 from xflax.reporting.languages import UNLISTED, describe_language
 from xflax.reporting.runs import Run, differing_settings
 from xflax.reporting.sweeps import Sweep
-from xflax.reporting.tables import Cell, Number, Table, english_first, interval_note, number_at, result_tables
+from xflax.reporting.tables import (
+    Cell,
+    Number,
+    Table,
+    english_first,
+    groups_in,
+    interval_note,
+    number_at,
+    result_tables,
+)
 
 PARTIAL = "†"
 # With more languages than this, a table has one in each row.
@@ -29,7 +37,7 @@ def summary_tables(runs: Sequence[Run], sweep: Sweep | None) -> list[Table]:
     if sweep:
         return [sweep.table()]
     paths: dict[str, tuple[str, ...]] = {task: (task, "avg_metric") for task in tasks_of(runs)}
-    paths |= {group: (group,) for group in GROUPS if any(group in run.scores for run in runs)}
+    paths |= {group: (group,) for run in runs for group in groups_in(run.scores)}
     rows: list[list[Cell]] = [[name, *(_score(run, *path) for run in runs)] for name, path in paths.items()]
     notes = [note for run in runs for note in _notes(run, named=len(runs) > 1)] + _interval_notes(runs)
     tables = [Table("scores", ["task", *([run.name for run in runs] if len(runs) > 1 else ["score"])], rows, notes)]

@@ -10,6 +10,7 @@ from typing import Any
 from xflax.errors import UserError
 from xflax.reporting.runs import Run, read_versioned
 from xflax.reporting.tables import Cell, Number, Table, tasks_in
+from xflax.tasks.registry import BENCHMARKS
 
 FORMAT = 1
 SWEEP_FILE = "sweep.json"
@@ -29,8 +30,7 @@ def cell_record(folder: str, values: Mapping[str, Any], results: Mapping[str, An
     scores, tasks = results["scores"], tasks_in(results["scores"])
     record["scores"] = {task: scores[task]["avg_metric"] for task in tasks}
     record["partial"] = {task: scores[task]["partial_reasons"] for task in tasks if scores[task].get("partial")}
-    if "all_task" in scores:
-        record["scores"]["all_task"] = scores["all_task"]
+    record["scores"] |= {one.overall: scores[one.overall] for one in BENCHMARKS.values() if one.overall in scores}
     if len(results["settings"]) == 1 and tasks and "transfer_gap" in scores[tasks[0]]:
         record["scores"][_GAP] = scores[tasks[0]]["transfer_gap"]
         if record["partial"]:
@@ -111,7 +111,7 @@ class Sweep:
 
     def _columns(self) -> list[str]:
         names = dict.fromkeys(name for cell in self.cells for name in cell["scores"])
-        return sorted(names, key=lambda name: name in ("all_task", _GAP))
+        return sorted(names, key=lambda name: name == _GAP)
 
 
 def _over_seeds(cells: Sequence[Record], name: str) -> Record:

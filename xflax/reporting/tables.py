@@ -4,7 +4,6 @@ from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
-from xflax.benchmarks.xtreme.tasks import GROUPS
 from xflax.tasks.registry import TASKS
 
 
@@ -64,6 +63,10 @@ def tasks_in(scores: Mapping[str, Any]) -> list[str]:
     return [name for name, value in scores.items() if isinstance(value, dict) and "avg_metric" in value]
 
 
+def groups_in(scores: Mapping[str, Any]) -> list[str]:
+    return [name for name, value in scores.items() if isinstance(value, float) and name != "partial_mean"]
+
+
 def metrics_in(task_scores: Mapping[str, Any]) -> list[str]:
     return [key for key, value in task_scores.items() if isinstance(value, dict)]
 
@@ -95,7 +98,7 @@ def score_tables(scores: Mapping[str, Any]) -> list[Table]:
     rows: list[list[Cell]] = []
     if len(tasks) > 1:
         rows = [[_marked(name, scores[name]), number_at(scores, name, "avg_metric")] for name in tasks]
-        rows += [[group, number_at(scores, group)] for group in GROUPS if group in scores]
+        rows += [[group, number_at(scores, group)] for group in groups_in(scores)]
         if "partial_mean" in scores:
             rows.append([f"mean of these {len(tasks)} (partial)", number_at(scores, "partial_mean")])
     if rows or unscored:

@@ -73,26 +73,17 @@ class FusedAttention:
     layout: Layout
     is_required: bool = False
 
-    def __call__(
-        self,
-        query: jax.Array,
-        keys: jax.Array,
-        values: jax.Array,
-        segment_ids: jax.Array,
-        *,
-        dropout_rate: float = 0.0,
-        dropout_key: jax.Array | None = None,
-    ) -> jax.Array:
+    def __call__(self, query: jax.Array, *inputs: Any, **dropout: Any) -> jax.Array:
         _, length, _, width = query.shape
         kernel = _kernel_for(self.layout.platform, length, width)
         if kernel is not None:
-            has_dropout = bool(dropout_rate) and dropout_key is not None
+            has_dropout = bool(dropout.get("dropout_rate")) and dropout.get("dropout_key") is not None
             verdict = _verdict(_Kind(kernel, length, width, has_dropout), self.layout.mesh)
             if verdict == _FIT or (verdict == _SLOWER and self.is_required):
-                return on_mesh(kernel, self.layout, query, keys, values, segment_ids, dropout_rate, dropout_key)
+                return on_mesh(kernel, self.layout, query, *inputs, **dropout)
             if self.is_required:
                 raise _refusal(f"the fused kernel {verdict}")
-        return attend(query, keys, values, segment_ids, dropout_rate=dropout_rate, dropout_key=dropout_key)
+        return attend(query, *inputs, **dropout)
 
 
 def on_mesh(

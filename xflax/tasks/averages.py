@@ -1,4 +1,4 @@
-"""From languages' scores to a task's, and from tasks' to XTREME's. The same code averages resampled scores."""
+"""From languages' scores to a task's, and from tasks' to a benchmark's. The same code averages resampled scores."""
 
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from xflax.benchmarks.xtreme.tasks import GROUPS
+from xflax.tasks.registry import benchmark_of
 from xflax.tasks.resampling import Tally, Totals
 from xflax.tasks.scorers import Scores
 from xflax.tasks.task import Task
@@ -45,9 +45,10 @@ class ScoredTask:
 
 
 def with_overall(by_task: Mapping[str, Summary], scored: Mapping[str, ScoredTask], *, partial: bool) -> Summary:
-    """Adds XTREME's groups whose tasks are whole, and to a `partial` set of tasks their plain mean."""
+    """Adds the benchmarks' groups whose tasks are whole, and to a `partial` set of tasks their plain mean."""
     whole = {name for name in by_task if not scored[name].partial_reasons}
-    groups = {group: members for group, members in GROUPS.items() if whole.issuperset(members)}
+    known = (group for name in scored for group in benchmark_of(name).groups.items())
+    groups = {group: members for group, members in known if whole.issuperset(members)}
     if partial and len(scored) > 1 and by_task.keys() == scored.keys():
         groups["partial_mean"] = tuple(by_task)
     means = {group: _mean([by_task[name]["avg_metric"] for name in members]) for group, members in groups.items()}

@@ -22,7 +22,7 @@ _ENOUGH_EXAMPLES = 50
 
 def settle_labels(reader: SplitReader, listed: tuple[str, ...], splits: dict[str, ByLanguage]) -> tuple[str, ...]:
     """The `listed` labels, or else those of the training data before any --limit. Respells `splits` in place."""
-    name, are_tags, train = reader.task.name, reader.task.family == "tag", splits["train"]
+    name, are_tags, train = reader.task.name, reader.task.family.tags_words, splits["train"]
     if listed:
         found = () if are_tags else labels_in(example for part in train.values() for example in part)
         if strangers := [label for label in found if label not in listed]:

@@ -1,25 +1,51 @@
-"""Every task, by name."""
+"""Every benchmark, and through them every task, by name."""
 
+from collections.abc import Iterator, Mapping
 from pathlib import Path
+from typing import TYPE_CHECKING
 
-from xflax.benchmarks import custom, quickstart
-from xflax.benchmarks.codexglue import cloze, language_adapter
-from xflax.benchmarks.mconala import tasks as mconala
-from xflax.benchmarks.xtreme import tasks as xtreme
 from xflax.data.folder import DataFolder
 from xflax.errors import UserError, suggest
+from xflax.registry import Registry
 from xflax.tasks.task import Task
 
-TASKS = {
-    task.name: task
-    for task in (*xtreme.TASKS, *mconala.TASKS, *cloze.TASKS, language_adapter.TASK, quickstart.TASK, *custom.TASKS)
-}
+if TYPE_CHECKING:
+    from xflax.tasks.benchmark import Benchmark
+
+BENCHMARKS = Registry["Benchmark"](
+    "benchmark",
+    {
+        "XTREME": "xflax.benchmarks.xtreme.benchmark:XTREME",
+        "MCoNaLa": "xflax.benchmarks.mconala.benchmark:BENCHMARK",
+        "CodeXGLUE": "xflax.benchmarks.codexglue.cloze:CODEXGLUE",
+        "quickstart": "xflax.benchmarks.quickstart:QUICKSTART",
+        "custom": "xflax.benchmarks.custom:CUSTOM",
+    },
+)
+
+
+class _Tasks(Mapping[str, Task]):
+    def __getitem__(self, name: str) -> Task:
+        return {task.name: task for benchmark in BENCHMARKS.values() for task in benchmark.tasks}[name]
+
+    def __iter__(self) -> Iterator[str]:
+        return (task.name for benchmark in BENCHMARKS.values() for task in benchmark.tasks)
+
+    def __len__(self) -> int:
+        return sum(len(benchmark.tasks) for benchmark in BENCHMARKS.values())
+
+
+TASKS = _Tasks()
 
 
 def find_task(name: str) -> Task:
     if name not in TASKS:
         raise UserError(f"There is no task {name!r}. {suggest(name, TASKS)}")
     return TASKS[name]
+
+
+def benchmark_of(task: str) -> "Benchmark":
+    return next((one for one in BENCHMARKS.values() if task in one.task_names), BENCHMARKS["custom"])
 
 
 def open_folder(task: Task, root: Path) -> DataFolder:

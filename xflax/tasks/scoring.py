@@ -6,15 +6,14 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
-from xflax.benchmarks.codexglue import cloze
-from xflax.benchmarks.xtreme.tasks import GROUPS
+from xflax import files
 from xflax.errors import UserError, excerpt
-from xflax.formats.text import read_text
-from xflax.metrics.spans import parse_prefixed_2020
+from xflax.formats.examples import is_labelled
+from xflax.formats.text import join_lines, read_text
 from xflax.tasks.averages import ScoredTask, map_leaves, with_overall
-from xflax.tasks.registry import TASKS
+from xflax.tasks.registry import BENCHMARKS, TASKS
 from xflax.tasks.resampling import LEVEL, RESAMPLES, SEED, Tally, bootstrap, interval
-from xflax.tasks.scorers import Alignment, MinedPairs, Scorer, Scores, SpanF1
+from xflax.tasks.scorers import Alignment, MinedPairs, Scorer, Scores
 from xflax.tasks.task import Task
 
 # In labels/<task>/, says why these labels are not the whole test set.
@@ -30,6 +29,26 @@ def language_file(root: Path, task: Task, language: str, *, gold: bool = False) 
     return root / task.scorer.file(task.name, language, gold=gold)
 
 
+def write_predictions(root: Path, task: Task, language: str, predictions: Any) -> None:
+    path = language_file(root, task, language)
+    for suffix, text in task.scorer.companions(predictions):
+        files.write_text(path.with_suffix(f".{suffix}"), text)
+    files.write_text(path, task.scorer.format(predictions))
+
+
+def write_labels(root: Path, task: Task, test: Mapping[str, Any], partial_reasons: Sequence[str]) -> None:
+    """Those of just these examples, for `xflax score`."""
+    texts = {root / task.name / PARTIAL_NOTE: join_lines(partial_reasons)}
+    for code in task.languages or test:
+        is_known = code in test and is_labelled(test[code])
+        texts[language_file(root, task, code, gold=True)] = task.scorer.format_gold(test[code]) if is_known else ""
+    for path, text in texts.items():
+        if text:
+            files.write_text(path, text)
+        else:
+            path.unlink(missing_ok=True)
+
+
 def languages_in(root: Path, task: Task, *, gold: bool = False) -> tuple[str, ...]:
     """The task's languages. A task that lists none, as with users' own data, has those of its files in `root`."""
     if task.languages:
@@ -41,10 +60,8 @@ def languages_in(root: Path, task: Task, *, gold: bool = False) -> tuple[str, ..
     return tuple(sorted(filter(None, found)))
 
 
-def with_paper_era_udpos(task: Task) -> Task:
-    if task.name != "udpos":
-        return task
-    return replace(task, scorer=SpanF1(token_accuracy=True, parse=parse_prefixed_2020))
+def as_in_paper(task: Task) -> Task:
+    return replace(task, scorer=task.paper_era_scorer) if task.paper_era_scorer else task
 
 
 def score_folder(
@@ -55,19 +72,21 @@ def score_folder(
     leave_out: Collection[str] = (),
     paper_era_udpos: bool = False,
 ) -> dict[str, Any]:
-    """Scores by task and group, and their `intervals`. `tasks` are those expected: by default all of XTREME's."""
+    """Scores by task and group, and their `intervals`. `tasks` are those expected: by default whole benchmarks'."""
     if tasks is None:
         for folder in (predictions, labels):
             if not folder.is_dir():
                 raise UserError(f"{folder}: no such folder.")
-        present = [name for name in TASKS if (predictions / name).is_dir()] + cloze.tasks_in(predictions)
-        if not present:
+        tasks = []
+        for benchmark in BENCHMARKS.values():
+            if present := benchmark.tasks_in(predictions):
+                tasks += dict.fromkeys([*benchmark.groups.get(benchmark.overall or "", ()), *present])
+        if not tasks:
             raise UserError(f"{predictions}: holds no task's folder. Expected files such as xnli/test-en.tsv.")
-        is_xtreme = any(name in GROUPS["all_task"] for name in present)
-        tasks = list(dict.fromkeys([*(GROUPS["all_task"] if is_xtreme else ()), *present]))
+
     scored, reasons = {}, []
     for name in tasks:
-        task = with_paper_era_udpos(TASKS[name]) if paper_era_udpos else TASKS[name]
+        task = as_in_paper(TASKS[name]) if paper_era_udpos else TASKS[name]
         if name in leave_out:
             reasons.append(f"{name}: failed")
         elif found := read_and_score(task, predictions, labels):
@@ -101,11 +120,6 @@ def intervals(
         return {}
     method = {"name": "percentile bootstrap", "level": LEVEL, "resamples": draws, "seed": seed}
     return {"method": method} | map_leaves(interval, with_overall(by_task, scored, partial=partial))
-
-
-def score_task(task: Task, predictions: Path, labels: Path) -> dict[str, Any] | None:
-    found = read_and_score(task, predictions, labels)
-    return found.summary() | _partial(found.partial_reasons) if found else None
 
 
 def score_values(task: Task, predictions: Mapping[str, Any], gold: dict[str, Any]) -> ScoredTask:

@@ -5,8 +5,8 @@ from collections.abc import Iterable, Sequence
 from typing import Any
 
 from xflax.errors import UserError
-from xflax.formats.examples import Question, TaggedSentence
 from xflax.progress import log
+from xflax.tasks.families.base import Family
 from xflax.tasks.split_reader import ByLanguage, SplitReader
 
 
@@ -37,27 +37,18 @@ def _shots_in(reader: SplitReader, code: str) -> list[Any]:
     for split in ("train", "dev"):
         if reader.supply.gather(split, [code], all_needed=False, optional=True):
             pool = reader.limited(reader.read(split, code))
-            if drawn := draw_shots(pool, tested, reader.experiment.transfer.shots, reader.experiment.train.seed):
+            count, seed = reader.experiment.transfer.shots, reader.experiment.train.seed
+            if drawn := draw_shots(reader.task.family, pool, tested, count, seed):
                 log.info(f"{reader.task.name} {code}: {len(drawn)} shots from {len(pool)} {split} examples.")
                 return drawn
     return []
 
 
-def input_of(example: Any) -> tuple[str, ...]:
-    """What the model reads, without the spacing that differs between copies of an example."""
-    if isinstance(example, TaggedSentence):
-        parts = ("".join(example.words), "")
-    elif isinstance(example, Question):
-        parts = (example.question, example.context)
-    else:
-        parts = (example.text, example.second or "")
-    return tuple("".join(part.split()) for part in parts)
-
-
-def draw_shots(pool: Sequence[Any], tested: Iterable[Any], count: int, seed: int) -> list[Any]:
+def draw_shots(family: Family, pool: Sequence[Any], tested: Iterable[Any], count: int, seed: int) -> list[Any]:
     """Up to `count` distinct examples, none of which is tested. With one seed, fewer are a subset of more."""
-    barred = set(map(input_of, tested))
-    allowed = {key: example for example in pool if example.label and (key := input_of(example)) not in barred}
+    barred = set(map(family.inputs, tested))
+    labelled = (example for example in pool if example.label not in (None, (), ""))
+    allowed = {key: example for example in labelled if (key := family.inputs(example)) not in barred}
     # By hash, so that the draw depends neither on the order of the file nor on a library's generator.
     ranked = sorted(allowed, key=lambda key: hashlib.sha256("\n".join((str(seed), *key)).encode()).digest())
     return [allowed[key] for key in ranked[:count]]

@@ -6,9 +6,9 @@ from collections.abc import Callable, Mapping
 from dataclasses import dataclass, replace
 from functools import partial
 
-from xflax.benchmarks.xtreme.tasks import GROUPS
 from xflax.tasks import resampling
 from xflax.tasks.averages import ScoredTask, Summary, at, map_leaves, with_overall
+from xflax.tasks.registry import benchmark_of
 from xflax.tasks.resampling import PERMUTATIONS, RESAMPLES, SEED, Totals
 
 Scored = Mapping[str, ScoredTask]
@@ -32,8 +32,9 @@ def paired_differences(
     a: Scored, b: Scored, *, resamples: int = RESAMPLES, permutations: int = PERMUTATIONS, seed: int = SEED
 ) -> list[Difference]:
     """B less A. Both have the same tasks and languages, all with tallies."""
-    is_xtreme = a.keys() == set(GROUPS["all_task"]) and not any(task.partial_reasons for task in a.values())
-    overall = partial(with_overall, scored=a, partial=not is_xtreme)
+    benchmark = benchmark_of(next(iter(a)))
+    is_whole = a.keys() == set(benchmark.groups.get(benchmark.overall or "", ()))
+    overall = partial(with_overall, scored=a, partial=not is_whole or any(task.partial_reasons for task in a.values()))
 
     def drawn(resample: Callable[..., tuple[Totals, Totals]], draws: int) -> Summary:
         totals = {name: resample(a[name].tallies, b[name].tallies, name, draws=draws, seed=seed) for name in a}
@@ -43,25 +44,25 @@ def paired_differences(
     observed = [overall({name: side[name].summary() for name in a}) for side in (a, b)]
     summaries = [*observed, drawn(resampling.paired_bootstrap, resamples), drawn(resampling.permute, permutations)]
     differences = []
-    for paths in _families(a, observed[0]):
-        family = []
+    for paths in _related(a, observed[0], benchmark.overall):
+        tests = []
         for path in paths:
             first, second, resampled, permuted = (at(summary, path) for summary in summaries)
             p = resampling.p_value(second - first, permuted)
-            family.append(Difference(path, first, second, second - first, resampling.interval(resampled), p, p))
-        adjusted = zip(family, resampling.holm([found.p for found in family]), strict=True)
-        differences += [replace(found, p_adjusted=p, tests=len(family)) for found, p in adjusted]
+            tests.append(Difference(path, first, second, second - first, resampling.interval(resampled), p, p))
+        adjusted = zip(tests, resampling.holm([found.p for found in tests]), strict=True)
+        differences += [replace(found, p_adjusted=p, tests=len(tests)) for found, p in adjusted]
     return differences
 
 
-def _families(tasks: Scored, summary: Summary) -> list[list[tuple[str, ...]]]:
+def _related(tasks: Scored, summary: Summary, overall: str | None) -> list[list[tuple[str, ...]]]:
     """The tests that are corrected together."""
-    families: dict[object, list[tuple[str, ...]]] = defaultdict(list)
+    related: dict[object, list[tuple[str, ...]]] = defaultdict(list)
     for name, task in tasks.items():
         for metric in next(iter(task.by_language.values())):
-            families[name, metric] = [(name, metric, code) for code in task.by_language]
-        families["tasks"].append((name, "avg_metric"))
+            related[name, metric] = [(name, metric, code) for code in task.by_language]
+        related["tasks"].append((name, "avg_metric"))
     for key in summary:
         if key not in tasks:
-            families[key if key in ("all_task", "partial_mean") else "groups"].append((key,))
-    return list(families.values())
+            related[key if key in (overall, "partial_mean") else "groups"].append((key,))
+    return list(related.values())

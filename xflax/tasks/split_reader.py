@@ -1,20 +1,15 @@
 """Which of a task's examples a run trains, selects and tests on."""
 
 from dataclasses import dataclass
-from itertools import islice
 from pathlib import Path
 from typing import Any
 
-from xflax.benchmarks.xtreme import translations
-from xflax.benchmarks.xtreme.prepared import is_labelled, without_labels
-from xflax.benchmarks.xtreme.supply import Supply
-from xflax.benchmarks.xtreme.tasks import GROUPS
 from xflax.config import Experiment
 from xflax.errors import UserError
-from xflax.formats.examples import Bitext
+from xflax.formats.examples import Bitext, is_labelled, without_labels
 from xflax.progress import log
-from xflax.tasks.scorers import Alignment
 from xflax.tasks.scoring import find_placeholders
+from xflax.tasks.supply import Supply
 from xflax.tasks.task import Task
 
 ByLanguage = dict[str, Any]
@@ -75,7 +70,7 @@ class SplitReader:
     def _translated_tests(self, wanted: list[str]) -> list[str]:
         if self.experiment.transfer.setting != "translate-test":
             return []
-        if self.task.family not in ("classify", "span"):
+        if "translate-test" not in self.task.family.transfer_settings:
             raise UserError(f"{self.task.name} has no translate-test setting: its labels do not survive translation.")
         if self.experiment.data.split != "test":
             raise UserError("translate-test reads translations of the test split. Leave Data.split at 'test'.")
@@ -121,7 +116,7 @@ class SplitReader:
                 instead = f" in {' '.join(train)}" if present else ""
                 log.info(f"{self.task.name}: there is no dev file{instead}, so the last state is used.")
             return self.labelled("dev", codes, "")
-        if self.task.family == "span" and self.task.name in GROUPS["qa"]:
+        if self.task.dev_is_test:
             raise UserError(
                 f"{self.task.name} has no dev set apart from its test questions, so nothing can be selected on "
                 "one. Set Train.eval_every = 0 to use the last state, as XTREME does."
@@ -165,32 +160,9 @@ class SplitReader:
 
     def limited(self, examples: Any) -> Any:
         limit = self.experiment.run.limit
-        if limit is None:
-            return examples
-        if not isinstance(examples, Bitext):
-            return examples[:limit]
-        return _limited_bitext(examples, limit, aligned=isinstance(self.task.scorer, Alignment))
+        return examples if limit is None else self.task.family.limited(examples, limit, self.task.scorer)
 
     def _absent(self, split: str, what: str, hint: str = "") -> UserError:
-        task, expected = self.task, self.task.expected_files
-        if split in translations.SPLITS and task.read_languages:
-            expected = f"{split}/{split.removeprefix('translate-')}-<language>.*"
-        elif split in translations.SPLITS:
-            expected = " or ".join(translations.file_names(task.name, split, "<language>"))
+        task, expected = self.task, self.supply.expected_files(split)
         message = f"{task.name}: {self.home} holds no {split} {what}. Give --data a folder with {expected}.{hint}"
         return UserError(f"{message} {self.supply.obstacle}".rstrip())
-
-
-def _limited_bitext(bitext: Bitext, limit: int, *, aligned: bool) -> Bitext:
-    """`limit` sentences a side, chosen so that the first translation pairs stay whole."""
-    pairs = bitext.label or ()
-    kept = sorted(pairs, key=lambda pair: int(pair[0]))[:limit] if aligned else pairs[: max(limit // 2, 1)]
-
-    def side(sentences: dict[str, str], column: int) -> dict[str, str]:
-        paired = {pair[column] for pair in pairs}
-        chosen = {pair[column] for pair in kept}
-        chosen.update(islice((key for key in sentences if key not in paired), limit - len(chosen)))
-        return {key: sentence for key, sentence in sentences.items() if key in chosen}
-
-    label = None if bitext.label is None else tuple(kept)
-    return Bitext(bitext.language, side(bitext.foreign, 0), side(bitext.english, 1), label)

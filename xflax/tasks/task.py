@@ -1,10 +1,12 @@
 """A task is a value: a reader, its languages, a family and a way to score."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 from typing import Any
 
 from xflax.data.folder import DataFolder
+from xflax.errors import UserError, suggest
+from xflax.tasks.families.base import Family
 from xflax.tasks.scorers import Scorer
 
 # (folder, split, language) to a list of examples, or for retrieval a Bitext; None if the files are absent.
@@ -14,7 +16,7 @@ Reader = Callable[[DataFolder, str, str], Any]
 @dataclass(frozen=True)
 class Task:
     name: str
-    family: str
+    family: Family
     languages: tuple[str, ...]
     read: Reader
     scorer: Scorer
@@ -29,4 +31,15 @@ class Task:
     # Sub-folders of --data, besides its own, that hold files of the task.
     shared_folders: tuple[str, ...] = ()
     # The files to name when none are found.
-    expected_files: str = ""
+    expected_files: str = "the files that its reader expects"
+    # Whether the only dev set is what is tested on, so that nothing may be selected by it.
+    dev_is_test: bool = False
+    # In place of `scorer` under Run.paper_era_udpos.
+    paper_era_scorer: Scorer | None = None
+
+    def check_languages(self, codes: Iterable[str], setting: str) -> None:
+        for code in codes if self.languages else ():
+            if code not in self.languages:
+                raise UserError(
+                    f"{setting}: {code!r} is not a language of {self.name}. {suggest(code, self.languages)}"
+                )

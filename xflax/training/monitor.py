@@ -11,11 +11,12 @@ from typing import Any
 import numpy as np
 
 from xflax.errors import UserError
+from xflax.models.flops import FlopCount
 from xflax.progress import progress_bar
 from xflax.runtime import hosts
 from xflax.runtime.layout import Layout
+from xflax.runtime.peaks import peak_flops
 from xflax.training.events import EventLog
-from xflax.training.flops import FlopCount, peak_flops
 from xflax.training.profile import Profile
 from xflax.training.step import StepReport
 

@@ -6,10 +6,11 @@ The costs are constants and not timings, so that every host and every resumed ru
 import math
 from dataclasses import dataclass
 
+from xflax.models.flops import FlopCount
 from xflax.models.params import Params
 from xflax.models.stacking import find_stacks, members
 from xflax.runtime.layout import Layout
-from xflax.training.flops import FlopCount, peak_flops
+from xflax.runtime.peaks import peak_flops
 
 
 @dataclass(frozen=True)

@@ -8,10 +8,14 @@ from typing import Any
 
 import numpy as np
 
+from xflax.benchmarks.codexglue import language_adapter
+from xflax.config import Experiment
 from xflax.data.folder import DataFolder
 from xflax.errors import UserError, excerpt
 from xflax.formats.cloze import ClozeItem, format_answers, read_answers, read_items, read_words
 from xflax.progress import log
+from xflax.tasks.benchmark import Benchmark
+from xflax.tasks.families import FAMILIES
 from xflax.tasks.scorers import Accuracy, ScoreArrays, Scorer
 from xflax.tasks.task import Task
 
@@ -59,15 +63,6 @@ class ClozeAccuracy(Scorer):
         return Accuracy().from_totals(totals)
 
 
-def tasks_in(predictions: Path) -> list[str]:
-    """Both modes use the same file names; an item's idx tells which one a folder holds."""
-    paths = (predictions / language / "predictions.txt" for language in LANGUAGES)
-    modes = {idx.partition("-")[0] == "maxmin" for path in paths if path.exists() for idx in read_answers(path)}
-    if len(modes) > 1:
-        raise UserError(f"{predictions}: mixes ClozeTest-maxmin and ClozeTest-all. Score them in separate folders.")
-    return [f"cloze_{'maxmin' if is_maxmin else 'all'}" for is_maxmin in modes]
-
-
 def _read_candidates(mode: str, folder: DataFolder) -> tuple[str, ...]:
     if not (path := folder.find(f"cloze-{mode}/{WORD_LIST}") or _directly(mode, folder, WORD_LIST)):
         raise UserError(f"{folder.home} holds no cloze-{mode}/{WORD_LIST}, the list of candidate words.")
@@ -110,10 +105,25 @@ def _directly(mode: str, folder: DataFolder, name: str) -> Path | None:
     return None if is_other_mode else folder.prepared(name)
 
 
-TASKS = tuple(
+class CodeXglue(Benchmark):
+    def check(self, task: Task, experiment: Experiment) -> None:
+        if {one.name for one in _TASKS} <= set(experiment.run.tasks):
+            raise UserError("The two cloze tests write the same files. Run each with an --out of its own.")
+        super().check(task, experiment)
+
+    def tasks_in(self, predictions: Path) -> list[str]:
+        """Both modes use the same file names; an item's idx tells which one a folder holds."""
+        paths = (predictions / language / "predictions.txt" for language in LANGUAGES)
+        modes = {idx.partition("-")[0] == "maxmin" for path in paths if path.exists() for idx in read_answers(path)}
+        if len(modes) > 1:
+            raise UserError(f"{predictions}: mixes ClozeTest-maxmin and ClozeTest-all. Score them in separate folders.")
+        return super().tasks_in(predictions) + [f"cloze_{'maxmin' if is_maxmin else 'all'}" for is_maxmin in modes]
+
+
+_TASKS = tuple(
     Task(
         f"cloze_{mode}",
-        "cloze",
+        FAMILIES["cloze"],
         LANGUAGES,
         partial(_read, mode),
         ClozeAccuracy(mode),
@@ -124,3 +134,4 @@ TASKS = tuple(
     )
     for mode in MODES
 )
+CODEXGLUE = CodeXglue("CodeXGLUE", (*_TASKS, language_adapter.TASK))

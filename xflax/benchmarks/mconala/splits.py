@@ -1,64 +1,39 @@
 """Reads and checks the data of a run that writes code, before any model is loaded."""
 
 import hashlib
-from collections.abc import Iterable, Mapping, Sequence
-from dataclasses import dataclass, field
+from collections.abc import Iterable, Sequence
 
-from xflax.benchmarks.mconala import tasks as mconala
 from xflax.benchmarks.mconala.parts import LANGUAGES, Part
 from xflax.benchmarks.mconala.supply import CodeSupply
-from xflax.config import Adapter, Experiment, Generate, Pretrain, Tae, Transfer, Tranx
+from xflax.benchmarks.mconala.tasks import as_examples
+from xflax.config import Experiment, Generate, Transfer
 from xflax.errors import UserError, suggest
 from xflax.formats.examples import TextExample
-from xflax.tasks.splits import Splits, read_splits
+from xflax.tasks.families.generate import auto_encodes, refuse
+from xflax.tasks.splits import Splits, trains
 from xflax.tasks.task import Task
 
 # TAE auto-encodes only snippets that are longer than this.
 _SHORTEST_SNIPPET = 4
 
 
-@dataclass
-class CodeSplits(Splits):
+def read_code_splits(task: Task, experiment: Experiment) -> Splits:
     """`train` and `dev` have one language each. No training part depends on which task or test sets are run."""
-
-    # The first stage's pairs.
-    pretrain: list[TextExample] = field(default_factory=list)
-    # Code to auto-encode: each example's text is its label.
-    monolingual: list[TextExample] = field(default_factory=list)
-
-    @property
-    def corpus(self) -> list[TextExample]:
-        """The pairs of both stages."""
-        return [*self.pretrain, *(pair for part in self.train.values() for pair in part)]
-
-
-def read_code_splits(task: Task, experiment: Experiment) -> CodeSplits:
-    if task not in mconala.TASKS:
-        _check_own_settings(task, experiment)
-        return CodeSplits(**vars(read_splits(task, experiment)))
     _check_settings(task, experiment)
     supply = CodeSupply(task, experiment.data)
     reader = _Reader(task, experiment, supply)
-    splits = CodeSplits(test=reader.test())
-    if _trains(experiment):
+    splits = Splits(test=reader.test())
+    if trains(task, experiment):
         reader.add_training(splits)
     elif experiment.data.split == "dev":
-        supply.note("the dev set is part of the training file: a model that did not hold it out has seen it")
-    splits.describe(supply.hashes(), supply.notes(), experiment)
+        supply.folder.note("the dev set is part of the training file: a model that did not hold it out has seen it")
+    splits.describe(supply, experiment)
     return splits
-
-
-def _trains(experiment: Experiment) -> bool:
-    return experiment.train.total_steps(examples=1) > 0
-
-
-def _auto_encodes(experiment: Experiment) -> bool:
-    return experiment.generate.system == "tae" and experiment.tae.monolingual_ratio > 0
 
 
 def _check_settings(task: Task, experiment: Experiment) -> None:
     transfer, generate = experiment.transfer, experiment.generate
-    reads_mined = "mined" in (*generate.data, *experiment.pretrain.data) or _auto_encodes(experiment)
+    reads_mined = "mined" in (*generate.data, *experiment.pretrain.data) or auto_encodes(experiment)
     faults = {
         "there is no in-language setting, since Spanish, Japanese and Russian have only test sets. Choose "
         "zero-shot, translate-test or translate-train": transfer.setting == "in-language",
@@ -74,50 +49,14 @@ def _check_settings(task: Task, experiment: Experiment) -> None:
         ),
         "its only dev set is English, and belongs to the conala task. Add --languages en, or leave Data.split at "
         "'test'": experiment.data.split == "dev" and _training_language(task, experiment) not in task.languages,
-        "Generate.data is empty. Name some of curated, mined and api": not generate.data and _trains(experiment),
+        "Generate.data is empty. Name some of curated, mined and api": not generate.data and trains(task, experiment),
         "Generate.data or Pretrain.data names a corpus twice": any(
             len(set(names)) < len(names) for names in (generate.data, experiment.pretrain.data)
         ),
         "Generate.mined_limit is set, but no mined data is read. Set it to None, or add 'mined' to Generate.data or "
         "Pretrain.data": generate.mined_limit is not None and not reads_mined,
     }
-    _refuse(task, experiment, faults)
-
-
-def _check_own_settings(task: Task, experiment: Experiment) -> None:
-    generate = experiment.generate
-    corpora = (generate.data, generate.mined_limit, experiment.pretrain.data)
-    faults = {
-        "Generate.data, Generate.mined_limit and Pretrain.data choose among CoNaLa's corpora. Remove them": (
-            corpora != (Generate().data, None, ())
-        ),
-        "there is no mined code to auto-encode. Set Tae.monolingual_ratio = 0": (
-            _auto_encodes(experiment) and _trains(experiment)
-        ),
-    }
-    _refuse(task, experiment, faults)
-
-
-def _refuse(task: Task, experiment: Experiment, faults: Mapping[str, object]) -> None:
-    """The first of `faults` that applies, or of those that hold for any data."""
-    generate = experiment.generate
-    general = {
-        "Model.lowercase does not apply, since code keeps its case": experiment.model.lowercase,
-        "Pretrain settings are given, but Pretrain.data names no corpus": (
-            experiment.pretrain != Pretrain() and not experiment.pretrain.data
-        ),
-        "Data.tfds does not apply. Give --data a folder": experiment.data.tfds is not None,
-        "adapters do not apply to code generation. Remove the Adapter settings": experiment.adapter != Adapter(),
-        f"Tae settings are given, but Generate.system is {generate.system!r}": (
-            experiment.tae != Tae() and generate.system != "tae"
-        ),
-        f"Tranx settings are given, but Generate.system is {generate.system!r}": (
-            experiment.tranx != Tranx() and generate.system != "tranx"
-        ),
-    }
-    for fault, applies in {**faults, **general}.items():
-        if applies:
-            raise UserError(f"{task.name}: {fault}.")
+    refuse(task.name, experiment, faults)
 
 
 def _training_language(task: Task, experiment: Experiment) -> str:
@@ -166,10 +105,10 @@ class _Reader:
             for code in self.task.languages
             if asked is None or code in asked
         ]
-        present = self.supply.gather(parts, "to test on", all_needed=asked is not None)
-        return {part.language: self.supply.examples(part)[: self.limit] for part in present}
+        present = self.supply.parts(parts, "to test on", all_needed=asked is not None)
+        return {part.language: self._pairs(part)[: self.limit] for part in present}
 
-    def add_training(self, splits: CodeSplits) -> None:
+    def add_training(self, splits: Splits) -> None:
         experiment = self.experiment
         dev = self._curated()[1] if self._holds_out else []
         first_stage = experiment.pretrain.data if experiment.pretrain.epochs else ()
@@ -178,8 +117,8 @@ class _Reader:
         splits.pretrain = self._joined(corpora[name] for name in first_stage)
         if experiment.train.eval_every:
             splits.dev = {self.language: dev[: self.limit]}
-        if _auto_encodes(experiment):
-            splits.monolingual = self._monolingual(dev)[: self.limit]
+        if auto_encodes(experiment):
+            splits.unpaired = self._monolingual(dev)[: self.limit]
         if experiment.data.split == "test":
             self._count_leaks(splits)
 
@@ -191,8 +130,11 @@ class _Reader:
         return [example for corpus in corpora for example in corpus][: self.limit]
 
     def _examples(self, part: Part, purpose: str) -> list[TextExample]:
-        self.supply.gather([part], purpose, all_needed=True)
-        return self.supply.examples(part, self.experiment.generate.mined_limit if part.kind == "mined" else None)
+        self.supply.parts([part], purpose, all_needed=True)
+        return self._pairs(part)[: self.experiment.generate.mined_limit if part.kind == "mined" else None]
+
+    def _pairs(self, part: Part) -> list[TextExample]:
+        return as_examples(part, self.supply.read(part.kind, part.language))
 
     def _curated(self) -> tuple[list[TextExample], list[TextExample]]:
         """The pairs to train on, and those held out."""
@@ -220,9 +162,11 @@ class _Reader:
         # Translation leaves the code alone, so the English file serves every language.
         part, least = Part("mined", "en"), self.experiment.tae.min_probability
         examples = self._examples(part, "to auto-encode (Tae.monolingual_ratio = 0 does without)")
-        pairs = self.supply.pairs(part)[: len(examples)]
+        pairs = self.supply.read(part.kind, part.language)[: len(examples)]
         if least and (unranked := sum(pair.probability is None for pair in pairs)):
-            self.supply.note(f"{unranked} mined snippets have no prob, so Tae.min_probability leaves them all in")
+            self.supply.folder.note(
+                f"{unranked} mined snippets have no prob, so Tae.min_probability leaves them all in"
+            )
         snippets = [
             TextExample(f"code-{index}", self.language, pair.snippet, label=pair.snippet)
             for index, pair in enumerate(pairs)
@@ -233,7 +177,7 @@ class _Reader:
             raise UserError(f"{self.task.name}: no mined snippet has {rule}. Lower Tae.min_probability.")
         if len(snippets) < len(pairs):
             left_out = f"{len(pairs) - len(snippets)} of {len(pairs)} mined snippets"
-            self.supply.note(f"{left_out} are too short or have too low a prob to be auto-encoded")
+            self.supply.folder.note(f"{left_out} are too short or have too low a prob to be auto-encoded")
         return self._without_dev(snippets, dev, "snippets to auto-encode")
 
     def _without_dev(self, examples: list[TextExample], dev: Sequence[TextExample], what: str) -> list[TextExample]:
@@ -244,20 +188,20 @@ class _Reader:
         if not kept:
             raise UserError(f"{self.task.name}: all {len(examples)} {what} have a dev item's code, so none is left.")
         if len(kept) < len(examples):
-            self.supply.note(f"{len(examples) - len(kept)} {what} have a dev item's code, and are left out")
+            self.supply.folder.note(f"{len(examples) - len(kept)} {what} have a dev item's code, and are left out")
         return kept
 
-    def _count_leaks(self, splits: CodeSplits) -> None:
+    def _count_leaks(self, splits: Splits) -> None:
         """They stay in, as in the published runs. Removing them would make the model depend on its test sets."""
         used = {example.id: example for example in (*splits.train[self.language], *splits.pretrain)}
         groups = {
             f"{name} pairs": [example for key, example in used.items() if key.startswith(name)]
             for name in ("curated", "mined", "api")
-        } | {"snippets to auto-encode": splits.monolingual}
+        } | {"snippets to auto-encode": splits.unpaired}
         tests = {language: list(map(_code, examples)) for language, examples in splits.test.items()}
         wanted = {code for codes in tests.values() for code in codes}
         for what, examples in groups.items():
             if seen := [code for code in map(_code, examples) if code in wanted]:
                 counts = {language: sum(map(set(seen).__contains__, codes)) for language, codes in tests.items()}
                 items = ", ".join(f"{count} {language}" for language, count in counts.items() if count)
-                self.supply.note(f"{len(seen)} {what} have the code of a test item ({items}), and are kept")
+                self.supply.folder.note(f"{len(seen)} {what} have the code of a test item ({items}), and are kept")

@@ -7,14 +7,18 @@ from typing import Any
 
 from xflax import files
 from xflax.benchmarks.xtreme import translations
-from xflax.benchmarks.xtreme.prepared import count, is_labelled, prepared_texts, without_labels
-from xflax.benchmarks.xtreme.sources import official_count, remotes
+from xflax.benchmarks.xtreme.sources import remotes
 from xflax.data.download import DownloadError, Remote, fetch, taking_turns
 from xflax.data.folder import DataFolder
 from xflax.errors import UserError
+from xflax.formats.examples import Bitext, Question, TaggedSentence, TextExample, count, is_labelled, without_labels
+from xflax.formats.pairs import format_pairs
+from xflax.formats.squad import format_squad
+from xflax.formats.tagged import format_tagged
 from xflax.formats.text import join_lines, read_json
 from xflax.progress import log
-from xflax.tasks.registry import open_folder
+from xflax.tasks.registry import benchmark_of, open_folder
+from xflax.tasks.scorers import Alignment
 from xflax.tasks.scoring import PARTIAL_NOTE, find_placeholders, language_file
 from xflax.tasks.task import Task
 
@@ -24,13 +28,24 @@ SPLITS = ("train", "dev", "test")
 Part = tuple[str, str]
 
 
-def count_fault(task: Task, split: str, language: str, found: int) -> str | None:
-    expected = official_count(task.name, split, language)
-    return None if expected in (None, found) else f"{split} {language} has {found:,} examples, not {expected:,}"
-
-
 def has_gold(task: Task, language: str, examples: Any) -> bool:
     return is_labelled(examples) and not find_placeholders(task, {language: task.scorer.gold(examples)})
+
+
+def prepared_texts(task: Task, split: str, language: str, examples: Any) -> dict[str, str]:
+    """The text of each file in the task's folder, by name. No test file holds a label."""
+    if split == "test":
+        examples = without_labels(examples)
+    if not isinstance(examples, Bitext):
+        formats: dict[type, Any] = {TextExample: format_pairs, TaggedSentence: format_tagged, Question: format_squad}
+        return {f"{split}-{language}.{task.scorer.suffix}": formats[task.family.example](examples)}
+    sides = {language: examples.foreign, "en": examples.english}
+    if isinstance(task.scorer, Alignment):
+        return {f"{language}-en.{side}": join_lines(sentences.values()) for side, sentences in sides.items()}
+    rows = {side: tuple(sentences.items()) for side, sentences in sides.items()}
+    if examples.label is not None:
+        rows["gold"] = examples.label
+    return {f"{language}-en.{split}.{ending}": join_lines(map("\t".join, pairs)) for ending, pairs in rows.items()}
 
 
 class PreparedFolder:
@@ -40,7 +55,7 @@ class PreparedFolder:
         self.task, self.root = task, root
         self.faults: list[str] = []
         self._manifest = root / task.name / "manifest.json"
-        self._parts = self._read_manifest()
+        self._parts, self._count_fault = self._read_manifest(), benchmark_of(task.name).count_fault
 
     def recorded_count(self, split: str, language: str) -> int | None:
         """A part's examples, if its files are as they were written. 0 says that the source has no such part."""
@@ -103,7 +118,7 @@ class PreparedFolder:
         except UserError as error:
             self.faults.append(str(error))
             return False
-        if fault := count_fault(self.task, split, language, count(examples)):
+        if fault := self._count_fault(self.task.name, split, language, count(examples)):
             log.warning(f"{self.task.name}: {fault} as in XTREME.")
         self._record(split, language, count(examples), names, origin)
         return True
@@ -166,7 +181,9 @@ class PreparedFolder:
         hashes = {name: files.sha256(self.root / name) for name in names}
         self._parts[f"{split}/{language}"] = {"examples": examples, "files": hashes, "downloads": origin}
         tests = {code: part["examples"] for code in self.task.languages if (part := self._parts.get(f"test/{code}"))}
-        faults = [fault for code, found in tests.items() if (fault := count_fault(self.task, "test", code, found))]
+        faults = [
+            fault for code, found in tests.items() if (fault := self._count_fault(self.task.name, "test", code, found))
+        ]
         note = self.root / "labels" / self.task.name / PARTIAL_NOTE
         if faults:
             files.write_text(note, join_lines(faults))

@@ -22,7 +22,7 @@ _TRANSLATION_FOLDERS = {
 }
 
 # By language; "*" is every other. Where a split has no entry, its count is not known.
-_COUNTS: dict[tuple[str, str], dict[str, int]] = {
+COUNTS: dict[tuple[str, str], dict[str, int]] = {
     ("xnli", "train"): {"en": 392_702},
     ("xnli", "dev"): {"*": 2490},
     ("xnli", "test"): {"*": 5010},
@@ -49,12 +49,6 @@ _COUNTS: dict[tuple[str, str], dict[str, int]] = {
         "*": 1000, "jv": 205, "ka": 746, "kk": 575, "ml": 687, "sw": 390, "ta": 307, "te": 234, "th": 548,
     },
 }  # fmt: skip
-
-
-def official_count(task: str, split: str, language: str) -> int | None:
-    """Examples, or for retrieval English sentences."""
-    counts = _COUNTS.get((task, split), {})
-    return counts.get(language, counts.get("*"))
 
 
 def remotes(task: str, split: str, language: str) -> list[Remote]:

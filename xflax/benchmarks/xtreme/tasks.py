@@ -1,14 +1,16 @@
-"""XTREME's nine tasks and four groups."""
+"""XTREME's nine tasks."""
 
 from xflax.benchmarks.xtreme import classification, languages, question_answering, retrieval, tagging
 from xflax.benchmarks.xtreme.translations import PairReader, QuestionReader, TagReader
+from xflax.metrics.spans import parse_prefixed_2020
+from xflax.tasks.families import FAMILIES
 from xflax.tasks.scorers import Accuracy, Alignment, AnswerOverlap, MinedPairs, SpanF1
 from xflax.tasks.task import Task
 
 TASKS = (
     Task(
         "xnli",
-        "classify",
+        FAMILIES["classify"],
         languages.XNLI,
         PairReader(classification.read_xnli, classification.XNLI_LABELS),
         Accuracy(),
@@ -18,7 +20,7 @@ TASKS = (
     ),
     Task(
         "pawsx",
-        "classify",
+        FAMILIES["classify"],
         languages.PAWSX,
         PairReader(classification.read_pawsx, classification.PAWSX_LABELS),
         Accuracy(),
@@ -28,17 +30,18 @@ TASKS = (
     ),
     Task(
         "udpos",
-        "tag",
+        FAMILIES["tag"],
         languages.UDPOS,
         TagReader(tagging.read_udpos, tagging.UDPOS_FILE_TAGS),
         SpanF1(token_accuracy=True),
         labels=tagging.UDPOS_TAGS,
+        paper_era_scorer=SpanF1(token_accuracy=True, parse=parse_prefixed_2020),
         archives=("ud-treebanks-v2.5.tgz",),
         expected_files="ud-treebanks-v2.5.tgz, its .conllu files, or <split>-<language>.tsv",
     ),
     Task(
         "panx",
-        "tag",
+        FAMILIES["tag"],
         languages.PANX,
         TagReader(tagging.read_panx, tagging.PANX_TAGS),
         SpanF1(),
@@ -48,35 +51,38 @@ TASKS = (
     ),
     Task(
         "xquad",
-        "span",
+        FAMILIES["span"],
         languages.XQUAD,
         QuestionReader(question_answering.read_xquad),
         AnswerOverlap(),
+        dev_is_test=True,
         shared_folders=("squad",),
         expected_files="xquad.<language>.json, and SQuAD's train-v1.1.json",
     ),
     Task(
         "mlqa",
-        "span",
+        FAMILIES["span"],
         languages.MLQA,
         QuestionReader(question_answering.read_mlqa),
         AnswerOverlap(mlqa_rules=True),
+        dev_is_test=True,
         archives=("MLQA_V1.zip",),
         shared_folders=("squad",),
         expected_files="MLQA_V1.zip or its test-context-*.json files, and SQuAD's train-v1.1.json",
     ),
     Task(
         "tydiqa",
-        "span",
+        FAMILIES["span"],
         languages.TYDIQA,
         QuestionReader(question_answering.read_tydiqa),
         AnswerOverlap(),
+        dev_is_test=True,
         archives=("tydiqa-goldp-v1.1-dev.tgz",),
         expected_files="tydiqa-goldp-v1.1-train.json, and tydiqa-goldp-v1.1-dev.tgz or its contents",
     ),
     Task(
         "bucc2018",
-        "retrieve",
+        FAMILIES["retrieve"],
         languages.BUCC,
         retrieval.read_bucc,
         MinedPairs(),
@@ -85,7 +91,7 @@ TASKS = (
     ),
     Task(
         "tatoeba",
-        "retrieve",
+        FAMILIES["retrieve"],
         languages.TATOEBA,
         retrieval.read_tatoeba,
         Alignment(),
@@ -93,11 +99,3 @@ TASKS = (
         expected_files="LASER-main.zip, its tatoeba.<xxx>-eng.* files, or <language>-en.{<language>,en}",
     ),
 )
-
-GROUPS = {
-    "classification": ("pawsx", "xnli"),
-    "tagging": ("panx", "udpos"),
-    "qa": ("xquad", "mlqa", "tydiqa"),
-    "retrieval": ("bucc2018", "tatoeba"),
-    "all_task": tuple(task.name for task in TASKS),
-}

@@ -15,25 +15,25 @@ SPLIT_NAMES = {"train": "train", "dev": "validation", "test": "test"}
 
 def features(tfds: Any, task: Task) -> Any:
     kinds, text = tfds.features, tfds.features.Text
-    by_family = {
-        "classify": lambda: {"sentence1": text(), "sentence2": text(), "label": kinds.ClassLabel(names=task.labels)},
+    by_example = {
+        TextExample: lambda: {"sentence1": text(), "sentence2": text(), "label": kinds.ClassLabel(names=task.labels)},
         # "_" is an untagged word of Universal Dependencies.
-        "tag": lambda: {
+        TaggedSentence: lambda: {
             "tokens": kinds.Sequence(text()),
             "tags": kinds.Sequence(kinds.ClassLabel(names=task.labels + (("_",) if task.name == "udpos" else ()))),
         },
-        "span": lambda: {
+        Question: lambda: {
             "question": text(),
             "context": text(),
             "answers": kinds.Sequence({"text": text(), "answer_start": kinds.Scalar(np.int32)}),
         },
-        "retrieve": lambda: {
+        Bitext: lambda: {
             "language": text(),
             "sentence": text(),
             "translations": kinds.Sequence({"id": text(), "index": kinds.Scalar(np.int32)}),
         },
     }
-    return kinds.FeaturesDict({"index": kinds.Scalar(np.int32), "id": text(), **by_family[task.family]()})
+    return kinds.FeaturesDict({"index": kinds.Scalar(np.int32), "id": text(), **by_example[task.family.example]()})
 
 
 def to_rows(examples: Any) -> Iterator[Row]:
@@ -43,11 +43,11 @@ def to_rows(examples: Any) -> Iterator[Row]:
 
 def from_rows(task: Task, language: str, shuffled: Sequence[Row]) -> Any:
     rows = sorted(shuffled, key=lambda row: row["index"])
-    if task.family == "classify":
+    if task.family.example is TextExample:
         return [TextExample(row["id"], language, row["sentence1"], row["sentence2"], row["label"]) for row in rows]
-    if task.family == "tag":
+    if task.family.example is TaggedSentence:
         return [TaggedSentence(row["id"], language, tuple(row["tokens"]), tuple(row["tags"]) or None) for row in rows]
-    if task.family == "span":
+    if task.family.example is Question:
         return [question_from(row, language) for row in rows]
     foreign, english = (
         {row["id"]: row["sentence"] for row in rows if row["language"] == side} for side in (language, "en")

@@ -10,7 +10,7 @@ from xflax.benchmarks.xtreme.translations import with_answers_in_place
 from xflax.data.folder import DataFolder
 from xflax.data.tfds_reading import PreparedDataset, dataset_folder
 from xflax.errors import UserError
-from xflax.formats.examples import TaggedSentence, TextExample
+from xflax.formats.examples import Question, TaggedSentence, TextExample
 from xflax.formats.squad import check_answers
 from xflax.tasks.task import Task
 
@@ -102,7 +102,7 @@ class TfdsSource:
         return None
 
     def _from_stock(self, name: str, split: str, language: str, rows: Sequence[Row]) -> Any:
-        if self.task.family == "span":
+        if self.task.family.example is Question:
             return self._questions(name, split, language, rows)
         if split == "test":
             reason = f"TFDS's {name} has no ids, so the predictions are not in the leaderboard's order"
@@ -112,7 +112,7 @@ class TfdsSource:
         if name == "tatoeba":
             sides = [[row[f"{side}_sentence"].strip() for row in rows] for side in ("source", "target")]
             return from_aligned(language, *sides)
-        if self.task.family == "tag":
+        if self.task.family.example is TaggedSentence:
             tags = "upos" if name == "xtreme_pos" else "tags"
             return [
                 TaggedSentence(str(index), language, tuple(row["tokens"]), tuple(row[tags]))

@@ -13,23 +13,22 @@ from xflax.data.pairs import Pairs
 from xflax.errors import UserError
 from xflax.formats.examples import TextExample
 from xflax.inference.beam import BeamSearch
-from xflax.learners.code.piece_system import PieceSystem
+from xflax.learners.code.seq2seq import Seq2SeqLearner
 from xflax.learners.code.spelling import mark_lines, restore_lines
 from xflax.models import params
+from xflax.models.flops import FlopCount
 from xflax.models.layers import Batch
 from xflax.models.params import Params
-from xflax.models.seq2seq.bart_checkpoint import BartCheckpoint
+from xflax.models.seq2seq.bart import BartCheckpoint
 from xflax.models.tokenizer import load_backend
 from xflax.runtime.layout import Layout
-from xflax.training.flops import FlopCount
 
 # MCoNaLa's mBART has two languages of its own.
 _INTENT, _SNIPPET = "[intent]", "[snippet]"
 
 
-class Bart(PieceSystem):
-    def __init__(self, experiment: Experiment, layout: Layout, precision: str, corpus: Sequence[TextExample]) -> None:
-        super().__init__(experiment, layout, precision, corpus)
+class Bart(Seq2SeqLearner):
+    def open(self, experiment: Experiment, layout: Layout) -> None:
         settings, generate = experiment.model, experiment.generate
         self._checkpoint = checkpoint = BartCheckpoint(settings.name)
         self.check_positions(checkpoint.config.max_length)
@@ -56,14 +55,14 @@ class Bart(PieceSystem):
             length_penalty=generate.length_penalty,
         )
         model = checkpoint.abstract(
-            len(tokenizer), precision, remat=settings.remat, pin=layout.pin_rows, **self._rates()
+            len(tokenizer), self.precision, remat=settings.remat, pin=layout.pin_rows, **self._rates()
         )
         self.graph, self.shapes = params.split(model)
         config = model.config
         encoder = FlopCount(6 * config.encoder.weights_per_token, 12 * config.encoder.layers * config.encoder.width)
         self.flops = encoder.with_decoder(config.decoder, config.vocab_size * config.decoder.width)
 
-    def load_weights(self, trained: Path | None = None) -> Params:
+    def load(self, trained: Path | None = None) -> Params:
         checkpoint = BartCheckpoint(str(trained)) if trained else self._checkpoint
         return checkpoint.load(self.shapes, self.layout.place_weight, self.experiment.train.seed)
 

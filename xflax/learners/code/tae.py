@@ -4,7 +4,6 @@ import contextlib
 import math
 from collections import Counter
 from collections.abc import Mapping, Sequence
-from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -20,29 +19,28 @@ from xflax.formats.examples import TextExample
 from xflax.formats.python_code import parse_code, print_code
 from xflax.inference.beam import BeamSearch
 from xflax.learners.code import spelling
-from xflax.learners.code.piece_system import PieceSystem
+from xflax.learners.code.seq2seq import Seq2SeqLearner
 from xflax.learners.code.slots import fill_slots, find_slots, hide_slots
 from xflax.models import params
+from xflax.models.checkpoint import read_weights, write_weights
+from xflax.models.flops import FlopCount
 from xflax.models.layers import Batch
 from xflax.models.params import Params
-from xflax.models.pretrained import Pretrained, check_tensor_names, read_tensor, write_tensors
+from xflax.models.pretrained import Pretrained
 from xflax.models.seq2seq.tae import TaeDecoder, TaeModel
-from xflax.models.tokenizer import load_tokenizer
 from xflax.runtime.layout import Layout
-from xflax.training.flops import FlopCount
 
 # A saved TAE is a BERT folder, with this entry in its config.json and the decoder's tensors beside BERT's.
 _SETTINGS, _FORMAT, _DECODER = "xflax_tae", 1, "decoder/"
 _LENGTH_OFFSET = 3
 
 
-class Tae(PieceSystem):
-    def __init__(self, experiment: Experiment, layout: Layout, precision: str, corpus: Sequence[TextExample]) -> None:
-        super().__init__(experiment, layout, precision, corpus)
+class Tae(Seq2SeqLearner):
+    def open(self, experiment: Experiment, layout: Layout) -> None:
         settings, generate = experiment.model, experiment.generate
         self._pretrained = pretrained = _open(settings.name)
         self.check_positions(pretrained.config.max_length)
-        self.tokenizer = tokenizer = load_tokenizer(pretrained).backend
+        self.tokenizer = tokenizer = pretrained.tokenizer().backend
         self.source_frame = [tokenizer.cls_token_id], [tokenizer.sep_token_id]
         self.target_frame = [], [tokenizer.sep_token_id]
         self.search = BeamSearch(
@@ -63,11 +61,11 @@ class Tae(PieceSystem):
             if saved.get(name, value) != value:
                 raise UserError(f"{settings.name} was trained with Tae.{name} = {saved[name]}. Set that.")
         loses_case = tokenizer.tokenize("A") == tokenizer.tokenize("a")
-        learnt = spelling.usual_spellings(example.label or "" for example in corpus) if loses_case else {}
+        learnt = spelling.usual_spellings(example.label or "" for example in self.corpus) if loses_case else {}
         self._spellings = saved.get("spellings", {}) | learnt
         self._encoder = pretrained.abstract(
             None,
-            dtype=precision,
+            dtype=self.precision,
             remat=settings.remat,
             dropout=settings.dropout,
             attention_dropout=settings.attention_dropout,
@@ -79,22 +77,18 @@ class Tae(PieceSystem):
         output = width * (self._encoder.vocab_size + width * (4 if experiment.tae.copy_attention else 2))
         self.flops = FlopCount.of_encoder(self._encoder).with_decoder(model.decoder.config, output)
 
-    def load_weights(self, trained: Path | None = None) -> Params:
+    def load(self, trained: Path | None = None) -> Params:
         source, place = _open(str(trained)) if trained else self._pretrained, self.layout.place_weight
-        _, weights = params.split(source.load(None, place=place))
-        if _SETTINGS not in source.settings:
-            rngs = nnx.Rngs(self.experiment.train.seed)
-            _, drawn = params.split(TaeDecoder(self._encoder, **self._design, rngs=rngs))
-            return weights | {_DECODER + name: place(np.asarray(value)) for name, value in drawn.items()}
-        tensors, origin = source.files.tensors(), source.files.name
-        names = [name for name in self.shapes if name.startswith(_DECODER)]
-        check_tensor_names(origin, set(names), tensors, (source.architecture.tensor_prefix,))
-        return weights | {n: place(read_tensor(origin, n, n, tensors, self.shapes[n].shape)) for n in names}
+        if _SETTINGS in source.settings:
+            weights = read_weights(source.files.name, source.files.tensors(), self.shapes, self._tensor_name)
+            return {name: place(weight) for name, weight in weights}
+        _, drawn = params.split(TaeDecoder(self._encoder, **self._design, rngs=nnx.Rngs(self.experiment.train.seed)))
+        decoder = {_DECODER + name: place(np.asarray(value)) for name, value in drawn.items()}
+        return params.split(source.load(None, place=place))[1] | decoder
 
     def save(self, folder: Path, weights: Mapping[str, np.ndarray]) -> None:
         architecture = self._pretrained.architecture
-        names = {name: name if name.startswith(_DECODER) else architecture.tensor_name(name, None) for name in weights}
-        write_tensors(folder / "model.safetensors", weights, names)
+        write_weights(folder / "model.safetensors", weights, self._tensor_name)
         self.tokenizer.save_pretrained(folder)
         own = {"format": _FORMAT, **self._design, "spellings": self._spellings}
         settings = self._pretrained.settings | {"architectures": [architecture.class_name(None)], _SETTINGS: own}
@@ -141,6 +135,11 @@ class Tae(PieceSystem):
         code = spelling.restore_lines(spelling.join_words(words.split(), slotted.intent))
         return fill_slots(spelling.restore_case(code, self._spellings), slotted)
 
+    def _tensor_name(self, parameter: str) -> str:
+        return (
+            parameter if parameter.startswith(_DECODER) else self._pretrained.architecture.tensor_name(parameter, None)
+        )
+
 
 def _open(name: str) -> Pretrained:
     pretrained = Pretrained(name)
@@ -148,8 +147,6 @@ def _open(name: str) -> Pretrained:
         raise UserError(f"{name} is a {kind} model, but TAE needs one with BERT's word pieces.")
     if pretrained.settings.get(_SETTINGS, {}).get("format", _FORMAT) not in range(1, _FORMAT + 1):
         raise UserError(f"{name}: was written by a newer xflax. Upgrade to load it.")
-    architecture = pretrained.architecture
-    pretrained.architecture = replace(architecture, pretraining=(*architecture.pretraining, _DECODER))
     return pretrained
 
 

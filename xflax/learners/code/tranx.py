@@ -17,9 +17,11 @@ from xflax.data.pairs import Pairs
 from xflax.errors import UserError
 from xflax.formats.examples import TextExample
 from xflax.formats.python_code import parse_code, print_code
-from xflax.learners.code.code_system import CodeSystem
+from xflax.learners.code.learner import CodeLearner
 from xflax.learners.code.slots import Slotted, fill_slots, find_slots, hide_slots
 from xflax.models import params
+from xflax.models.checkpoint import fill
+from xflax.models.flops import FlopCount
 from xflax.models.hub import ModelFiles
 from xflax.models.layers import Batch
 from xflax.models.params import Params
@@ -31,11 +33,9 @@ from xflax.models.tranx.python import PYTHON
 from xflax.models.tranx.search import GrammarSearch, Hypothesis, Trace
 from xflax.models.tranx.transitions import OutsideGrammar, Step, build, derive
 from xflax.models.tranx.vocabulary import Vocabulary, most_common, split_words
-from xflax.models.weights import fill
 from xflax.progress import progress_bar
 from xflax.runtime.layout import Layout
 from xflax.runtime.preemption import Votes
-from xflax.training.flops import FlopCount
 
 _DROPOUT = 0.3
 # A batch is searched until its last hypothesis ends, so a CPU does best with few.
@@ -45,33 +45,32 @@ _HYPOTHESES_PER_ACCELERATOR = 512
 _SHORT_INTENT = 48
 
 
-class Tranx(CodeSystem):
+class Tranx(CodeLearner):
     packs = False
 
-    def __init__(self, experiment: Experiment, layout: Layout, precision: str, corpus: Sequence[TextExample]) -> None:
-        super().__init__(experiment, layout, precision, corpus)
+    def open(self, experiment: Experiment, layout: Layout) -> None:
         generate, model = experiment.generate, experiment.model
         if generate.label_smoothing or model.attention_dropout:
             raise UserError("TranX has neither Generate.label_smoothing nor Model.attention_dropout. Set both to 0.")
         self._files = None if model.name == NO_MODEL else ModelFiles(model.name)
         self.is_untrained = self._files is None
-        self.widths, self.vocabulary = saved.read(self._files) if self._files else self._new_model(corpus)
+        self.widths, self.vocabulary = saved.read(self._files) if self._files else self._new_model()
         rate = _DROPOUT if model.dropout is None else model.dropout
-        self._abstract = nnx.eval_shape(lambda: Network(self.widths, self.vocabulary, rate, precision))
+        self._abstract = nnx.eval_shape(lambda: Network(self.widths, self.vocabulary, rate, self.precision))
         self.graph, self.shapes = params.split(self._abstract)
         per_word, per_action = self._abstract.products_per_word_and_action()
         self.flops = FlopCount(6 * per_word, 0, 6 * per_action)
         self._search = GrammarSearch(self.vocabulary, generate.beam_size, generate.max_length)
         self.search = layout.jit(self._by_device(self._search), out_shardings=layout.replicated)
 
-    def load_weights(self, trained: Path | None = None) -> Params:
+    def load(self, trained: Path | None = None) -> Params:
         source, place = ModelFiles(str(trained)) if trained else self._files, self.layout.place_weight
         if source is None:
             drawn = initial_weights(self.shapes, self.experiment.train.seed)
             return {name: place(weight) for name, weight in drawn.items()}
         if saved.read(source)[1] != self.vocabulary:
             raise UserError(f"{source.name} has another vocabulary or grammar than this run. Give it as Model.name.")
-        return params.split(fill(self._abstract, source.tensors(), str, place, source=source.name))[1]
+        return params.split(fill(self._abstract, source.name, source.tensors(), str, place))[1]
 
     def save(self, folder: Path, weights: Mapping[str, np.ndarray]) -> None:
         saved.write(folder, self.widths, self.vocabulary, weights)
@@ -92,7 +91,7 @@ class Tranx(CodeSystem):
         log_likelihoods = self._by_device(Network.log_likelihoods)(weights, batch, dropout_factors)
         return -log_likelihoods.sum(), (batch["segment_ids"][:, 0] > 0).sum(dtype=jnp.float32)
 
-    def predict(self, weights: Params, intents: Sequence[str], changes: Counter[str], description: str) -> list[str]:
+    def write(self, weights: Params, intents: Sequence[str], changes: Counter[str], description: str) -> list[str]:
         slotted = [find_slots(intent) for intent in intents]
         found = self.hypotheses(weights, [self._words(intent, changes) for intent in slotted], description)
         return [self._code(hypotheses, intent, changes) for hypotheses, intent in zip(found, slotted, strict=True)]
@@ -138,11 +137,11 @@ class Tranx(CodeSystem):
         )
         return lambda weights, *rows: mapped(weights, rows)
 
-    def _new_model(self, corpus: Sequence[TextExample]) -> tuple[Widths, Vocabulary]:
+    def _new_model(self) -> tuple[Widths, Vocabulary]:
         settings, grammar = self.experiment.tranx, Grammar(PYTHON)
         word_counts: Counter[str] = Counter()
         token_counts: Counter[str] = Counter()
-        for words, steps in self._derivations(grammar, corpus, Counter()):
+        for words, steps in self._derivations(grammar, self.corpus, Counter()):
             word_counts.update(words)
             token_counts.update(step.action for step in steps if isinstance(step.action, str))
         words, tokens = (

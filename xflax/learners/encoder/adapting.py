@@ -9,7 +9,8 @@ import numpy as np
 from xflax import files
 from xflax.config import Adapter, Experiment
 from xflax.errors import UserError
-from xflax.experiment.run_folder import RunFolder
+from xflax.formats.examples import Bitext
+from xflax.learners.encoder.objective import objective_class
 from xflax.models.adapter_files import SavedAdapter, save_adapter
 from xflax.models.adapters import AdapterConfig, Stack, draw_weights, slot_of
 from xflax.models.heads import HeadConfig
@@ -31,7 +32,10 @@ class Adapting:
         self._seed = experiment.train.seed
         self._saved: dict[str, SavedAdapter] = {}
         _check(task, experiment, pretrained)
-        self.trained_slot = self.settings.train and (LANGUAGE if task.family == "masked" else TASK)
+        # An adapter that learns to predict words learns a language.
+        self.trained_slot = self.settings.train and (
+            LANGUAGE if objective_class(task.family).vocabulary_share else TASK
+        )
         self.swaps_by_language = _PER_LANGUAGE in (self.settings.language or "")
 
     def stack(self, language: str) -> Stack:
@@ -108,13 +112,14 @@ class Adapting:
 
 def _inside_run(name: str) -> str:
     """A run that trained a language adapter stands for that adapter."""
-    inside = RunFolder(files.as_path(name)).model("language_adapter")
+    inside = files.as_path(name) / "checkpoints" / "language_adapter" / "model"
     return str(inside) if inside.is_dir() else name
 
 
 def _check(task: Task, experiment: Experiment, pretrained: Pretrained) -> None:
     """No adapter setting may be given and then have no effect."""
     settings, cloze, is_training = experiment.adapter, experiment.cloze, trains(task, experiment)
+    objective, is_bilingual = objective_class(task.family), task.family.example is Bitext
     is_saved = bool(settings.language or settings.task)
     layers = cast(tuple[int, ...], settings.leave_out) + cast(tuple[int, ...], cloze.drop_layers)
     is_per_language = _PER_LANGUAGE in (settings.language or "")
@@ -128,7 +133,7 @@ def _check(task: Task, experiment: Experiment, pretrained: Pretrained) -> None:
             (is_saved or settings.train) and not pretrained.architecture.adapter_sites
         ),
         f"{task.name} trains a new language adapter: set Adapter.train, and no saved adapter.": (
-            task.family == "masked" and (is_saved or not settings.train)
+            objective.vocabulary_share and (is_saved or not settings.train)
         ),
         f"Adapter.train is set, but {task.name} is not trained in this run.": settings.train and not is_training,
         "Training over a saved adapter needs Adapter.train for the new one, and no Adapter.task. To predict with "
@@ -139,19 +144,19 @@ def _check(task: Task, experiment: Experiment, pretrained: Pretrained) -> None:
         "saved adapter keeps its own; Cloze.drop_layers drops its layers.": describes_new and not settings.train,
         "Only the lowest adapter of a stack can be invertible.": settings.invertible and settings.language,
         "Adapter.load_head needs a saved adapter, and a task with a head.": (
-            settings.load_head and (not is_saved or task.family == "retrieve")
+            settings.load_head and (not is_saved or not objective.head)
         ),
         f"With {_PER_LANGUAGE} in Adapter.language, Adapter.load_head takes the head of an Adapter.task.": (
             settings.load_head and is_per_language and not settings.task
         ),
         "Cloze.drop_layers and Cloze.drop_study need a cloze task and an Adapter.language.": (
-            (cloze.drop_layers or cloze.drop_study) and not (task.family == "cloze" and is_saved)
+            (cloze.drop_layers or cloze.drop_study) and not ("Cloze" in task.family.sections and is_saved)
         ),
         f"There is no layer {max(layers, default=0)}: they are numbered 0 to {pretrained.config.layers - 1}.": (
             max(layers, default=0) >= pretrained.config.layers
         ),
         f"With {_PER_LANGUAGE} in Adapter.language, a batch must be in one language. That rules out retrieval, "
-        "and training on several languages.": is_per_language and (task.family == "retrieve" or trains_on_several),
+        "and training on several languages.": is_per_language and (is_bilingual or trains_on_several),
     }
     for message, applies in faults.items():
         if applies:

@@ -9,7 +9,7 @@ import numpy as np
 
 from xflax.data.packing import Sequences
 from xflax.formats.examples import TextExample
-from xflax.learners.encoder.objective import Encoded, Family, best_label, cross_entropy, picks_at
+from xflax.learners.encoder.objective import Encoded, Objective, best_label, cross_entropy, picks_at
 from xflax.models.heads import TaskModel
 from xflax.models.layers import Batch
 
@@ -17,8 +17,8 @@ from xflax.models.layers import Batch
 _EXAMPLES_PER_PART = 20_000
 
 
-class Classify(Family):
-    head = "sequence"
+class Classify(Objective):
+    head, ignores_word_ids = "sequence", True
     pooled = True
 
     def encode(self, examples: Sequence[TextExample], language: str, *, training: bool) -> Encoded:
@@ -27,7 +27,7 @@ class Classify(Family):
             self._encode_part(examples[start : start + _EXAMPLES_PER_PART], language, changes)
             for start in range(0, len(examples), _EXAMPLES_PER_PART)
         ]
-        sequences = self._with_language(Sequences.concatenate(parts), language)
+        sequences = Sequences.concatenate(parts)
         if training:
             numbers = self._target_numbers()
             targets = np.zeros(sequences.lengths.sum(), np.int32)

@@ -2,6 +2,7 @@
 
 from collections import Counter
 from collections.abc import Sequence
+from typing import Any, cast
 
 import jax
 import jax.numpy as jnp
@@ -11,13 +12,19 @@ from xflax.config import Experiment
 from xflax.data.packing import Sequences
 from xflax.errors import UserError, excerpt
 from xflax.formats.cloze import MASK, ClozeItem
-from xflax.learners.encoder.objective import Encoded, Family, picks_at
+from xflax.formats.examples import is_labelled
+from xflax.learners.base import Predicted
+from xflax.learners.encoder.learner import EncoderLearner
+from xflax.learners.encoder.objective import Encoded, Objective, picks_at
+from xflax.models.adapters import switched_off
 from xflax.models.heads import TaskModel
 from xflax.models.layers import Batch
+from xflax.models.params import Params
 from xflax.models.tokenizer import Tokenizer
+from xflax.tasks.splits import Splits
 
 
-class Cloze(Family):
+class Cloze(Objective):
     """The labels are the candidates. Only their logits are computed, and only at the mask."""
 
     head = "masked"
@@ -56,7 +63,7 @@ class Cloze(Family):
                 changes[f"items cut to their first {self.max_length} pieces"] += 1
             rows.append([tokenizer.first_id, *pieces[start : start + budget], tokenizer.separator_id])
             mask_positions.append(1 + len(before) - start)
-        sequences = self._with_language(Sequences.from_lists(input_ids=rows), language)
+        sequences = Sequences.from_lists(input_ids=rows)
         is_mask = sequences.positions() == np.repeat(mask_positions, sequences.lengths)
         return Encoded(sequences.with_columns(is_mask=is_mask), changes=changes)
 
@@ -67,3 +74,26 @@ class Cloze(Family):
     def decode(self, examples: Sequence[ClozeItem], encoded: Encoded, outputs: dict[str, np.ndarray]) -> dict[str, str]:
         best = outputs["logits"].argmax(1)
         return {item.id: self.labels[number] for item, number in zip(examples, best, strict=True)}
+
+    def check(self, splits: Splits) -> None:
+        if self.experiment.cloze.drop_study and not all(map(is_labelled, splits.test.values())):
+            raise UserError("The drop study measures accuracy, so it needs answers: see `xflax cloze build`.")
+
+    def predict(self, learner: EncoderLearner, weights: Params, examples: Any, description: str) -> Predicted:
+        """The drop study drops the adapters from each layer upwards. All variants share one compiled program."""
+        settings, scorer, encoded = self.experiment.cloze, learner.task.scorer, learner.encode(examples)
+        weights = switched_off(weights, cast(tuple[int, ...], settings.drop_layers))
+        words = learner.decode(weights, examples, encoded, description)
+        if not settings.drop_study:
+            return Predicted(words, encoded.changes)
+
+        def accuracy(layers: Sequence[int] | None, name: str) -> float:
+            found = learner.decode(switched_off(weights, layers), examples, encoded, name) if layers != () else words
+            return scorer.score(found, scorer.gold(examples), examples[0].language)["accuracy"]
+
+        # The last entry, one past the top layer, drops nothing.
+        layers = tuple(range(learner.pretrained.config.layers))
+        curve = [accuracy(layers[first:], f"{description}, from layer {first}") for first in range(len(layers) + 1)]
+        plain = accuracy(None, f"{description}, no adapter")
+        study = {"accuracy_by_first_dropped_layer": curve, "accuracy_without_adapter": plain}
+        return Predicted(words, encoded.changes, study)

@@ -12,27 +12,31 @@ import numpy as np
 from xflax.data.packing import Sequences
 from xflax.errors import UserError
 from xflax.formats.examples import TextExample
-from xflax.learners.encoder.objective import Encoded, Family
+from xflax.learners.base import Predicted
+from xflax.learners.encoder.learner import EncoderLearner
+from xflax.learners.encoder.objective import Encoded, Objective
+from xflax.models.adapters import switched_off
 from xflax.models.heads import TaskModel
 from xflax.models.layers import Batch, chance, random_bits
 from xflax.models.lookup import take_along
+from xflax.models.params import Params
 
 CHOSEN_SHARE = 0.15
 # Of the chosen pieces, 80% become the mask; half of the rest become a random piece.
 _MASKED_SHARE, _RANDOM_SHARE = 0.8, 0.5
 
 
-class Masked(Family):
+class Masked(Objective):
     """Masks are drawn from a token's number in the data, so packing and the mesh do not move them."""
 
-    head = "masked"
+    head, vocabulary_share = "masked", CHOSEN_SHARE
 
     def encode(self, examples: Sequence[TextExample], language: str, *, training: bool) -> Encoded:
         tokenizer, budget = self.tokenizer, self.max_length - 2
         pieces = tokenizer.pieces([" ".join(example.text.split()) for example in examples], language)
         changes = +Counter({f"texts cut to {self.max_length} pieces": sum(len(ids) > budget for ids in pieces)})
         rows = [[tokenizer.first_id, *ids[:budget], tokenizer.separator_id] for ids in pieces]
-        sequences = self._with_language(Sequences.from_lists(input_ids=rows), language)
+        sequences = Sequences.from_lists(input_ids=rows)
         ids = sequences.columns["input_ids"]
         is_special = np.isin(ids, tokenizer.backend.all_special_ids)
         # 0 marks what is never masked, padding included.
@@ -60,6 +64,15 @@ class Masked(Family):
         pieces, losses = (np.bincount(texts, outputs[name], len(encoded.sequences)) for name in ("is_chosen", "loss"))
         by_text = {"pieces": pieces.astype(int).tolist(), "loss": losses.tolist()}
         return {"loss": float(losses.sum() / pieces.sum()), "by_text": by_text}
+
+    def predict(self, learner: EncoderLearner, weights: Params, examples: Any, description: str) -> Predicted:
+        """Beside the same losses with no adapter."""
+        encoded = learner.encode(examples)
+        losses = learner.decode(weights, examples, encoded, description)
+        plain = learner.decode(switched_off(weights), examples, encoded, f"{description}, no adapter")
+        losses["loss_without_adapter"] = plain["loss"]
+        losses["by_text"]["loss_without_adapter"] = plain["by_text"]["loss"]
+        return Predicted(losses, encoded.changes)
 
     def corrupt(self, batch: Batch, key: jax.Array, vocab_size: int) -> tuple[jax.Array, jax.Array]:
         """The model's input, and which pieces it must recover."""

@@ -1,43 +1,65 @@
-"""What every family supplies, and the parts that they share."""
+"""What every objective supplies, and the parts that they share."""
 
+import pkgutil
 from abc import ABC, abstractmethod
 from collections import Counter
 from collections.abc import Sequence
-from dataclasses import dataclass, field
-from typing import Any, ClassVar
+from dataclasses import dataclass, field, replace
+from typing import TYPE_CHECKING, Any, ClassVar
 
 import jax
 import jax.numpy as jnp
 import numpy as np
+import optax
 
 from xflax.config import Experiment
 from xflax.data.packing import Sequences, max_segments
+from xflax.formats.examples import language_of
+from xflax.learners.base import Predicted
 from xflax.models.heads import HeadKind, TaskModel
 from xflax.models.layers import Batch
+from xflax.models.params import Params
 from xflax.models.tokenizer import Tokenizer
+from xflax.tasks.families.base import Family
+from xflax.tasks.splits import Splits
+
+if TYPE_CHECKING:
+    from xflax.learners.encoder.learner import EncoderLearner
 
 
 @dataclass(frozen=True)
 class Encoded:
     sequences: Sequences
-    # Whatever the family needs to turn its outputs back into predictions.
+    # Whatever the objective needs to turn its outputs back into predictions.
     alignment: Any = None
     # How many examples were cut, split or otherwise changed, by what happened to them.
     changes: Counter[str] = field(default_factory=Counter)
 
 
-class Family(ABC):
+class Objective(ABC):
     """How examples become tokens, and how the model's outputs become a loss and predictions."""
 
     head: ClassVar[HeadKind | None]
     # Whether `reduce` gives a value per segment, (rows, segments, ...), or per token, (rows, length, ...).
     pooled: ClassVar[bool] = False
+    # Whether the loss leaves `input_ids` and the word table to the encoder. Training may then renumber the words.
+    ignores_word_ids: ClassVar[bool] = False
+    # The share of the tokens at which the whole vocabulary is scored.
+    vocabulary_share: ClassVar[float] = 0
 
     def __init__(self, tokenizer: Tokenizer, labels: Sequence[str], experiment: Experiment) -> None:
         self.tokenizer = tokenizer
         self.labels = tuple(labels)
         self.experiment = experiment
         self.max_length = experiment.train.max_length
+
+    def encoded(self, examples: Any, *, training: bool = False) -> Encoded:
+        """What `encode` gives, with `language_ids` for a model that has language embeddings."""
+        encoded = self.encode(examples, language := language_of(examples), training=training)
+        if (row := self.tokenizer.language_id(language)) is None:
+            return encoded
+        sequences = encoded.sequences
+        return replace(encoded, sequences=sequences.with_columns(language_ids=np.full(sequences.lengths.sum(), row)))
 
     @abstractmethod
     def encode(self, examples: Any, language: str, *, training: bool) -> Encoded:
@@ -55,20 +77,25 @@ class Family(ABC):
         """(sum, weight). By default, cross-entropy at each token whose `targets` is a label's number + 1."""
         return cross_entropy(model(batch, key), batch["targets"])
 
-    def _with_language(self, sequences: Sequences, language: str) -> Sequences:
-        language_id = self.tokenizer.language_id(language)
-        if language_id is None:
-            return sequences
-        return sequences.with_columns(language_ids=np.full(sequences.lengths.sum(), language_id))
+    def check(self, splits: Splits) -> None:  # noqa: B027
+        """Refuses data that `predict` could not finish with."""
+
+    def predict(self, learner: "EncoderLearner", weights: Params, examples: Any, description: str) -> Predicted:
+        encoded = learner.encode(examples)
+        return Predicted(learner.decode(weights, examples, encoded, description), encoded.changes)
 
     def _target_numbers(self) -> dict[str | None, int]:
         return {label: number for number, label in enumerate(self.labels, 1)}
 
 
+def objective_class(family: Family) -> type[Objective]:
+    return pkgutil.resolve_name(family.objective) if isinstance(family.objective, str) else family.objective
+
+
 def cross_entropy(logits: jax.Array, targets: jax.Array) -> tuple[jax.Array, jax.Array]:
     """(sum, count) over the `targets` that are a label's number + 1."""
     chosen = jax.nn.one_hot(targets - 1, logits.shape[-1])
-    return -(jax.nn.log_softmax(logits) * chosen).sum(), chosen.sum()
+    return optax.softmax_cross_entropy(logits, chosen).sum(), chosen.sum()
 
 
 def best_label(logits: jax.Array) -> dict[str, jax.Array]:

@@ -2,6 +2,7 @@
 
 from collections import Counter
 from collections.abc import Sequence
+from typing import Any
 
 import jax
 import jax.numpy as jnp
@@ -9,12 +10,17 @@ import numpy as np
 
 from xflax.data.packing import Sequences
 from xflax.errors import UserError
-from xflax.learners.encoder.objective import Encoded, Family, membership
+from xflax.formats.examples import Bitext, TextExample
+from xflax.learners.base import Predicted
+from xflax.learners.encoder.learner import EncoderLearner
+from xflax.learners.encoder.objective import Encoded, Objective, membership
+from xflax.learners.pair_finder import PairFinder
 from xflax.models.heads import TaskModel
 from xflax.models.layers import Batch
+from xflax.models.params import Params
 
 
-class Retrieve(Family):
+class Retrieve(Objective):
     """The mean over all of a sentence's positions, special tokens included, at unit length."""
 
     head = None
@@ -28,16 +34,17 @@ class Retrieve(Family):
             raise UserError(f"Retrieval.layer is {chosen}, but the model has only {depth} layers.")
         return [chosen, *(layer for layer in range(depth + 1) if options.all_layers and layer != chosen)]
 
-    def encode(self, examples: Sequence[str], language: str, *, training: bool) -> Encoded:
-        """Each distinct sentence is embedded once."""
+    def encode(self, examples: Sequence[TextExample] | Bitext, language: str, *, training: bool) -> Encoded:
+        """Each distinct sentence is embedded once. A bitext stands for its foreign side."""
+        texts = list(examples.foreign.values()) if isinstance(examples, Bitext) else [one.text for one in examples]
         tokenizer, budget = self.tokenizer, self.max_length - 2
-        numbers = {sentence: number for number, sentence in enumerate(dict.fromkeys(examples))}
+        numbers = {sentence: number for number, sentence in enumerate(dict.fromkeys(texts))}
         pieces = tokenizer.pieces(list(numbers), language)
         rows = [[tokenizer.first_id, *ids[:budget], tokenizer.separator_id] for ids in pieces]
-        order = np.asarray([numbers[sentence] for sentence in examples])
+        order = np.asarray([numbers[sentence] for sentence in texts])
         cut = sum(len(pieces[number]) > budget for number in order)
         changes = +Counter({f"sentences cut to {self.max_length} pieces": cut})
-        return Encoded(self._with_language(Sequences.from_lists(input_ids=rows), language), order, changes)
+        return Encoded(Sequences.from_lists(input_ids=rows), order, changes)
 
     def reduce(self, model: TaskModel, batch: Batch) -> dict[str, jax.Array]:
         layers = self.layers(model.encoder.config.layers)
@@ -50,3 +57,14 @@ class Retrieve(Family):
         """(sentences, layers, width)."""
         vectors = outputs["vectors"]
         return vectors if len(vectors) == len(examples) else vectors[encoded.alignment]
+
+    def predict(self, learner: EncoderLearner, weights: Params, examples: Any, description: str) -> Predicted:
+        def embed(sentences: Sequence[str], language: str) -> np.ndarray:
+            encoded = learner.encode([TextExample("", language, sentence) for sentence in sentences])
+            finder.changes += encoded.changes
+            return learner.decode(weights, sentences, encoded, f"{learner.task.name}: {language}")
+
+        layers, neighbours = self.layers(learner.pretrained.config.layers), self.experiment.retrieval.neighbours
+        finder = PairFinder(learner.task.scorer, neighbours, learner.layout, embed, layers)
+        pairs, details = finder.predict(examples, learner.splits.dev.get(examples.language))
+        return Predicted(pairs, finder.changes, details)

@@ -13,7 +13,7 @@ from xflax.config import Experiment
 from xflax.data.packing import Sequences
 from xflax.errors import UserError
 from xflax.formats.examples import Answer, Question
-from xflax.learners.encoder.objective import Encoded, Family
+from xflax.learners.encoder.objective import Encoded, Objective
 from xflax.models.attention import same_segment
 from xflax.models.heads import TaskModel
 from xflax.models.layers import Batch
@@ -35,8 +35,8 @@ class _Window:
     context_position: int
 
 
-class Span(Family):
-    head = "span"
+class Span(Objective):
+    head, ignores_word_ids = "span", True
 
     def __init__(self, tokenizer: Tokenizer, labels: Sequence[str], experiment: Experiment) -> None:
         super().__init__(tokenizer, SPAN_LABELS, experiment)
@@ -87,7 +87,7 @@ class Span(Family):
         columns = {"input_ids": input_ids, "type_ids": type_ids}
         columns |= {"targets": targets} if training else {"roles": roles}
         sequences = Sequences(columns, np.asarray([row.shape[1] for row in rows]))
-        return Encoded(self._with_language(sequences, language), windows, changes)
+        return Encoded(sequences, windows, changes)
 
     def loss(self, model: TaskModel, batch: Batch, key: jax.Array | None) -> tuple[jax.Array, jax.Array]:
         """The mean of the start and end cross-entropies, each a softmax over one window's own tokens."""

@@ -8,20 +8,19 @@ import numpy as np
 
 from xflax.data.packing import Sequences
 from xflax.formats.examples import TaggedSentence
-from xflax.learners.encoder.objective import Encoded, Family, best_label
+from xflax.learners.encoder.objective import Encoded, Objective, best_label
 from xflax.models.heads import TaskModel
 from xflax.models.layers import Batch
 
 
-class Tag(Family):
+class Tag(Objective):
     """A word's first piece carries its tag. A long sentence is split between words and rejoined."""
 
-    head = "token"
+    head, ignores_word_ids = "token", True
 
     def encode(self, examples: Sequence[TaggedSentence], language: str, *, training: bool) -> Encoded:
         tokenizer = self.tokenizer
-        # XTREME closes XLM-R's sentences with two separators.
-        closing = [tokenizer.separator_id] * (2 if tokenizer.model_type == "xlm-roberta" else 1)
+        closing = [tokenizer.separator_id] * tokenizer.tagging_separators
         budget = self.max_length - 1 - len(closing)
         words = list(dict.fromkeys(word for example in examples for word in example.words))
         pieces_of = dict(zip(words, tokenizer.word_pieces(words, language), strict=True))
@@ -45,7 +44,7 @@ class Tag(Family):
             if len(rows) > first_row + 1:
                 changes[f"sentences over {self.max_length} pieces split between words"] += 1
 
-        sequences = self._with_language(Sequences.from_lists(input_ids=[row + closing for row in rows]), language)
+        sequences = Sequences.from_lists(input_ids=[row + closing for row in rows])
         first_pieces = sequences.starts[word_rows] + np.asarray(word_positions, np.int64)
         if training:
             numbers = self._target_numbers()

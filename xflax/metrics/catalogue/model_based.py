@@ -135,7 +135,7 @@ SPECS = (
             "max_length": Option(_TWO_OR_MORE, None, "cut texts to this many pieces, counting the start token"),
             **_MESH,
         },
-        notes="The softmax is summed in evaluate's order on CPU, which lowers GPT-2's perplexities by about 0.012%.",
+        notes="evaluate's sum on CPU rounds the rarest words away, so GPT-2's perplexity is about 0.012% higher here.",
         differences="Only GPT-2 models load. Nothing is padded, so no pad token or padding side can matter, "
         "and it runs on Transformers 5, where evaluate crashes.",
         aliases={"input_texts": "predictions", "data": "predictions"},

@@ -21,11 +21,11 @@ from xflax.errors import UserError, error_at
 from xflax.formats.text import read_lines
 from xflax.metrics.neural.runner import ModelMetric, Runner, with_special_tokens
 from xflax.metrics.schema import warn
+from xflax.models.checkpoint import Place
 from xflax.models.heads import TaskModel
 from xflax.models.layers import Batch
 from xflax.models.pretrained import Pretrained
-from xflax.models.tokenizer import Tokenizer, load_tokenizer
-from xflax.models.weights import Place
+from xflax.models.tokenizer import Tokenizer
 
 _MODELS = {
     "en": "roberta-large",
@@ -78,7 +78,7 @@ class BertScore(ModelMetric):
             # bert-score names no language, so XLM adds no language embedding.
             table = model.encoder.embeddings.languages.embedding
             table.set_value(place(np.zeros(table.shape, np.float32)))
-        return model, load_tokenizer(pretrained)
+        return model, pretrained.tokenizer()
 
     def __call__(
         self,
@@ -131,8 +131,7 @@ def _score(
     tokenizer, config = runner.text, runner.model.encoder.config
     examples = [(prediction, *golds) for prediction, golds in zip(predictions, references, strict=True)]
     texts = list(dict.fromkeys(itertools.chain.from_iterable(examples)))
-    space = " " if tokenizer.model_type == "roberta" else ""
-    tidied = [text.strip() and space + text.strip() for text in texts]
+    tidied = [text.strip() and tokenizer.word_prefix + text.strip() for text in texts]
     max_length = min(config.max_length, tokenizer.backend.model_max_length)
     rows = dict(zip(texts, with_special_tokens(tokenizer, tidied, max_length), strict=True))
     if empty := sum(any(len(rows[text]) == 2 for text in example) for example in examples):

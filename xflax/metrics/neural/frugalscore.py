@@ -7,10 +7,9 @@ from xflax.config import Mesh
 from xflax.data.packing import Sequences
 from xflax.errors import UserError
 from xflax.metrics.neural.runner import ModelMetric, regress, warn_of_cuts
+from xflax.models.checkpoint import Place
 from xflax.models.heads import TaskModel
 from xflax.models.pretrained import Pretrained
-from xflax.models.tokenizer import load_tokenizer
-from xflax.models.weights import Place
 
 
 class FrugalScore(ModelMetric):
@@ -19,7 +18,7 @@ class FrugalScore(ModelMetric):
         # Any other checkpoint would get a new head, and give random scores.
         if pretrained.head_kind != "sequence" or len(pretrained.labels) != 1 or pretrained.config.languages:
             raise UserError(f"{name} is not a FrugalScore model: expected a sequence classifier with one output.")
-        return pretrained.load("sequence", pretrained.labels, place=place), load_tokenizer(pretrained).backend
+        return pretrained.load("sequence", pretrained.labels, place=place), pretrained.tokenizer().backend
 
     def __call__(
         self, predictions: Sequence[str], references: Sequence[str], *, max_length: int, mesh: Mesh | None

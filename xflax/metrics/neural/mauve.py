@@ -67,7 +67,7 @@ class Mauve:
 
     def _embed(self, texts: Sequence[str], argument: str, options: dict[str, Any]) -> np.ndarray:
         # Given features need no JAX.
-        from xflax.metrics.neural.last_states import LastStates
+        from xflax.metrics.neural.perplexity import LastStates
 
         filled = [text for text in texts if text]
         if not filled:

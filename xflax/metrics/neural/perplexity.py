@@ -1,4 +1,4 @@
-"""Perplexity under GPT-2."""
+"""What GPT-2 gives: perplexity, and for MAUVE the state at each text's last token."""
 
 from collections.abc import Sequence
 from typing import Any
@@ -8,14 +8,14 @@ import jax.numpy as jnp
 import numpy as np
 
 from xflax.config import Mesh
-from xflax.data.packing import Sequences
+from xflax.data.packing import Sequences, max_segments
 from xflax.errors import UserError
 from xflax.metrics.neural.runner import ModelMetric, warn_of_cuts
+from xflax.models.checkpoint import Place
 from xflax.models.gpt2 import Gpt2, load_gpt2
 from xflax.models.hub import ModelFiles
 from xflax.models.layers import Batch
 from xflax.models.tokenizer import load_backend
-from xflax.models.weights import Place
 
 
 class Gpt2Metric(ModelMetric):
@@ -66,3 +66,22 @@ class Perplexity(Gpt2Metric):
         totals = np.add.reduceat(runner(_surprisal, sequences).astype(np.float64), sequences.starts)
         perplexities = np.exp(totals / sequences.lengths)
         return {"perplexities": perplexities.tolist(), "mean_perplexity": float(perplexities.mean())}
+
+
+def _last_state(model: Gpt2, batch: Batch) -> jax.Array:
+    segment_ids = batch["segment_ids"]
+    length = segment_ids.shape[1]
+    is_member = segment_ids[:, None, :] == jnp.arange(1, max_segments(length) + 1)[:, None]
+    ends = (is_member * jnp.arange(length)).max(axis=-1)
+    return jnp.take_along_axis(model(batch), ends[..., None], axis=1)
+
+
+class LastStates(Gpt2Metric):
+    def __call__(
+        self, texts: Sequence[str], *, featurize_model_name: str, max_text_length: int, mesh: Mesh | None
+    ) -> np.ndarray:
+        runner = self.runner(featurize_model_name, mesh)
+        limit = min(max_text_length, runner.model.config.max_length)
+        pieces = pieces_of(runner.text, texts, runner.model.config.vocab_size)
+        warn_of_cuts(list(map(len, pieces)), limit, limit)
+        return runner(_last_state, Sequences.from_lists(input_ids=[ids[:limit] for ids in pieces]), pooled=True)

@@ -13,8 +13,8 @@ from xflax.data.packing import Sequences
 from xflax.inference.predictor import Predictor
 from xflax.metrics.schema import warn
 from xflax.models import params
+from xflax.models.checkpoint import Place
 from xflax.models.layers import Batch
-from xflax.models.weights import Place
 from xflax.runtime.layout import Layout
 
 _SHORTEST_ROW = 64

@@ -8,8 +8,9 @@ import jax
 import jax.numpy as jnp
 from flax import nnx
 
+from xflax.models.attention import attend_by_head
 from xflax.models.layer_loop import through_layers
-from xflax.models.layers import ACTIVATIONS, Dense, LayerNorm, dropout, precision_of, split_key
+from xflax.models.layers import ACTIVATIONS, Batch, Dense, LayerNorm, dropout, split_key
 
 # Keys (rows, heads, head width, length) and values (rows, heads, length, head width): as their products read them.
 KeyValues = tuple[jax.Array, jax.Array]
@@ -62,12 +63,8 @@ class Attention(nnx.Module):
 
     def __call__(self, x: jax.Array, seen: KeyValues, mask: jax.Array, key: jax.Array | None) -> jax.Array:
         """`mask` is (rows, queries, keys)."""
-        (keys, values), precision = seen, precision_of(x)
-        query = self._by_head(self.query(x) * values.shape[-1] ** -0.5, len(mask))
-        scores = jnp.einsum("rhqd,rhdk->rhqk", query, keys, precision=precision, preferred_element_type=jnp.float32)
-        scores = jnp.where(mask[:, None], scores, -1e30)
-        weights = dropout(jax.nn.softmax(scores).astype(x.dtype), self.config.attention_dropout, key)
-        mixed = jnp.einsum("rhqk,rhkd->rhqd", weights, values, precision=precision)
+        query = self._by_head(self.query(x) * seen[1].shape[-1] ** -0.5, len(mask))
+        mixed = attend_by_head(query, *seen, mask, self.config.attention_dropout, key, "rhdk")
         return self.output(self.config.pin(mixed.swapaxes(1, 2).reshape(x.shape)))
 
     def _by_head(self, x: jax.Array, rows: int) -> jax.Array:
@@ -155,3 +152,30 @@ class Stack(nnx.Module):
 
 def _projected(layer: Block, source: jax.Array) -> KeyValues:
     return layer.source_attention.project(source.reshape(-1, source.shape[-1]), len(source))
+
+
+class Seq2Seq(nnx.Module):
+    """States are (rows, length, width). A batch is packed pairs: the target's columns begin with `target_`."""
+
+    decoder: Stack
+
+    def encode(self, batch: Batch, key: jax.Array | None = None) -> jax.Array:
+        raise NotImplementedError
+
+    def embed_target(self, ids: jax.Array, positions: jax.Array, key: jax.Array | None = None) -> jax.Array:
+        raise NotImplementedError
+
+    def logits(self, states: jax.Array, source: jax.Array, source_ids: jax.Array, source_mask: jax.Array) -> jax.Array:
+        """In float32. `source_mask` is (rows, target length, source length)."""
+        raise NotImplementedError
+
+    def __call__(self, batch: Batch, key: jax.Array | None = None) -> jax.Array:
+        """The logits of the piece after each of the target's."""
+        source_key, embedding_key, decoder_key = split_key(key, 3)
+        source = self.encode(batch, source_key)
+        segments, positions = batch["target_segment_ids"], batch["target_positions"]
+        earlier = (segments[:, :, None] == segments[:, None]) & (positions[:, :, None] >= positions[:, None])
+        own_source = segments[:, :, None] == batch["segment_ids"][:, None]
+        x = self.embed_target(batch["target_input_ids"], positions, embedding_key)
+        states = self.decoder(x, earlier, decoder_key, (source, own_source))
+        return self.logits(states, source, batch["input_ids"], own_source)

@@ -5,10 +5,9 @@ import jax.numpy as jnp
 from flax import nnx
 
 from xflax.models.encoder import Encoder, EncoderConfig
-from xflax.models.layers import ACTIVATIONS, Batch, Dense, dropout, precision_of
+from xflax.models.layers import ACTIVATIONS, Batch, Dense, dropout, precision_of, tied_logits
 from xflax.models.lookup import merge_repeats
-from xflax.models.seq2seq.base import Seq2Seq, tied_logits
-from xflax.models.seq2seq.blocks import Stack, StackConfig
+from xflax.models.seq2seq.blocks import Seq2Seq, Stack, StackConfig
 
 
 class _Mlp(nnx.Module):

@@ -11,8 +11,8 @@ import numpy as np
 from xflax import files
 from xflax.errors import UserError
 from xflax.formats.text import read_json
+from xflax.models.checkpoint import write_weights
 from xflax.models.hub import ModelFiles
-from xflax.models.pretrained import write_tensors
 from xflax.models.tranx.grammar import Grammar
 from xflax.models.tranx.network import Widths
 from xflax.models.tranx.vocabulary import Vocabulary
@@ -21,7 +21,7 @@ FORMAT = 1
 
 
 def write(folder: Path, widths: Widths, vocabulary: Vocabulary, weights: Mapping[str, np.ndarray]) -> None:
-    write_tensors(folder / "model.safetensors", weights, {name: name for name in weights})
+    write_weights(folder / "model.safetensors", weights, str)
     # As ASCII, because a string in code may hold a lone surrogate.
     entries = json.dumps({"words": vocabulary.words, "tokens": vocabulary.tokens}, indent=0)
     files.write_text(folder / "vocabulary.json", entries + "\n")

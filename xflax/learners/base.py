@@ -1,0 +1,186 @@
+"""All that a run knows of a model, and of each stage of its training."""
+
+import pkgutil
+from abc import ABC, abstractmethod
+from collections import Counter
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass, field, replace
+from pathlib import Path
+from typing import Any, NamedTuple
+
+import jax
+import numpy as np
+
+from xflax import files
+from xflax.config import NO_MODEL, Experiment, Train
+from xflax.data.plan import Plan
+from xflax.models.flops import FlopCount
+from xflax.models.hub import ModelFiles
+from xflax.models.layers import Batch
+from xflax.models.params import Params
+from xflax.models.stacking import arrange
+from xflax.progress import log
+from xflax.runtime.layout import Layout
+from xflax.tasks.splits import Splits
+from xflax.tasks.task import Task
+from xflax.training.pace import Costs
+from xflax.training.step import TrainStep
+
+
+@dataclass(frozen=True)
+class Predicted:
+    # As the task's scorer takes them.
+    values: Any
+    # How many examples were cut or otherwise changed, by what happened to them.
+    changes: Counter[str]
+    # For the language's record.
+    details: dict[str, Any] = field(default_factory=dict)
+
+
+class Program(NamedTuple):
+    """The largest step of prediction, for `xflax plan`."""
+
+    name: str
+    function: Any
+    inputs: tuple[Any, ...]
+    shape: tuple[int, int]
+    # The shapes of what stays on the devices meanwhile.
+    beside: dict[str, Any]
+    padding_share: float | None = None
+
+
+class Learner(ABC):
+    """Making one loads no weights. Model.name may be a folder that `save` wrote."""
+
+    # What `params.split` gives for the model, with shapes in place of weights.
+    graph: Any
+    shapes: Params
+    flops: FlopCount
+
+    def __init__(self, task: Task, experiment: Experiment, layout: Layout, splits: Splits | None = None) -> None:
+        self.task, self.experiment, self.layout, self.splits = task, experiment, layout, splits or Splits()
+        self.precision = layout.precision(experiment.model)
+        self.open(experiment, layout)
+
+    @abstractmethod
+    def open(self, experiment: Experiment, layout: Layout) -> None:
+        """Reads the model's config and vocabulary, and sets `graph`, `shapes` and `flops`."""
+
+    @classmethod
+    def hashes(cls, task: Task, experiment: Experiment, splits: Splits) -> dict[str, str]:
+        """Of the files that it would start from."""
+        name = experiment.model.name
+        return {} if name == NO_MODEL else {"weights_sha256": ModelFiles(name).weights_hash()}
+
+    @abstractmethod
+    def check(self) -> None:
+        """Finds now what would otherwise fail, or give a meaningless score, after hours of training."""
+
+    @abstractmethod
+    def load(self, trained: Path | None = None) -> Params:
+        """On the mesh: the weights to start from, or those that `save` wrote to `trained`."""
+
+    @abstractmethod
+    def stages(self) -> list["Stage"]:
+        """Each trains on from the weights that the one before chose."""
+
+    @abstractmethod
+    def loss(self, model: Any, batch: Batch, key: jax.Array | None) -> tuple[jax.Array, jax.Array]:
+        """(sum, weight). Rows may be all padding."""
+
+    @abstractmethod
+    def predict(self, weights: Params, examples: Any, description: str = "") -> Predicted:
+        """For one language's examples, on every host."""
+
+    @abstractmethod
+    def save(self, folder: Path, weights: Mapping[str, np.ndarray]) -> None:
+        """Writes the trainable weights, and all that loading them needs, into an existing folder."""
+
+    @abstractmethod
+    def full_batch(self, rows: int) -> dict[str, tuple[int, int]]:
+        """The shapes of a training batch's columns, if every example fills a row."""
+
+    def prediction_program(self) -> Program | None:
+        """None if it takes little memory."""
+        return None
+
+    def partition(self, weights: Params) -> tuple[Params, Params]:
+        """(trainable, frozen)."""
+        return weights, {}
+
+    def set_aside(self) -> Params:
+        """The shapes of the pretrained weights that training keeps beside its own copies."""
+        return {}
+
+    @property
+    def costs(self) -> Costs:
+        return Costs(self.shapes, self.flops, self.layout, self.experiment.model.layers)
+
+    def trainer(self, shapes: Params, train: Train, steps: int, tokens: float) -> TrainStep:
+        """For that many steps of about `tokens`."""
+        return TrainStep(self.graph, self.loss, shapes, train, steps, self.layout, self.costs.training(steps, tokens))
+
+
+@dataclass
+class Stage:
+    """Its batches, its step, and how its weights answer on dev."""
+
+    learner: Learner
+    plan: Plan
+    train: Train
+    trainer: TrainStep
+    examples: int
+    # What was cut or changed among them.
+    changes: dict[str, int]
+    # Only a stage before the last has these: the sub-folder of its checkpoints and curves, and that of its model.
+    name: str = ""
+    saved_as: str = ""
+
+    @property
+    def selects(self) -> bool:
+        """With one evaluation, at the end, there would be nothing to choose between."""
+        return bool(self.learner.splits.dev) and self.plan.steps > self.train.eval_every > 0
+
+    def compile_ahead(self) -> None:
+        for shapes in self.plan.shapes():
+            self.trainer.compile_ahead(self.learner.partition(self.learner.shapes)[1], shapes)
+
+    def begin(self, weights: Params) -> tuple[Params, Params]:
+        """The step's trainable and frozen weights. Consumes `weights`."""
+        trainable, self._frozen = self.learner.partition(arrange(weights, self.trainer.pace.stacks, consume=True))
+        return trainable, self._frozen
+
+    def predict_dev(self, trained: Params, step: int) -> Iterator[Any]:
+        """Each dev language's predictions in turn."""
+        name, weights = self.learner.task.name, arrange(self._frozen | trained)
+        for language, part in self.learner.splits.dev.items():
+            predicted = self.learner.predict(weights, part, f"{name}: dev")
+            if step == self.train.eval_every:
+                announce(f"{name} dev {language}", predicted.changes)
+            yield predicted.values
+
+    def finish(self, chosen: Params, step: int) -> Params:
+        """The whole model's weights."""
+        return arrange(self._frozen, consume=True) | chosen
+
+
+def learner_class(task: Task, experiment: Experiment) -> type[Learner]:
+    return pkgutil.resolve_name(task.family.learner(experiment))
+
+
+def open_trained(
+    task: Task, experiment: Experiment, layout: Layout, splits: Splits, trained: Path | None
+) -> tuple[Learner, Params]:
+    """With the weights in `trained`, and its own vocabulary. An adapter still needs the model that it lies in."""
+    if trained and not experiment.adapter.train:
+        name, trained = str(trained if files.is_remote(trained) else trained.absolute()), None
+        experiment = replace(experiment, model=replace(experiment.model, name=name))
+    learner = learner_class(task, experiment)(task, experiment, layout, splits)
+    return learner, learner.load(trained)
+
+
+def announce(where: str, changes: Counter[str]) -> dict[str, int]:
+    """Says what was cut or changed, and gives it for the record."""
+    for what, count in (+changes).items():
+        log.info(f"{where}: {what}: {count}")
+    return dict(+changes)

@@ -1,0 +1,163 @@
+"""An encoder with a head, on the mesh. The task's family names the objective that it learns."""
+
+import copy
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any
+
+import jax
+import numpy as np
+
+from xflax.config import Experiment
+from xflax.errors import UserError
+from xflax.formats.examples import language_of
+from xflax.inference.predictor import BATCHES_IN_FLIGHT, Predictor
+from xflax.learners.base import Learner, Predicted, Program, Stage
+from xflax.learners.encoder.adapting import LANGUAGE, Adapting
+from xflax.learners.encoder.objective import Encoded, objective_class
+from xflax.learners.encoder.stage import Finetuning
+from xflax.models import params
+from xflax.models.adapters import Stack, slot_of
+from xflax.models.layers import Batch
+from xflax.models.params import Params
+from xflax.models.pretrained import WORDS, Pretrained
+from xflax.models.stacking import arrange
+from xflax.models.tokenizer import LOWERCASE
+from xflax.runtime.fused_attention import choose_attention
+from xflax.runtime.layout import Layout
+from xflax.tasks.splits import Splits
+from xflax.tasks.task import Task
+from xflax.training.optimizer import has_closed_form_decay
+
+
+class EncoderLearner(Learner):
+    def open(self, experiment: Experiment, layout: Layout) -> None:
+        task, model = self.task, experiment.model
+        self.pretrained = Pretrained(model.name)
+        if experiment.train.max_length > self.pretrained.config.max_length:
+            raise UserError(
+                f"Train.max_length is {experiment.train.max_length}, but {model.name} has positions "
+                f"for only {self.pretrained.config.max_length} pieces."
+            )
+        self.adapting = Adapting(task, experiment, self.pretrained)
+        self.tokenizer = self.pretrained.tokenizer(lowercase=model.lowercase)
+        self.objective = objective_class(task.family)(self.tokenizer, task.labels, experiment)
+        self.encode = self.objective.encoded
+        self._options: dict[str, Any] = {
+            "dtype": self.precision,
+            "remat": model.remat,
+            "dropout": model.dropout,
+            "attention_dropout": model.attention_dropout,
+            "pin": layout.pin_rows,
+            "attend": choose_attention(model, self.pretrained.config, self.precision, layout),
+        }
+        # It chooses the language adapter, where there is one for each language.
+        self._language = next(iter(self.splits.languages_read()), "en")
+        self._by_stack: dict[Stack, EncoderLearner] = {}
+        self._build(self.adapting.stack(self._language))
+
+    @classmethod
+    def hashes(cls, task: Task, experiment: Experiment, splits: Splits) -> dict[str, str]:
+        adapting = Adapting(task, experiment, Pretrained(experiment.model.name))
+        return adapting.hashes(splits.languages_read()) | super().hashes(task, experiment, splits)
+
+    def check(self) -> None:
+        head, labels = self.objective.head, self.objective.labels
+        for language in self.splits.languages_read():
+            self.tokenizer.pieces(["a"], language)
+        self.objective.check(self.splits)
+        has_head = self.splits.train or self.experiment.adapter.load_head or head in (None, "masked")
+        if not has_head and self.pretrained.head_rows(head, labels) is None:
+            raise UserError(
+                f"{self.experiment.model.name} has no fine-tuned {head} head with the labels {', '.join(labels)}, so "
+                f"it cannot predict {self.task.name} untrained. Set Train.epochs above 0, or give another --model. "
+                "A head beside an adapter loads with Adapter.load_head = True."
+            )
+
+    def load(self, trained: Path | None = None) -> Params:
+        head, labels, place = self.objective.head, self.objective.labels, self.layout.place_weight
+        source = Pretrained(str(trained)) if trained and not self.adapting.trained_slot else self.pretrained
+        model = source.load(head, labels, seed=self.experiment.train.seed, place=place, **self._options)
+        added = self.adapting.weights(self._language, self.shapes, self.head, trained)
+        return params.split(model)[1] | {name: place(weight) for name, weight in added.items()}
+
+    def stages(self) -> list[Stage]:
+        return [Finetuning(self)]
+
+    def loss(self, model: Any, batch: Batch, key: jax.Array | None) -> tuple[jax.Array, jax.Array]:
+        return self.objective.loss(model, batch, key)
+
+    def predict(self, weights: Params, examples: Any, description: str = "") -> Predicted:
+        return self.objective.predict(*self.in_language(language_of(examples), weights), examples, description)
+
+    def save(self, folder: Path, weights: Mapping[str, np.ndarray]) -> None:
+        if self.adapting.trained_slot:
+            self.adapting.save(folder, weights, self.head)
+            return
+        extra = {LOWERCASE: True} if self.tokenizer.lowercase else {}
+        self.pretrained.save(folder, weights, self.objective.head, self.objective.labels, **extra)
+        self.tokenizer.save(folder)
+
+    def partition(self, weights: Params) -> tuple[Params, Params]:
+        return self.adapting.partition(weights)
+
+    def set_aside(self) -> Params:
+        """The whole word table, if training only the rows that are read gives the same model."""
+        is_exact = self.objective.ignores_word_ids and has_closed_form_decay(self.experiment.train)
+        return {WORDS: self.shapes[WORDS]} if is_exact and not self.adapting.trained_slot else {}
+
+    def full_batch(self, rows: int) -> dict[str, tuple[int, int]]:
+        sequences = self.encode(next(iter(self.splits.train.values())), training=True).sequences
+        return dict.fromkeys(sequences.batch_columns(), (rows, self.experiment.train.max_length))
+
+    def prediction_program(self) -> Program:
+        """Its padding is that of the first language to be tested."""
+        layout, predictor = self.layout, self.predictor
+        sequences = self.encode(next(iter(self.splits.test.values()))).sequences
+        shape = predictor.shape(self.objective.max_length)
+        weights = arrange(layout.abstract_weights(self.shapes), predictor.stacks)
+        inputs = weights, layout.abstract_batch(dict.fromkeys(sequences.batch_columns(), shape))
+        beside = {
+            "unstacked layers": [weights[name] for name in predictor.stacks],
+            "results in flight": BATCHES_IN_FLIGHT * [predictor.apply.eval_shape(*inputs)],
+        }
+        name = "predict" if self.objective.head else "embed"
+        return Program(name, predictor.apply, inputs, shape, beside, predictor.padding_share(sequences))
+
+    def decode(self, weights: Params, examples: Any, encoded: Encoded, description: str = "") -> Any:
+        """What the model makes of encoded examples."""
+        return self.objective.decode(examples, encoded, self.predictor(weights, encoded.sequences, description))
+
+    def in_language(self, language: str, weights: Params) -> tuple["EncoderLearner", Params]:
+        """With that language's adapter swapped in. Adapters of one shape share one compiled program."""
+        if not self.adapting.swaps_by_language:
+            return self, weights
+        stack = self.adapting.stack(language)
+        if stack not in self._by_stack:
+            copy.copy(self)._build(stack)
+        learner = self._by_stack[stack]
+        kept = {name: weight for name, weight in weights.items() if slot_of(name) != LANGUAGE}
+        swapped = self.adapting.language_weights(language, learner.shapes)
+        return learner, kept | {name: self.layout.place_weight(weight) for name, weight in swapped.items()}
+
+    def _build(self, stack: Stack) -> None:
+        objective, config = self.objective, self.pretrained.config
+        model = self.pretrained.abstract(objective.head, objective.labels, adapters=stack, **self._options)
+        self.head = model.head and model.head.config
+        self.graph, self.shapes = params.split(model)
+        self.flops = self.pretrained.architecture.flops(config)
+        if self.adapting.trained_slot:
+            adapter_weights = sum(shape.size for name, shape in self.shapes.items() if slot_of(name))
+            projected = objective.vocabulary_share * config.width * config.vocab_size
+            self.flops = self.flops.when_frozen(trained=adapter_weights, also_frozen=projected)
+        tokens = self.costs.prediction_tokens(scores_vocabulary=objective.vocabulary_share > 0)
+        self.predictor = Predictor(
+            self.graph,
+            objective.reduce,
+            self.layout,
+            max_length=objective.max_length,
+            pooled=objective.pooled,
+            batch_tokens=self.experiment.train.eval_batch_tokens or tokens,
+            stacks=self.costs.prediction_stacks(),
+        )
+        self._by_stack[stack] = self

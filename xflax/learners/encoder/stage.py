@@ -1,0 +1,81 @@
+"""An encoder's one stage of fine-tuning."""
+
+from collections import Counter
+from collections.abc import Iterator
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from xflax.data.packing import Sequences
+from xflax.data.plan import BatchPlan
+from xflax.learners.base import Stage, announce
+from xflax.models.params import Params
+from xflax.models.pretrained import WORDS
+from xflax.training.optimizer import decay_factor
+from xflax.training.vocabulary import SeenWords, WholeTable
+
+if TYPE_CHECKING:
+    from xflax.learners.encoder.learner import EncoderLearner
+
+# So many test examples show which shapes prediction will need.
+_SAMPLED_EXAMPLES = 64
+
+
+class Finetuning(Stage):
+    """Dev is encoded once and stays on the devices. Where it is exact, only the words that are read are trained."""
+
+    learner: "EncoderLearner"
+    plan: BatchPlan
+
+    def __init__(self, learner: "EncoderLearner") -> None:
+        train, parts = learner.experiment.train, learner.splits.train.values()
+        encoded = [learner.encode(examples, training=True) for examples in parts]
+        changes = announce(f"{learner.task.name} train", sum((part.changes for part in encoded), Counter()))
+        sequences = Sequences.concatenate([part.sequences for part in encoded])
+        self.seen = SeenWords(sequences, learner.layout) if learner.set_aside() else None
+        steps = train.total_steps(len(sequences))
+        tokens = sequences.lengths.mean() * min(train.batch_size, len(sequences))
+        plan = BatchPlan(
+            self.seen.sequences if self.seen else sequences,
+            batch_size=train.batch_size,
+            row_length=train.max_length,
+            seed=train.seed,
+            steps=steps,
+            row_multiple=learner.layout.row_shards * train.accumulation,
+            shape_cost=learner.costs.shape_cost(steps, tokens),
+        )
+        shapes = learner.partition(learner.shapes)[0]
+        trainer = learner.trainer(self.seen.narrow_shapes(shapes) if self.seen else shapes, train, steps, tokens)
+        super().__init__(learner, plan, train, trainer, sum(map(len, parts)), changes)
+
+    def compile_ahead(self) -> None:
+        super().compile_ahead()
+        learner, splits = self.learner, self.learner.splits
+        dev = {language: learner.encode(part) for language, part in splits.dev.items() if self.selects}
+        for language, encoded in dev.items():
+            announce(f"{learner.task.name} dev {language}", encoded.changes)
+        samples = [learner.encode(part[:_SAMPLED_EXAMPLES]) for part in list(splits.test.values())[:1]]
+        for encoded in (*dev.values(), *samples):
+            learner.predictor.compile_ahead(learner.shapes, encoded.sequences)
+        self._dev = {code: (encoded, learner.predictor.prepare(encoded.sequences)) for code, encoded in dev.items()}
+
+    def begin(self, weights: Params) -> tuple[Params, Params]:
+        trainable, frozen = super().begin(weights)
+        if not self.seen:
+            return trainable, frozen
+        dev_ids = [encoded.sequences.columns["input_ids"] for encoded, _ in self._dev.values()]
+        self._table = WholeTable(trainable[WORDS], self.seen, np.concatenate([[0], *dev_ids]), self.learner.layout)
+        return self.seen.narrow(trainable), frozen
+
+    def predict_dev(self, trained: Params, step: int) -> Iterator[Any]:
+        weights = self._table.for_dev(trained, self._decay(step)) if self.seen else self._frozen | trained
+        for language, (encoded, prepared) in self._dev.items():
+            reader, swapped = self.learner.in_language(language, weights)
+            outputs = reader.predictor(swapped, prepared, f"{reader.task.name}: dev")
+            yield reader.objective.decode(reader.splits.dev[language], encoded, outputs)
+
+    def finish(self, chosen: Params, step: int) -> Params:
+        return self._table.final(chosen, self._decay(step)) if self.seen else super().finish(chosen, step)
+
+    def _decay(self, step: int) -> float:
+        return decay_factor(self.train, self.plan.steps, step)

@@ -1,0 +1,92 @@
+"""What sets an architecture apart: its config's keys, its module, its tensors' names, its heads and its tokenizer."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Mapping
+from typing import Any, NamedTuple
+
+from flax import nnx
+
+from xflax.errors import UserError
+from xflax.models.encoder import Encoder, EncoderConfig
+from xflax.models.flops import FlopCount
+from xflax.models.heads import HeadConfig, HeadKind
+from xflax.models.layers import ACTIVATIONS
+from xflax.models.tokenizer import Tokenizer
+
+Settings = Mapping[str, Any]
+
+
+class MaskedHeadNames(NamedTuple):
+    hidden: str
+    norm: str
+    bias_holder: str
+    decoder: str
+
+
+class Architecture(ABC):
+    # What Transformers' class names and the encoder's tensor names start with.
+    class_prefix: str
+    tensor_prefix: str
+    # Our module to Transformers', below tensor_prefix. Those of a layer have {} for its number.
+    modules: Mapping[str, str]
+    # Built as encoder(config, rngs=...).
+    encoder: type[nnx.Module] = Encoder
+    tokenizer: type[Tokenizer] = Tokenizer
+    # The sequence head's hidden and output layers.
+    sequence_head: tuple[str | None, str] = (None, "classifier")
+    masked_head: MaskedHeadNames | None = None
+    span_class = "ForQuestionAnswering"
+    # Where the adapters library puts each site's adapters. Empty if it has none for the architecture.
+    adapter_sites: Mapping[str, str] = {}
+    # Tensors that serve only pre-training, by the start of their names.
+    pretraining: tuple[str, ...] = ()
+
+    @abstractmethod
+    def encoder_config(self, settings: Settings) -> EncoderConfig:
+        """From config.json."""
+
+    def head_options(self, settings: Settings, kind: HeadKind) -> dict[str, Any]:
+        """HeadConfig's options for a kind of head. With none it is one linear layer."""
+        return {}
+
+    def flops(self, config: EncoderConfig) -> FlopCount:
+        return FlopCount.of_encoder(config)
+
+    def class_name(self, kind: HeadKind | None) -> str:
+        endings = {"sequence": "ForSequenceClassification", "token": "ForTokenClassification", "masked": "ForMaskedLM"}
+        return self.class_prefix + ("Model" if kind is None else endings.get(kind, self.span_class))
+
+    def head_modules(self, kind: HeadKind) -> dict[str, str]:
+        if kind == "masked" and (names := self.masked_head):
+            return {"head/hidden": names.hidden, "head/norm": names.norm, "head": names.bias_holder}
+        hidden, output = {"token": (None, "classifier"), "span": (None, "qa_outputs")}.get(kind, self.sequence_head)
+        return {"head/output": output} | ({"head/hidden": hidden} if hidden else {})
+
+    def head_config(self, settings: Settings, kind: HeadKind, labels: tuple[str, ...]) -> HeadConfig:
+        if kind == "masked":
+            if not self.masked_head:
+                raise UserError(f"A {self.class_name(None)} has no masked-LM head, which this task needs.")
+            require(settings, tie_word_embeddings=True, asm=False)
+        return HeadConfig(kind=kind, labels=() if kind == "masked" else labels, **self.head_options(settings, kind))
+
+    def tensor_name(self, parameter: str, kind: HeadKind | None) -> str:
+        """Transformers' name for one of our parameters. The same table serves loading and export."""
+        module, _, leaf = parameter.rpartition("/")
+        ending = "bias" if leaf == "bias" else "weight"
+        if parameter.startswith("head/") and kind:
+            return f"{self.head_modules(kind)[module]}.{ending}"
+        parts = module.removeprefix("encoder/").split("/")
+        number, within = (parts[1], parts[2:]) if parts[0] == "layers" else ("", parts)
+        return f"{self.tensor_prefix}.{self.modules['/'.join(within)].format(number)}.{ending}"
+
+
+def require(settings: Settings, **supported: Any) -> None:
+    for key, value in supported.items():
+        if settings.get(key, value) not in (value, None):
+            raise UserError(f"{key} = {settings[key]!r} is not supported, only {value!r}.")
+
+
+def activation_named(name: str) -> str:
+    if name not in ACTIVATIONS:
+        raise UserError(f"the activation {name!r} is not supported.")
+    return name

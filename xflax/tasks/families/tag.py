@@ -1,0 +1,67 @@
+"""One tag for every word."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import regex
+
+from xflax.errors import UserError
+from xflax.formats.examples import TaggedSentence
+from xflax.formats.own.columns import composed
+from xflax.formats.own.tags import read_sentences_with_tags
+from xflax.tasks.families.base import Family, Ranked, error, label_for
+from xflax.tasks.scorers import Scorer, SpanF1
+
+# Chinese and Japanese go character by character, as in WikiANN.
+_UNSPACED = r"[\p{Han}\p{Hiragana}\p{Katakana}]"
+_WORD = regex.compile(rf"[\w--{_UNSPACED}]+(?:(?:[-'’]|(?<=\d)[.,](?=\d))[\w--{_UNSPACED}]+)*|(?=\S)\X", regex.V1)
+_SPAN_TAG = regex.compile(r"([BIESLU])[-_](.+)", regex.IGNORECASE)
+# BILOU's markers, as IOBES writes them.
+_MARKERS = {"L": "E", "U": "S"}
+
+
+def parse_any_tag(tag: str) -> tuple[str, str]:
+    """(marker, type). A tag with no B-, I- or the like, such as a part of speech, is a span of its one word."""
+    if found := _SPAN_TAG.fullmatch(tag):
+        return _MARKERS.get(marker := found[1].upper(), marker), found[2]
+    return (tag.upper(), "_") if tag in ("O", "o", "B", "I") else ("S", tag)
+
+
+class Tag(Family):
+    name, example, scorer = "tag", TaggedSentence, SpanF1(token_accuracy=True, parse=parse_any_tag)
+    objective = "xflax.learners.encoder.tag:Tag"
+    transfer_settings = ("zero-shot", "translate-train", "in-language")
+    has_classes = tags_words = True
+    prediction = str
+    read_own, own_formats = staticmethod(read_sentences_with_tags), f"CoNLL, CoNLL-U, {Family.own_formats}"
+    error_order = "the most and densest wrong tags first"
+
+    def check_example(self, example: Any, where: str) -> None:
+        super().check_example(example, where)
+        if example.label is not None and len(example.label) != len(example.words):
+            raise UserError(f"{where} has {len(example.words)} words, but {len(example.label)} tags.")
+
+    def check_prediction(self, example: Any, value: Any, labels: Sequence[str], where: str) -> None:
+        if isinstance(value, str) or len(value) != len(example.words):
+            raise UserError(f"{where}: example {example.id} has {len(example.words)} words, and needs a tag for each.")
+        for tag in value:
+            super().check_prediction(example, tag, labels, where)
+
+    def inputs(self, example: Any) -> tuple[str, ...]:
+        return "".join("".join(example.words).split()), ""
+
+    def from_text(self, key: str, language: str, text: str, second: str | None) -> Any:
+        return TaggedSentence(key, language, tuple(_WORD.findall(composed(text))))
+
+    def as_text(self, examples: Sequence[Any], predictions: Sequence[Any]) -> str:
+        pairs = (zip(example.words, tags, strict=True) for example, tags in zip(examples, predictions, strict=True))
+        return "\n".join("".join(f"{word}\t{tag}\n" for word, tag in sentence) for sentence in pairs)
+
+    def errors(self, scorer: Scorer, examples: Any, predictions: Any, language: str) -> Ranked:
+        for sentence, gold, predicted in zip(examples, scorer.gold(examples), predictions, strict=True):
+            if wrong := sum(one != other for one, other in zip(gold, predicted, strict=True)):
+                # Neither the longest sentences nor those of one word should fill the list.
+                yield -(wrong**2) / len(gold), error(sentence.id, gold, predicted) | {"words": sentence.words}
+
+    def stand_in(self, key: str, words: Sequence[str], labels: Sequence[str]) -> Any:
+        return TaggedSentence(key, "en", tuple(words), tuple(label_for(word, labels) for word in words))
