@@ -13,7 +13,9 @@ os.environ.setdefault("JAX_DISABLE_MOST_OPTIMIZATIONS", "1")
 os.environ.setdefault("OMP_NUM_THREADS", "1")
 os.environ.setdefault("TF_CPP_MIN_LOG_LEVEL", "3")
 
+import importlib
 import logging
+import textwrap
 
 import pytest
 
@@ -64,6 +66,33 @@ def notes_reach_caplog(caplog):
     yield
     log.handlers.clear()
     log.propagate = True
+
+
+@pytest.fixture
+def own_code(tmp_path, monkeypatch):
+    """own_code(source) writes mine.py beside the test's configs. What it imports or registers is undone afterwards."""
+    from xflax.models.architectures import ARCHITECTURES
+    from xflax.tasks.families import FAMILIES
+    from xflax.tasks.registry import BENCHMARKS, SCORERS
+
+    monkeypatch.setattr(sys, "path", list(sys.path))
+    monkeypatch.setattr(sys, "dont_write_bytecode", True)
+    registries = ARCHITECTURES, FAMILIES, BENCHMARKS
+    before, names = [set(registry) for registry in registries], set()
+
+    def save(source, name="mine"):
+        names.add(name)
+        sys.modules.pop(name, None)
+        importlib.invalidate_caches()
+        return helpers.write(tmp_path / f"{name}.py", textwrap.dedent(source))
+
+    yield save
+    for name in names:
+        sys.modules.pop(name, None)
+    SCORERS.clear()
+    for registry, known in zip(registries, before, strict=True):
+        for name in set(registry) - known:
+            del registry._entries[name]
 
 
 @pytest.fixture(scope="session")

@@ -1,9 +1,14 @@
+import math
+import sys
+import textwrap
+
 import pytest
 
 from tests.helpers import ROOT, write
 from xflax import UserError
 from xflax.config import Train
 from xflax.gin_files import format_experiments, load_experiments, load_grid
+from xflax.user_code import bound, resolve
 
 XNLI, ALL = "configs/xtreme/xnli.gin", "configs/xtreme/all.gin"
 
@@ -73,7 +78,14 @@ def test_includes_macros_and_blocks(tmp_path):
         ("Train.epochs = %EPOCHS", "%EPOCHS has no value"),
         ("epochs = 3", "Settings look like Train.epochs"),
         ("Model.name = bert", "quotes around a string"),
-        ("import os", "none is run"),
+        ("import no_such_module", "there is no no_such_module"),
+        ("Train.optimizer = @optax.loin", "there is no optax.loin. Did you mean lion?"),
+        ("Train.optimizer = 3", "must be an @reference"),
+        ("Train.epochs = @optax.lion", "must be a number"),
+        ("optax.lion.b1 = 0.5", "no @reference to it"),
+        ("optax.lion.b3 = 0.5\nTrain.optimizer = @optax.lion", "has no parameter 'b3'"),
+        ("optax.lion.b1 = 1e999\nTrain.optimizer = @optax.lion", "must be made of numbers"),
+        ("Run.tasks = ['xlni']", "Did you mean xnli?"),
     ],
 )
 def test_mistakes_name_the_file_the_line_and_the_cause(tmp_path, line, cause):
@@ -93,3 +105,79 @@ def test_missing_and_circular_configs(tmp_path):
 def test_sections_check_themselves_without_gin():
     with pytest.raises(UserError, match="must be a number"):
         Train(learning_rate=float("nan"))
+
+
+def test_the_later_of_two_ways_to_warm_up_holds():
+    def share(*bindings):
+        return by_task([ALL], bindings)["xquad"].train.warmup_share
+
+    assert share("Train.warmup_share=0.1") == 0.1
+    assert share("Train.warmup_share=0.1", "xquad/Train.warmup_steps=3") is None
+
+
+MINE = """
+import gin
+
+def Net(depth=1, parts=(), act=None):
+    return depth, parts, act
+
+def part(size=0):
+    return size
+
+@gin.configurable
+def knob(turn="unset"):
+    return turn
+"""
+
+
+def test_references_scopes_and_the_users_own_configurables(own_code, tmp_path):
+    own_code(MINE)
+    text = f"""
+        from __gin__ import dynamic_registration
+        include '{ALL}'
+        import mine as m
+        from math import tanh
+        SIZE = 7
+        Model.module = @m.Net
+        Net.depth = 2
+        m.Net.act = @tanh
+        m.Net.parts = (@small/m.part(), {{'plain': @m.part()}})
+        m.part.size = %SIZE
+        small/m.part.size = 3
+        panx/small/part.size = 4
+        panx/mine.Net.depth = 5
+        tatoeba/Model.module = None
+        knob.turn = 'up'
+    """
+    experiments = by_task([str(write(tmp_path / "mine.gin", textwrap.dedent(text)))])
+
+    def built(task):
+        return resolve(experiments[task].model.module, experiments[task].bindings)()
+
+    assert built("xnli") == (2, (3, {"plain": 7}), math.tanh)
+    assert built("panx") == (5, (4, {"plain": 7}), math.tanh)
+    assert experiments["tatoeba"].bindings == {"knob.turn": "up"}
+    knob = sys.modules["mine"].knob
+    with bound(experiments["xnli"]):
+        assert knob() == "up"
+    assert knob() == "unset"
+
+    recorded = str(write(tmp_path / "run/config.gin", format_experiments(list(experiments.values()))))
+    assert by_task([recorded]) == experiments
+    own_code("raise SystemExit('it was imported')")
+    assert load_experiments([recorded], imports=False) == list(experiments.values())
+
+
+def test_a_grid_varies_references_and_their_arguments():
+    axes = ["Train.optimizer=[None, @optax.lion]", "lion.b1=[0.5, 0.9]"]
+    grid = load_grid([XNLI], axes=axes)
+    (cell,) = load_experiments([XNLI], [f"{name}={values[-1]!r}" for name, values in grid.items()])
+    assert (cell.train.optimizer, cell.bindings) == ("@optax.lion", {"optax.lion.b1": 0.9})
+
+
+def test_a_module_that_fails_names_its_own_line(own_code, tmp_path):
+    own_code("import os\nimport no_such_package")
+    with pytest.raises(
+        UserError, match=r"mine.gin, line 1: Importing mine failed \(.*mine.py, line 2\): ModuleNotFound"
+    ):
+        load_experiments([XNLI, str(write(tmp_path / "mine.gin", "import mine"))])

@@ -10,7 +10,8 @@ if TYPE_CHECKING:
     from xflax.api.batches import TrainingBatches, logits_predictor
     from xflax.api.encoder import load_encoder
     from xflax.api.evaluation import evaluate
-    from xflax.api.tasks import register_task, run
+    from xflax.api.registration import register_task
+    from xflax.api.tasks import run
 
 __version__ = "0.1.0"
 __all__ = [
@@ -24,7 +25,7 @@ _MODULES = {
     "logits_predictor": "batches",
     "load_encoder": "encoder",
     "evaluate": "evaluation",
-    "register_task": "tasks",
+    "register_task": "registration",
     "run": "tasks",
 }
 

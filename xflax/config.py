@@ -7,10 +7,12 @@ import dataclasses
 import math
 import types
 import typing
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
 from typing import Any, Literal
 
 from xflax.errors import UserError
+from xflax.references import Reference, recordable
 
 __all__ = [
     "Adapter", "Cloze", "Columns", "Data", "Experiment", "Generate", "Mesh", "Model", "Pretrain", "Retrieval", "Run",
@@ -19,6 +21,8 @@ __all__ = [
 
 # Model.name of a system that starts from random weights.
 NO_MODEL = "none"
+# A class or function of the user's. It is held as a Reference, and imported only when a model is built.
+Code = Reference | Callable[..., Any] | None
 
 
 def _setting(default: Any, *, least: float | None = None, below: float | None = None, free: bool = False) -> Any:
@@ -38,6 +42,10 @@ class Section:
         hint, limits = typing.get_type_hints(cls)[name], cls.__dataclass_fields__[name].metadata
         if hint == Layers:
             return _layer_numbers(f"{cls.__name__}.{name}", value)
+        if hint == Code:
+            if not (value is None or isinstance(value, str) or callable(value)):
+                raise UserError(f"{cls.__name__}.{name} must be an @reference or None, not {value!r}.")
+            return None if value is None else Reference.to(value)
         try:
             converted = _as_type(value, hint)
         except TypeError:
@@ -60,6 +68,9 @@ class Run(Section):
     limit: int | None = _setting(None, least=1)
     paper_era_udpos: bool = _setting(False, free=True)
     profile: bool = _setting(False, free=True)
+    # What gin's `import` lines name, and folders to look for it in.
+    imports: tuple[str, ...] = ()
+    import_paths: tuple[str, ...] = _setting((), free=True)
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -75,6 +86,8 @@ class Data(Section):
 @dataclass(frozen=True, kw_only=True)
 class Model(Section):
     name: str = "google-bert/bert-base-multilingual-cased"
+    # An NNX encoder in place of the pretrained one. `name` then gives only the tokenizer.
+    module: Code = None
     lowercase: bool = False
     dropout: float | None = _setting(None, least=0, below=1)
     # In place of `dropout`, on attention weights.
@@ -95,11 +108,15 @@ class Train(Section):
     seed: int = _setting(42, least=0, below=2**32)
     max_length: int = _setting(128, least=8)
     warmup_steps: int = _setting(0, least=0)
-    schedule: Literal["linear", "constant"] = "linear"
-    # The step at which the linear schedule reaches 0 and training ends, if the epochs last that long.
+    # In place of `warmup_steps`: a share of all the steps.
+    warmup_share: float | None = _setting(None, least=0, below=1)
+    schedule: Literal["linear", "cosine", "constant"] = "linear"
+    # The step at which a falling schedule reaches 0 and training ends, if the epochs last that long.
     decay_steps: int | None = _setting(None, least=1)
     # In place of `learning_rate`, for the encoder and its embeddings.
     encoder_learning_rate: float | None = _setting(None, least=0)
+    # An optax optimiser in place of AdamW.
+    optimizer: Code = None
     weight_decay: float = _setting(0.0, least=0)
     adam_beta2: float = _setting(0.999, least=0, below=1)
     adam_epsilon: float = _setting(1e-8, least=0)
@@ -281,6 +298,11 @@ class Experiment:
     tae: Tae = field(default_factory=Tae)
     tranx: Tranx = field(default_factory=Tranx)
     columns: Columns = field(default_factory=Columns)
+    # Arguments of the user's own classes and functions, such as {"mine.Net.depth": 2}.
+    bindings: Mapping[str, Any] = field(default_factory=dict, hash=False)
+
+    def __post_init__(self) -> None:
+        object.__setattr__(self, "bindings", {key: recordable(key, value) for key, value in self.bindings.items()})
 
     def settings(self, *, free: bool = True) -> dict[str, Any]:
         """Values by gin name; with `free=False`, only those that decide the results."""
@@ -289,11 +311,11 @@ class Experiment:
             for name, section in SECTIONS.items()
             for entry in dataclasses.fields(section)
             if free or not entry.metadata.get("free")
-        }
+        } | dict(self.bindings)
 
 
 SECTIONS: dict[str, type[Section]] = {
-    kind.__name__: kind for kind in typing.get_type_hints(Experiment).values() if issubclass(kind, Section)
+    kind.__name__: kind for kind in typing.get_type_hints(Experiment).values() if kind in Section.__subclasses__()
 }
 
 

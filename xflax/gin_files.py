@@ -4,6 +4,7 @@ Gin's parser reads the syntax, but the bindings are applied here. Gin itself che
 macros nor scopes, keeps global state, and lets a recipe's scoped value silently beat a later --set.
 """
 
+import contextlib
 import dataclasses
 import os
 import tokenize
@@ -18,10 +19,14 @@ from xflax import files
 from xflax.config import SECTIONS, Experiment
 from xflax.errors import UserError, suggest
 from xflax.formats.text import read_text
+from xflax.references import Reference, items_of, mapped, recordable, split_key
 from xflax.tasks.registry import find_task
+from xflax.user_code import check_parameter, effective, find, folder_of, import_all, is_registered
 
 # `sweep/name = [...]` lists the values to try. `variant/x/name = ...` applies when the macro `variant` is 'x'.
 SWEEP, VARIANT = "sweep", "variant"
+# Both of a pair say one thing, so the later one holds: each first, when bound, clears its second.
+_REPLACES = {"epochs": "steps", "warmup_steps": "warmup_share"}
 
 
 @dataclass(frozen=True)
@@ -41,6 +46,11 @@ class Binding:
     def outer_scope(self) -> str:
         return self.scope.partition("/")[0]
 
+    @property
+    def is_own(self) -> bool:
+        """Whether it binds an argument of the user's own code."""
+        return "." in self.name and self.name.rpartition(".")[0] not in SECTIONS
+
     def inner(self) -> "Binding":
         return dataclasses.replace(self, scope=self.scope.partition("/")[2])
 
@@ -54,23 +64,38 @@ class _Macro:
     name: str
 
 
+@dataclass(frozen=True)
+class _Import:
+    module: str
+    # What the configs call it.
+    alias: str
+    place: str
+    # The folder of the file that it stands in.
+    beside: Path | None
+
+
 class _Delegate(config_parser.ParserDelegate):
-    def configurable_reference(self, name: str, evaluate: bool) -> Any:
-        raise UserError(f"@{name}: settings take plain values, not references.")
+    def configurable_reference(self, name: str, evaluate: bool) -> Reference:
+        return Reference.to(name + "()" * evaluate)
 
     def macro(self, name: str) -> _Macro:
         return _Macro(name)
 
 
 def load_experiments(
-    configs: Sequence[str], overrides: Sequence[str] = (), flags: Sequence[Binding] = ()
+    configs: Sequence[str], overrides: Sequence[str] = (), flags: Sequence[Binding] = (), *, imports: bool = True
 ) -> list[Experiment]:
-    """One experiment per task. Of the bindings that apply to a task, the last wins."""
-    written = [*_read_bindings(configs, overrides), *flags]
+    """One experiment per task. Of the bindings that apply to a task, the last wins.
+
+    Without `imports`, none of the user's code runs, and so the names of tasks and references go unchecked.
+    """
+    written, modules = _read(configs, overrides)
+    written += flags
     bindings = _one_cell(written)
     macros = {binding.name: binding.value for binding in bindings if "." not in binding.name}
     # A macro may serve only the grid, or another variant.
-    used = {name for binding in written if binding.outer_scope in (SWEEP, VARIANT) for name in _macros(binding.value)}
+    varied = [binding.value for binding in written if binding.outer_scope in (SWEEP, VARIANT)]
+    used = {macro.name for macro in items_of(varied, _Macro)}
     settings = [_checked(binding, macros, used) for binding in bindings if "." in binding.name]
     for binding in bindings:
         if "." not in binding.name and binding.name not in used:
@@ -78,18 +103,25 @@ def load_experiments(
                 f"{binding.place}: {binding.name} is no setting, and no %{binding.name} uses it as a macro. "
                 "Settings look like Train.epochs."
             )
-    tasks = next((binding.value for binding in reversed(settings) if binding.name == "Run.tasks"), ())
-    if not tasks:
+    run = _with_imports({binding.name: binding.value for binding in settings}, modules)
+    references = items_of([binding.value for binding in written], Reference)
+    if imports:
+        for module in modules:
+            with _at(module.place):
+                import_all([module.module], run["Run.import_paths"])
+        import_all(run["Run.imports"], run["Run.import_paths"])
+        for binding in settings:
+            _check_names(binding, references)
+    if not run["Run.tasks"]:
         raise UserError("No task is set. Start from a config such as configs/xtreme/xnli.gin, or set Run.tasks.")
-    return [_build(find_task(task).name, settings) for task in dict.fromkeys(tasks)]
+    settings += [Binding(name, value, "") for name, value in run.items()]
+    experiments = [_build(task, settings, references) for task in dict.fromkeys(run["Run.tasks"])]
+    return [dataclasses.replace(one, bindings=effective(one)) for one in experiments] if imports else experiments
 
 
 def load_grid(configs: Sequence[str], overrides: Sequence[str] = (), axes: Sequence[str] = ()) -> dict[str, list[Any]]:
     """The values to try, by the name to bind them to. `axes` are written without their sweep scope."""
-    bindings = _read_bindings(configs, overrides)
-    for axis in axes:
-        given = _parse(axis, f"--grid {axis!r}", None, ())
-        bindings += [dataclasses.replace(one, scope=f"{SWEEP}/{one.scope}".rstrip("/")) for one in given]
+    bindings, _ = _read(configs, overrides, axes)
     macros = {binding.name: binding.value for binding in bindings if "." not in binding.name and not binding.scope}
     grid: dict[str, list[Any]] = {VARIANT: list(_variants(bindings))} if _variants(bindings) else {}
     for index, binding in enumerate(bindings):
@@ -107,6 +139,17 @@ def load_grid(configs: Sequence[str], overrides: Sequence[str] = (), axes: Seque
     return grid
 
 
+def _with_imports(values: dict[str, Any], modules: Sequence[_Import]) -> dict[str, tuple[str, ...]]:
+    """Run's tasks, imports and paths. A module is looked for beside its config, then in the working folder."""
+    paths = values.get("Run.import_paths", ())
+    found = (folder_of(one.module, [*map(Path, paths), *filter(None, [one.beside]), Path()]) for one in modules)
+    return {
+        "Run.tasks": values.get("Run.tasks", ()),
+        "Run.imports": tuple(dict.fromkeys([*values.get("Run.imports", ()), *(one.module for one in modules)])),
+        "Run.import_paths": tuple(dict.fromkeys([*paths, *filter(None, found)])),
+    }
+
+
 def _axis_values(axis: Binding, macros: dict[str, Any]) -> list[Any]:
     if not isinstance(axis.value, list | tuple) or not axis.value:
         raise UserError(f"{axis.place}: give {axis.key} a list of the values to try, such as [1, 2, 3].")
@@ -114,17 +157,47 @@ def _axis_values(axis: Binding, macros: dict[str, Any]) -> list[Any]:
         raise UserError(f"{axis.place}: a sweep names its cells' folders itself, so Run.out cannot vary.")
     for value in axis.value if "." in axis.name else ():
         _checked(dataclasses.replace(axis, value=value), macros, set())
-    values = _expand(axis.value, macros, set(), ())
+    values = list(_expand(axis.value, macros, set(), ()))
+    values = values if axis.is_own else [list(value) if isinstance(value, tuple) else value for value in values]
     if repeated := [value for value in values if values.count(value) > 1]:
         raise UserError(f"{axis.place}: {axis.key} lists {repeated[0]!r} twice.")
     return values
 
 
-def _read_bindings(configs: Sequence[str], overrides: Sequence[str]) -> list[Binding]:
-    bindings = [binding for name in configs for binding in _read_file(name, None, ())]
-    for override in overrides:
-        bindings += _parse(override, f"--set {override!r}", None, ())
-    return bindings
+def _read(
+    configs: Sequence[str], overrides: Sequence[str], axes: Sequence[str] = ()
+) -> tuple[list[Binding], list[_Import]]:
+    """In the bindings, each of the user's configurables has its full name."""
+    statements = [statement for name in configs for statement in _read_file(name, None, ())]
+    statements += [
+        statement for override in overrides for statement in _parse(override, f"--set {override!r}", None, ())
+    ]
+    modules, bindings = items_of(statements, _Import), items_of(statements, Binding)
+    for axis in axes:
+        given = items_of(list(_parse(axis, f"--grid {axis!r}", None, ())), Binding)
+        bindings += [dataclasses.replace(one, scope=f"{SWEEP}/{one.scope}".rstrip("/")) for one in given]
+
+    def in_full(name: str) -> str:
+        top, dot, rest = name.partition(".")
+        meant = (one.module for one in modules if one.alias == top and not f"{name}.".startswith(f"{one.module}."))
+        return next(meant, top) + dot + rest
+
+    def spelt_out(item: Any) -> Any:
+        if not isinstance(item, Reference):
+            return item
+        return Reference.to(f"{item.scope}/{in_full(item.name)}{'()' * item.is_called}".removeprefix("/"))
+
+    bindings = [dataclasses.replace(one, value=mapped(one.value, spelt_out)) for one in bindings]
+    referred = {reference.name for reference in items_of([one.value for one in bindings], Reference)}
+    for index, binding in enumerate(bindings):
+        if binding.is_own:
+            _, name, parameter = split_key(in_full(binding.name))
+            # As in gin, the end of a name will do.
+            meant = [name] if name in referred else sorted(one for one in referred if one.endswith(f".{name}"))
+            if len(meant) > 1:
+                raise UserError(f"{binding.place}: {name} could be {' or '.join(meant)}. Write it in full.")
+            bindings[index] = dataclasses.replace(binding, name=f"{[*meant, name][0]}.{parameter}")
+    return bindings, modules
 
 
 def _variants(bindings: Sequence[Binding]) -> dict[str, list[Binding]]:
@@ -166,66 +239,96 @@ def format_experiments(experiments: Sequence[Experiment]) -> str:
     """Every setting spelt out, scoped where the tasks differ."""
     by_task = {experiment.task: experiment.settings() for experiment in experiments}
     lines, section = ["# Run it again with: python -m xflax.launch --config <this file>"], ""
-    for name, first in by_task[experiments[0].task].items():
-        if name.partition(".")[0] != section:
-            section = name.partition(".")[0]
+    lines += [f"import {module}" for module in experiments[0].run.imports]
+    for name in dict.fromkeys(name for values in by_task.values() for name in values if name != "Run.imports"):
+        if name.rpartition(".")[0] != section:
+            section = name.rpartition(".")[0]
             lines.append("")
-        if all(values[name] == first for values in by_task.values()):
-            lines.append(f"{name} = {first!r}")
+        spelt = {task: repr(values[name]) for task, values in by_task.items() if name in values}
+        if len(spelt) == len(by_task) and len(set(spelt.values())) == 1:
+            lines.append(f"{name} = {spelt[experiments[0].task]}")
         else:
-            lines += [f"{task}/{name} = {values[name]!r}" for task, values in by_task.items()]
+            lines += [f"{task}/{name} = {value}" for task, value in spelt.items()]
     return "\n".join(lines) + "\n"
 
 
-def _build(task: str, bindings: Sequence[Binding]) -> Experiment:
+def _build(task: str, bindings: Sequence[Binding], references: Sequence[Reference]) -> Experiment:
     values: dict[str, dict[str, Any]] = {name: {} for name in SECTIONS}
+    own = {}
     for binding in bindings:
-        if binding.scope in ("", task):
-            section, _, name = binding.name.partition(".")
+        for_task, key = _task_and_key(binding, references)
+        section, _, name = binding.name.rpartition(".")
+        if for_task in ("", task) and binding.is_own:
+            own[key] = binding.value
+        elif for_task in ("", task):
             values[section][name] = binding.value
-            if binding.name == "Train.epochs" and values[section].get("steps") is not None:
-                # Both say how long to train, so the later one holds.
-                del values[section]["steps"]
+            if section == "Train":
+                values[section].pop(_REPLACES.get(name, ""), None)
     sections: dict[str, Any] = {name.lower(): SECTIONS[name](**given) for name, given in values.items()}
-    return Experiment(task=task, **sections)
+    return Experiment(task=task, bindings=own, **sections)
+
+
+def _task_and_key(binding: Binding, references: Sequence[Reference]) -> tuple[str, str]:
+    """A scope is a task, but for its end if a reference such as @small/mine.Net has that."""
+    for inner in (binding, binding.inner()) if binding.is_own else ():
+        if inner.scope and any(reference.scope == inner.scope for reference in references):
+            return binding.scope.removesuffix(inner.scope).rstrip("/"), inner.key
+    return binding.scope, binding.name
 
 
 def _checked(binding: Binding, macros: dict[str, Any], used: set[str]) -> Binding:
     section, _, name = binding.name.rpartition(".")
-    try:
-        if section not in SECTIONS:
-            raise UserError(f"there are no settings called {section}. {suggest(section, SECTIONS)}")
+    with _at(binding.place):
+        value = _expand(binding.value, macros, used, ())
+        if binding.is_own:
+            return dataclasses.replace(binding, value=recordable(binding.name, value))
         known = [entry.name for entry in dataclasses.fields(SECTIONS[section])]
         if name not in known:
             raise UserError(f"{section} has no setting {name!r}. {suggest(name, known)}")
-        if binding.scope:
-            find_task(binding.scope)
-            if section == "Run":
-                raise UserError("Run's settings hold for all tasks and take no scope.")
-        value = SECTIONS[section].checked(name, _expand(binding.value, macros, used, ()))
+        if binding.scope and section == "Run":
+            raise UserError("Run's settings hold for all tasks and take no scope.")
+        return dataclasses.replace(binding, value=SECTIONS[section].checked(name, value))
+
+
+def _check_names(binding: Binding, references: Sequence[Reference]) -> None:
+    """Of its tasks, its references and its configurable, once the user's code is imported."""
+    task, name = _task_and_key(binding, references)[0], binding.name.rpartition(".")[0]
+    with _at(binding.place):
+        for asked in filter(None, binding.value if binding.name == "Run.tasks" else [task]):
+            find_task(asked)
+        for reference in items_of(binding.value, Reference):
+            find(reference.name)
+        if binding.is_own:
+            referred = [reference.name for reference in references]
+            if name not in referred and not is_registered(name):
+                raise UserError(
+                    f"there are no settings called {name}, and no @reference to it. "
+                    + suggest(name, [*SECTIONS, *referred])
+                )
+            check_parameter(binding.name)
+
+
+@contextlib.contextmanager
+def _at(place: str) -> Iterator[None]:
+    try:
+        yield
     except UserError as error:
-        raise UserError(f"{binding.place}: {error}") from None
-    return dataclasses.replace(binding, value=value)
-
-
-def _macros(value: Any) -> list[str]:
-    if isinstance(value, list | tuple):
-        return [name for item in value for name in _macros(item)]
-    return [value.name] if isinstance(value, _Macro) else []
+        raise UserError(f"{place}: {error}") from None
 
 
 def _expand(value: Any, macros: dict[str, Any], used: set[str], inside: tuple[str, ...]) -> Any:
-    if isinstance(value, list | tuple):
-        return [_expand(item, macros, used, inside) for item in value]
-    if not isinstance(value, _Macro):
-        return value
-    if value.name not in macros or value.name in inside:
-        raise UserError(f"the macro %{value.name} has no value.")
-    used.add(value.name)
-    return _expand(macros[value.name], macros, used, (*inside, value.name))
+    def expanded(item: Any) -> Any:
+        if not isinstance(item, _Macro):
+            return item
+        if item.name not in macros or item.name in inside:
+            raise UserError(f"the macro %{item.name} has no value.")
+        used.add(item.name)
+        return _expand(macros[item.name], macros, used, (*inside, item.name))
+
+    return mapped(value, expanded)
 
 
-def _read_file(name: str, beside: Path | None, inside: tuple[str, ...]) -> Iterator[Binding]:
+def _read_file(name: str, beside: Path | None, inside: tuple[str, ...]) -> Iterator[Binding | _Import]:
     """Looks beside the including file, in the working folder, then among the bundled configs."""
     candidates = [files.as_path(name)]
     if not files.is_remote(name):
@@ -241,7 +344,7 @@ def _read_file(name: str, beside: Path | None, inside: tuple[str, ...]) -> Itera
     yield from _parse(read_text(path), str(path), path.parent, (*inside, identity))
 
 
-def _parse(text: str, source: str, folder: Path | None, inside: tuple[str, ...]) -> Iterator[Binding]:
+def _parse(text: str, source: str, folder: Path | None, inside: tuple[str, ...]) -> Iterator[Binding | _Import]:
     def place(line: int | None) -> str:
         return f"{source}, line {line}" if folder and line else source
 
@@ -261,5 +364,6 @@ def _parse(text: str, source: str, folder: Path | None, inside: tuple[str, ...])
         elif isinstance(statement, config_parser.BindingStatement):
             name = ".".join(part for part in (statement.selector, statement.arg_name) if part)
             yield Binding(name, statement.value, where, statement.scope)
-        elif isinstance(statement, config_parser.ImportStatement):
-            raise UserError(f"{where}: configs need no import, and none is run.")
+        elif isinstance(statement, config_parser.ImportStatement) and not statement.module.startswith("__gin__."):
+            alias = statement.alias or (statement.module.rpartition(".")[2] if statement.is_from else "")
+            yield _Import(statement.module, alias, where, None if files.is_remote(folder) else folder)

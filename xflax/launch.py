@@ -1,27 +1,24 @@
 """Fine-tune, predict and score as a gin config says: python -m xflax.launch --config FILE."""
 
 import argparse
-import contextlib
 import dataclasses
-import gc
 import os
 import sys
-from collections.abc import Iterator
 from pathlib import PurePosixPath
 from typing import Any
 
 from xflax import files
 from xflax.config import Experiment
 from xflax.errors import UserError, run_command
+from xflax.experiment.command import as_command_or_pool
 from xflax.experiment.runner import run_experiments
 from xflax.gin_files import Binding, load_experiments
 from xflax.progress import log
 from xflax.reporting.tables import as_text, result_tables
-from xflax.runtime import cluster, hosts, preemption
+from xflax.runtime import hosts
 
 __all__ = ["main"]
 
-_OBJECTS_BETWEEN_COLLECTIONS = 500_000
 _FLAGS = {
     "model": "Model.name",
     "data": "Data.folder",
@@ -48,6 +45,7 @@ def add_settings(parser: argparse.ArgumentParser) -> None:
     add = parser.add_argument
     add(
         "--config",
+        "--gin_file",
         action="append",
         required=True,
         metavar="FILE",
@@ -69,6 +67,7 @@ def add_settings(parser: argparse.ArgumentParser) -> None:
     add("--limit", type=int, metavar="N", help="use only the first N examples of every split")
     add(
         "--set",
+        "--gin_bindings",
         action="append",
         default=[],
         metavar="BINDING",
@@ -83,39 +82,6 @@ def experiments_from(arguments: argparse.Namespace) -> list[Experiment]:
     default_out = f"runs/{PurePosixPath(arguments.config[0]).stem}"
     experiments = load_experiments(arguments.config, arguments.set, flags)
     return [_with_absolute_paths(experiment, default_out) for experiment in experiments]
-
-
-@contextlib.contextmanager
-def as_command(worker: int = 0) -> Iterator[None]:
-    """Joins the job's other hosts, and sets this process up to run models."""
-    # Before JAX is imported. tf.data would warn at every step that lasts ten seconds.
-    os.environ.setdefault("TF_CPP_MIN_LOG_LEVEL", "2")
-    os.environ.setdefault("TF_ENABLE_ONEDNN_OPTS", "0")
-    with _collecting_seldom(), cluster.joined(), preemption.handling_sigterm():
-        from xflax.experiment.environment import pass_over_idle_libtpu, quieten_orbax, use_compile_cache
-        from xflax.runtime.host_memory import keep_freed_memory
-
-        use_compile_cache(worker)
-        pass_over_idle_libtpu()
-        keep_freed_memory()
-        quieten_orbax()
-        yield
-
-
-@contextlib.contextmanager
-def _collecting_seldom() -> Iterator[None]:
-    """Imports, tokenizers and tracing make millions of lasting objects, which Python would search again and again."""
-    usual = gc.get_threshold()
-    gc.set_threshold(_OBJECTS_BETWEEN_COLLECTIONS)
-    try:
-        yield
-    finally:
-        gc.set_threshold(*usual)
-
-
-def as_command_or_pool(parallel: int) -> contextlib.AbstractContextManager[None]:
-    """A pool leaves JAX and the devices to its workers."""
-    return as_command() if parallel == 1 else preemption.handling_sigterm()
 
 
 def run(arguments: argparse.Namespace) -> int:

@@ -21,7 +21,7 @@ class Side:
     def start(self) -> None:
         """Sets the process up as the commands do, which must come before JAX starts."""
         hide_torch()
-        from xflax.launch import as_command
+        from xflax.experiment.command import as_command
 
         self._command.enter_context(as_command())
 

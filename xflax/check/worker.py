@@ -8,9 +8,10 @@ from collections.abc import Callable, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
-from xflax import files, launch
+from xflax import files
 from xflax.check import invented
 from xflax.check.rows import Row, failed
+from xflax.experiment.command import as_command
 
 
 def prepare(folder: Path, parts: Sequence[str]) -> None:
@@ -63,7 +64,7 @@ def compute(folder: Path, parts: Sequence[str]) -> None:
 
 
 def main(folder: str, job: str, *parts: str) -> None:
-    with launch.as_command():
+    with as_command():
         {"prepare": prepare, "compute": compute}[job](Path(folder), parts)
 
 

@@ -3,12 +3,14 @@
 import argparse
 import json
 
+from xflax.cli.importing import add_import, run_imports
 from xflax.reporting.comparison import compare_runs
 from xflax.reporting.export import FORMATS, export
 from xflax.reporting.runs import read_runs
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
+    add_import(parser)
     add = parser.add_argument
     add("a", metavar="RUN_A", help="the baseline's --out folder")
     add("b", metavar="RUN_B", help="the other run's; differences are B less A")
@@ -20,6 +22,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(arguments: argparse.Namespace) -> int:
+    run_imports(arguments)
     a, b = read_runs([arguments.a, arguments.b])
     found = compare_runs(a, b, arguments.tasks, arguments.languages)
     print(json.dumps(found.as_json(), indent=2) if arguments.json else export([found.table()], arguments.format))

@@ -26,7 +26,7 @@ def run(arguments: argparse.Namespace) -> int:
         files.copy_folder(source, partial)
     loader = "load_adapter" if (source / "adapter_config.json").exists() else "from_pretrained"
     use = "Copy it to a disk to load it." if files.is_remote(target) else f"Load it with {loader}({str(target)!r})."
-    if any(experiment.generate.system != "mbart" for experiment in experiments):
+    if any(experiment.generate.system != "mbart" or experiment.model.module for experiment in experiments):
         use = "Transformers has no such model, so give this folder to xflax's --model."
     if any(experiment.model.lowercase for experiment in experiments):
         log.warning("If Model.lowercase applied to this task, lower-case the model's input outside xflax too.")

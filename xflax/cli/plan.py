@@ -7,7 +7,7 @@ import os
 from collections.abc import Callable
 from typing import TYPE_CHECKING
 
-from xflax import launch
+from xflax import launch, user_code
 from xflax.experiment.runner import with_languages_to_run
 from xflax.reporting.tables import Table, as_text
 
@@ -27,10 +27,10 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 def run(arguments: argparse.Namespace) -> int:
     """Exits with 1 if a step does not fit."""
-    experiments = with_languages_to_run(launch.experiments_from(arguments))
     # Before JAX is imported: libtpu must neither claim a TPU nor ask the cloud's metadata server for one.
     os.environ.update(JAX_PLATFORMS="cpu", TPU_SKIP_MDS_QUERY="1")
     os.environ.setdefault("TF_CPP_MIN_LOG_LEVEL", "2")
+    experiments = with_languages_to_run(launch.experiments_from(arguments))
     from xflax.runtime.topology import slice_devices
 
     devices = slice_devices(arguments.topology)
@@ -38,7 +38,8 @@ def run(arguments: argparse.Namespace) -> int:
 
     chip_memory, estimates = devices[0].device_memory_bytes_limit, []
     for experiment in experiments:
-        estimates.append(estimate_task(experiment, devices))
+        with user_code.bound(experiment):
+            estimates.append(estimate_task(experiment, devices))
         if not arguments.json:
             print(as_text([_table(estimates[-1], arguments.topology, chip_memory)]), end="\n\n", flush=True)
     fits = all(step.fits for estimate in estimates for step in estimate.steps)

@@ -12,9 +12,9 @@ import regex
 
 from xflax import files
 from xflax.errors import UserError, error_at
+from xflax.experiment.command import as_command
 from xflax.experiment.finished import FinishedRun
 from xflax.formats.text import read_lines, suffix_of
-from xflax.launch import as_command
 from xflax.progress import log
 from xflax.reporting.export import inert
 from xflax.runtime import hosts
@@ -32,7 +32,14 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     add("--task", help="which task's model, if the run has several")
     add("--out", metavar="FILE", help="a new file to write in place of standard output")
     add("--format", choices=("text", "jsonl", "csv"), help="default: as --out ends, or else text")
-    add("--set", action="append", default=[], metavar="BINDING", help="a gin binding, such as 'Columns.text=2'")
+    add(
+        "--set",
+        "--gin_bindings",
+        action="append",
+        default=[],
+        metavar="BINDING",
+        help="a gin binding, such as 'Columns.text=2'",
+    )
 
 
 def run(arguments: argparse.Namespace) -> int:

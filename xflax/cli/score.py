@@ -4,6 +4,7 @@ import argparse
 import json
 
 from xflax import files
+from xflax.cli.importing import add_import, run_imports
 from xflax.errors import UserError
 from xflax.reporting.export import FORMATS, export
 from xflax.reporting.tables import score_tables
@@ -12,6 +13,7 @@ from xflax.tasks.scoring import score_folder
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
+    add_import(parser)
     add = parser.add_argument
     add(
         "--predictions",
@@ -32,6 +34,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(arguments: argparse.Namespace) -> int:
+    run_imports(arguments)
     predictions, labels = files.as_path(arguments.predictions), files.as_path(arguments.labels)
     scores = score_folder(predictions, labels, paper_era_udpos=arguments.paper_era_udpos)
     if not any(name in TASKS for name in scores):

@@ -6,6 +6,7 @@ from pathlib import Path, PurePosixPath
 from xflax import files, launch
 from xflax.config import Experiment
 from xflax.errors import UserError
+from xflax.experiment.command import as_command_or_pool
 from xflax.experiment.sweep import plan_cells, run_sweep
 from xflax.gin_files import load_grid
 from xflax.progress import log
@@ -37,7 +38,7 @@ def run(arguments: argparse.Namespace) -> int:
     if arguments.dry_run:
         print("\n".join(str(root / cell.folder) for cell in cells))
         return 0
-    with launch.as_command_or_pool(arguments.parallel):
+    with as_command_or_pool(arguments.parallel):
         sweep, is_first = run_sweep(grid, cells, root, arguments.parallel), hosts.is_first()
     if is_first:
         print(export([sweep.table()], arguments.format))

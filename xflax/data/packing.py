@@ -12,25 +12,32 @@ import numpy as np
 from xflax.data.ops import NUMPY, Array, Ops
 
 NumpyBatch = dict[str, np.ndarray]
+# Ends the name of a column that holds the bits of floats.
+_FLOATS = ":float32"
 
 
 @dataclass(frozen=True)
 class Sequences:
-    """Ragged int32 columns, one value per token, stored end to end. Padding is 0 in every column."""
+    """Ragged int32 columns, one value per token, stored end to end. Padding is 0 in every column.
+
+    Floats travel as their bits, and `with_floats` gives them back.
+    """
 
     columns: Mapping[str, np.ndarray]
     lengths: np.ndarray
     starts: np.ndarray = field(init=False)
 
     def __post_init__(self) -> None:
+        object.__setattr__(self, "columns", dict(itertools.starmap(_as_int32, self.columns.items())))
         object.__setattr__(self, "lengths", np.asarray(self.lengths, np.int64))
         object.__setattr__(self, "starts", np.cumsum(self.lengths) - self.lengths)
 
     @classmethod
     def from_lists(cls, **columns: Sequence[Sequence[int]]) -> "Sequences":
         lengths = np.fromiter(map(len, columns["input_ids"]), np.int64)
-        flat = {name: np.fromiter(itertools.chain.from_iterable(rows), np.int32) for name, rows in columns.items()}
-        return cls(flat, lengths)
+        flat = {name: itertools.chain.from_iterable(rows) for name, rows in columns.items()}
+        ids = np.fromiter(flat["input_ids"], np.int32)
+        return cls({name: ids if name == "input_ids" else np.array([*flat[name]]) for name in flat}, lengths)
 
     @classmethod
     def concatenate(cls, parts: Sequence["Sequences"]) -> "Sequences":
@@ -41,8 +48,7 @@ class Sequences:
         return len(self.lengths)
 
     def with_columns(self, **columns: np.ndarray) -> "Sequences":
-        added = {name: np.asarray(values, np.int32) for name, values in columns.items()}
-        return Sequences({**self.columns, **added}, self.lengths)
+        return Sequences({**self.columns, **columns}, self.lengths)
 
     def batch_columns(self) -> list[str]:
         """The names of the columns that `assemble` gives."""
@@ -74,6 +80,19 @@ class Sequences:
     def split(self, values: np.ndarray) -> list[np.ndarray]:
         """A value per token, as an array per sequence."""
         return np.split(values, self.starts[1:])
+
+
+def with_floats(batch: Mapping[str, Array]) -> dict[str, Array]:
+    return {
+        name.removesuffix(_FLOATS): column.view(np.float32) if name.endswith(_FLOATS) else column
+        for name, column in batch.items()
+    }
+
+
+def _as_int32(name: str, values: np.ndarray) -> tuple[str, np.ndarray]:
+    if (values := np.asarray(values)).size and values.dtype.kind == "f":
+        return name + _FLOATS, values.astype(np.float32).view(np.int32)
+    return name, values.astype(np.int32, copy=False)
 
 
 def pack(

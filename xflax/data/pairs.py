@@ -13,7 +13,7 @@ from xflax.data.chunks import Packer
 from xflax.data.ops import NUMPY, Array, Ops
 from xflax.data.order import NOBODY, Shuffles
 from xflax.data.packing import NumpyBatch, Sequences, assemble
-from xflax.data.plan import Plan, round_up
+from xflax.data.plan import Plan, one_per_row, round_up
 
 Rows = Sequence[Sequence[int]]
 Widths = tuple[int, int]
@@ -74,7 +74,7 @@ class PairPlan(Plan):
         tokens = [int(side.lengths[sample[sample != NOBODY]].sum()) for side in sides.values()]
         rows = math.ceil(max(tokens) / len(sample) / _PACKED_ROW) if packed else sample.shape[1]
         self.row_count = round_up(rows, row_multiple)
-        self.packer = Packer(sides, functools.partial(_balance, rows=self.row_count) if packed else _one_per_row)
+        self.packer = Packer(sides, functools.partial(_balance, rows=self.row_count) if packed else one_per_row)
         needs = self.packer.survey(sample)
         self.widths = _choose_widths(needs[:, 1:] + -needs[:, 1:] % _WIDTH_MULTIPLE, steps * self.row_count, shape_cost)
         # A step beyond the sample may need more than any in it; coarse sizes keep such shapes few.
@@ -107,11 +107,6 @@ def _balance(ops: Ops, sides: list[Array], *, rows: int) -> tuple[Array, Array]:
 
     empty = [ops.full([steps * rows], 0.0) for _ in sides]
     return order, ops.scan(place, empty, [ops.take_by_row(side, order) for side in shares])
-
-
-def _one_per_row(ops: Ops, sides: list[Array]) -> tuple[Array, Array]:
-    order = sides[0] * 0 + ops.arange(sides[0].shape[1])
-    return order, order
 
 
 def _choose_widths(needs: np.ndarray, rows_in_run: int, least_saving: float) -> list[Widths]:

@@ -58,6 +58,7 @@ class BatchPlan(Plan):
 
     Which sequences a step holds never depends on `row_multiple`, and so not on the mesh.
     `shape_cost` is how many tokens the devices train on in the time that one more shape takes to compile.
+    Unless `packed`, a row holds one sequence.
     """
 
     def __init__(
@@ -70,10 +71,13 @@ class BatchPlan(Plan):
         steps: int,
         row_multiple: int = 1,
         shape_cost: float = 0,
+        packed: bool = True,
     ) -> None:
         self.sequences, self.batch_size, self.row_length, self.steps = sequences, batch_size, row_length, steps
         check_fit(sequences.lengths, row_length)
-        self.packer = Packer({"": sequences}, functools.partial(_best_fit, row_length=row_length))
+        self.packer = Packer(
+            {"": sequences}, functools.partial(_best_fit, row_length=row_length) if packed else one_per_row
+        )
         self._shuffles = Shuffles(len(sequences), seed, multiple=batch_size)
         sample = self.member_table(range(min(steps, _SAMPLED_STEPS)))
         needs = self.packer.survey(sample)
@@ -96,6 +100,11 @@ def assemble_share(
 
 def round_up(number: int, multiple: int) -> int:
     return -(-number // multiple) * multiple
+
+
+def one_per_row(ops: Ops, sides: list[Array]) -> tuple[Array, Array]:
+    order = sides[0] * 0 + ops.arange(sides[0].shape[1])
+    return order, order
 
 
 def _best_fit(ops: Ops, sides: list[Array], *, row_length: int) -> tuple[Array, Array]:

@@ -1,37 +1,37 @@
 """Stores what `xflax report` and `xflax compare` need beside the scores, so that neither needs the data."""
 
-import hashlib
-import json
 from collections.abc import Mapping
-from dataclasses import fields
 from typing import Any
 
 from xflax import files
 from xflax.experiment.curves import read_curves
+from xflax.experiment.identity import texts_digest
 from xflax.experiment.run_folder import RunFolder
-from xflax.formats.examples import Bitext, is_labelled
+from xflax.formats.examples import is_labelled
 from xflax.progress import log
 from xflax.reporting.runs import DETAILS_FORMAT, details_path
-from xflax.tasks.scoring import language_file
+from xflax.tasks.registry import is_built_in
+from xflax.tasks.scoring import language_file, read_and_score
+from xflax.tasks.stored_items import stored_items
 from xflax.tasks.task import Task
 
-# Stored runs hold a digest of these fields, so one that is added later must stay out of it.
-_TEXT_FIELDS = ("text", "second", "words", "question", "context", "docstring", "code")
 _SHOWN = 5
 _LONGEST_TEXT, _LONGEST_SENTENCE = 600, 80
 
 
 def write_details(folder: RunFolder, task: Task, test: Mapping[str, Any]) -> None:
     """`test` has the examples by language, all of which are predicted."""
-    details = {
+    details: dict[str, Any] = {
         "format": DETAILS_FORMAT,
         "family": task.family.name,
         "headline": task.scorer.headline,
         "lower_is_better": task.scorer.lower_is_better,
-        "texts": {code: _texts_digest(examples) for code, examples in test.items()},
+        "texts": {code: texts_digest(examples) for code, examples in test.items()},
         "curves": read_curves(folder.tensorboard(task.name), lower_is_better=task.scorer.lower_is_better),
         "errors": _errors(folder, task, test),
     }
+    if not is_built_in(task) and (scored := read_and_score(task, folder.predictions, folder.labels)):
+        details["items"] = stored_items(scored)
     files.write_json(details_path(folder.root, task.name), details)
 
 
@@ -59,13 +59,3 @@ def _shortened(value: Any) -> Any:
     if isinstance(value, list | tuple):
         return [*map(_shortened, value[:_LONGEST_SENTENCE]), *["…"][: len(value) > _LONGEST_SENTENCE]]
     return value
-
-
-def _texts_digest(examples: Any) -> str:
-    """Without ids, which differ between the layouts of one test set."""
-    if isinstance(examples, Bitext):
-        texts = [sorted(side.values()) for side in (examples.foreign, examples.english)]
-    else:
-        names = [entry.name for entry in fields(examples[0]) if entry.name in _TEXT_FIELDS]
-        texts = [[getattr(example, name) for name in names] for example in examples]
-    return hashlib.sha256(json.dumps(texts, default=repr).encode()).hexdigest()

@@ -57,7 +57,7 @@ def check_hosts(experiments: Sequence[Experiment]) -> None:
             "XFLAX_COORDINATOR, XFLAX_PROCESSES and XFLAX_PROCESS_ID on each, or on a TPU slice XFLAX_COORDINATOR=auto."
         )
     # Paths may differ from host to host; what lies there is compared later.
-    paths = ("Run.out", "Data.folder", "Model.name")
+    paths = ("Run.out", "Run.import_paths", "Data.folder", "Model.name")
     settings = {
         f"{experiment.task}/{name}": repr(value)
         for experiment in experiments

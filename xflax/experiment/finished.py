@@ -5,6 +5,7 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
+from xflax import user_code
 from xflax.config import Experiment
 from xflax.errors import UserError, suggest
 from xflax.experiment.run_folder import RunFolder
@@ -17,7 +18,7 @@ class FinishedRun:
 
     def __init__(self, root: Path, task: str | None = None, overrides: Sequence[str] = ()) -> None:
         self._folder = RunFolder(root)
-        experiments = self._folder.experiments(overrides)
+        experiments = self._folder.experiments(overrides, imports=True)
         self.experiment = self._chosen({experiment.task: experiment for experiment in experiments}, task)
         self._record = self._folder.read_record(self.experiment.task)
         listed = find_task(self.experiment.task)
@@ -35,8 +36,14 @@ class FinishedRun:
         numbered = [replace(example, id=str(index)) for index, example in enumerate(examples)]
         experiment = replace(experiment, model=replace(experiment.model, attention="auto"))
         # This machine's devices, whatever the run's mesh was.
-        learner, weights = open_trained(self.task, experiment, Layout(), Splits(test={"": numbered}), trained)
-        predicted = learner.predict(weights, numbered, self.task.name)
+        with user_code.bound(experiment):
+            code = user_code.source_hashes(experiment, self.task.family, self.task.scorer)
+            if changed := [name for name, digest in self._record.get("code", {}).items() if code.get(name) != digest]:
+                raise UserError(
+                    f"The module {changed[0]} is no longer what {self._folder.root} was run with. Restore it."
+                )
+            learner, weights = open_trained(self.task, experiment, Layout(), Splits(test={"": numbered}), trained)
+            predicted = learner.predict(weights, numbered, self.task.name)
         announce(self.task.name, predicted.changes)
         return list(predicted.values.values() if self.task.family.keyed_by_id else predicted.values)
 

@@ -6,13 +6,15 @@ Run folders hold them, so they must outlast changes to the code. The lists below
 import dataclasses
 import functools
 import hashlib
+import json
 import operator
 from collections.abc import Callable, Iterable, Sequence
 from typing import Any
 
 from xflax.config import SECTIONS, Experiment
+from xflax.formats.examples import Bitext
 
-# The name under which each kind of example is hashed, and its fields. A class is known by its fields alone.
+# The name under which each kind of example is hashed, and its fields. Ours are known by their fields alone.
 _KINDS = {
     "TextExample": "id language text second label",
     "TaggedSentence": "id language words label",
@@ -42,6 +44,18 @@ def examples_digest(*parts: Any) -> str:
     return _sha256(_spelt(item) for part in parts for item in (part if isinstance(part, list) else [part]))
 
 
+def texts_digest(examples: Any) -> str:
+    """Without ids, which differ between the layouts of one test set."""
+    if isinstance(examples, Bitext):
+        texts = [sorted(side.values()) for side in (examples.foreign, examples.english)]
+    else:
+        title = _first_version_name(type(examples[0]))
+        fields = _KINDS[title].split() if title else [field.name for field in dataclasses.fields(examples[0])]
+        names = [name for name in fields if name not in ("id", "language", "label")]
+        texts = [[getattr(example, name) for name in names] for example in examples]
+    return _sha256([json.dumps(texts, default=repr)])
+
+
 def training_fingerprint(experiment: Experiment, family: str, labels: Sequence[str], digests: Sequence[str]) -> str:
     """Equal for tasks whose training would give the same weights. `digests` are of the training and dev sets.
 
@@ -52,7 +66,8 @@ def training_fingerprint(experiment: Experiment, family: str, labels: Sequence[s
     newer = sorted(
         name
         for name in experiment.settings(free=False).keys() - first
-        if name.partition(".")[0] not in _OTHER_SECTIONS and values[name] != _default(name)
+        if name in experiment.bindings
+        or (name.partition(".")[0] not in _OTHER_SECTIONS and values[name] != _default(name))
     )
     settings = [(name, values[name]) for name in (*first, *newer)]
     return _sha256(map(repr, (family, tuple(labels), settings, list(digests))))
@@ -85,14 +100,21 @@ def _speller(kind: type) -> Callable[[Any], str]:
     if not dataclasses.is_dataclass(kind):
         return repr
     fields = {field.name: field for field in dataclasses.fields(kind)}
-    for title, listed in _KINDS.items():
-        if fields.keys() >= set(names := listed.split()):
-            template, read = f"{title}({', '.join(f'{name}=%s' for name in names)})", operator.attrgetter(*names)
-            return lambda example: template % tuple(map(_spelt, read(example)))
+    if title := _first_version_name(kind):
+        names = _KINDS[title].split()
+        template, read = f"{title}({', '.join(f'{name}=%s' for name in names)})", operator.attrgetter(*names)
+        return lambda example: template % tuple(map(_spelt, read(example)))
     # A newer kind leaves out its defaults, so that it too can gain fields.
     return lambda example: repr(
         [(name, _spelt(value)) for name in sorted(fields) if (value := getattr(example, name)) != fields[name].default]
     )
+
+
+def _first_version_name(kind: type) -> str | None:
+    """A user's class may have the same fields and more, all of which count."""
+    fields = {field.name for field in dataclasses.fields(kind)}
+    alike = (title for title, listed in _KINDS.items() if fields >= set(listed.split()))
+    return next(alike, None) if kind.__module__.startswith("xflax.") else None
 
 
 def _spelt_sequence(items: Sequence[Any]) -> str:

@@ -15,7 +15,7 @@ from xflax.gin_files import format_experiments, load_experiments
 from xflax.reporting.runs import RESULTS_FORMAT, read_versioned
 from xflax.runtime import hosts, watchdog
 from xflax.tasks.families import FAMILIES
-from xflax.tasks.registry import find_task
+from xflax.tasks.registry import TASKS
 from xflax.tasks.scoring import language_file
 
 T = TypeVar("T")
@@ -63,19 +63,19 @@ class RunFolder:
         owner = self.read_record(task).get("training", {}).get("task")
         return self.model(owner) if owner and self.has_model(owner) else None
 
-    def experiments(self, overrides: Sequence[str] = ()) -> list[Experiment]:
+    def experiments(self, overrides: Sequence[str] = (), *, imports: bool = False) -> list[Experiment]:
         if not self.config.exists():
             raise UserError(f"{self.root} has no config.gin. Give the --out folder of a run.")
-        return load_experiments([str(self.config)], overrides)
+        return load_experiments([str(self.config)], overrides, imports=imports)
 
     def tensorboard(self, task: str) -> Path:
         return self.root / "tensorboard" / task
 
     def has_work(self, task: str) -> bool:
         """Whether there is anything that a change of settings or data would make stale."""
-        known = find_task(task)
-        codes = known.languages or ("*",)  # Users' own languages share one folder.
-        folders = {self.steps(task), *(language_file(self.predictions, known, code).parent for code in codes)}
+        folders = {self.steps(task), self.predictions / task}
+        if known := TASKS.get(task):
+            folders |= {language_file(self.predictions, known, code).parent for code in known.languages}
         return self.has_model(task) or hosts.on_first(lambda: any(map(_holds_work, folders)))
 
     def read_record(self, task: str) -> dict[str, Any]:
@@ -143,14 +143,15 @@ class RunFolder:
                 raise UserError(f"{self.root} holds predictions or checkpoints, but no config.gin. {_START_AFRESH}")
             return
         now = {experiment.task: experiment.settings(free=False) for experiment in experiments}
-        for earlier in load_experiments([str(self.config)]):
+        for earlier in self.experiments():
             if not self.has_work(earlier.task):
                 continue
-            asked = now.get(earlier.task) or {"Run.tasks": tuple(now)}
+            before = earlier.settings(free=False)
+            asked = now.get(earlier.task) or before | {"Run.tasks": tuple(now)}
             differences = [
-                f"{name} was {value!r}, and is now {asked[name]!r}"
-                for name, value in earlier.settings(free=False).items()
-                if asked.get(name, value) != value and reads(earlier.task, name)
+                f"{name} was {_shown(before, name)}, and is now {_shown(asked, name)}"
+                for name in before | asked
+                if before.get(name, ...) != asked.get(name, ...) and reads(earlier.task, name)
             ]
             if differences:
                 raise UserError(
@@ -161,7 +162,12 @@ class RunFolder:
 def reads(task: str, setting: str) -> bool:
     """False for a setting of another family."""
     section = setting.partition(".")[0]
-    return section in find_task(task).family.sections or not any(section in one.sections for one in FAMILIES.values())
+    is_read = task not in TASKS or section in TASKS[task].family.sections
+    return is_read or not any(section in FAMILIES[name].sections for name in FAMILIES.built_in)
+
+
+def _shown(settings: dict[str, Any], name: str) -> str:
+    return repr(settings[name]) if name in settings else "not bound"
 
 
 def _holds_work(folder: Path) -> bool:

@@ -18,6 +18,7 @@ from xflax.reporting.runs import Run
 from xflax.reporting.tables import drop_studies
 from xflax.tasks.registry import BENCHMARKS, benchmark_of, find_task
 from xflax.tasks.scoring import score_folder
+from xflax.user_code import import_all
 
 
 def run_experiments(experiments: Sequence[Experiment], parallel: int = 1) -> dict[str, Any]:
@@ -25,6 +26,7 @@ def run_experiments(experiments: Sequence[Experiment], parallel: int = 1) -> dic
     out = experiments[0].run.out
     if out is None:
         raise UserError("Run.out is not set. Give --out a folder for the results.")
+    import_all(experiments[0].run.imports, experiments[0].run.import_paths)
     experiments = with_run_tasks(experiments)
     runnable = with_languages_to_run(experiments)
     if parallel > 1:

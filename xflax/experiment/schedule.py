@@ -1,11 +1,12 @@
 """Runs a claimed folder's tasks, in turn or side by side. Both give the causes of those that failed."""
 
 import collections
-from collections.abc import Sequence
+import contextlib
+from collections.abc import Iterator, Sequence
 from functools import partial
 from typing import TYPE_CHECKING
 
-from xflax import files
+from xflax import files, user_code
 from xflax.config import Experiment
 from xflax.experiment.device_groups import Group
 from xflax.experiment.lock import Lease
@@ -56,15 +57,17 @@ def _may_train_alike(experiments: Sequence[Experiment]) -> list[str]:
 
 
 def _fingerprint(experiment: Experiment, lease: Lease) -> str | None:
-    task_run = _open(experiment, lease)
-    return task_run.fingerprint() if task_run.splits.train else None
+    with _opened(experiment, lease) as task_run:
+        return task_run.fingerprint() if task_run.splits.train else None
 
 
 def _run(experiment: Experiment, folder: RunFolder | Lease, layout: "Layout | None" = None) -> None:
-    _open(experiment, folder, layout).run()
+    with _opened(experiment, folder, layout) as task_run:
+        task_run.run()
 
 
-def _open(experiment: Experiment, folder: RunFolder | Lease, layout: "Layout | None" = None) -> "TaskRun":
+@contextlib.contextmanager
+def _opened(experiment: Experiment, folder: RunFolder | Lease, layout: "Layout | None" = None) -> Iterator["TaskRun"]:
     """A worker is given the lease that its pool holds."""
     from xflax.experiment.task_run import TaskRun
     from xflax.runtime.layout import Layout
@@ -72,4 +75,5 @@ def _open(experiment: Experiment, folder: RunFolder | Lease, layout: "Layout | N
     if not isinstance(folder, RunFolder):
         lease, folder = folder, RunFolder(files.as_path(str(experiment.run.out)))
         folder.lock.borrow(lease)
-    return TaskRun(experiment, folder, layout or Layout(experiment.mesh))
+    with user_code.bound(experiment):
+        yield TaskRun(experiment, folder, layout or Layout(experiment.mesh))

@@ -4,7 +4,7 @@ import time
 from dataclasses import replace
 from typing import Any
 
-from xflax import files
+from xflax import files, user_code
 from xflax.config import Adapter, Experiment
 from xflax.experiment import environment
 from xflax.experiment.details import write_details
@@ -17,7 +17,8 @@ from xflax.models.params import Params
 from xflax.progress import log
 from xflax.runtime import hosts, preemption
 from xflax.runtime.layout import Layout
-from xflax.tasks.registry import find_task
+from xflax.tasks.registry import find_task, is_built_in
+from xflax.tasks.scorers import scorer_name
 from xflax.tasks.scoring import language_file, write_labels, write_predictions
 from xflax.tasks.splits import read_splits
 
@@ -37,12 +38,16 @@ class TaskRun:
         folder.check_unchanged(self.task.name, "data", self.record.get("data", {}), self.splits.hashes)
         # An added file changes no hash, yet it may add training examples or reorder test ones.
         examples = {
-            f"the {code} test set": examples_digest(without_labels(part)) for code, part in self.splits.test.items()
+            f"the {name} test set": examples_digest(without_labels(part)) for name, part in self.splits.test.items()
         }
         examples["the training set"] = examples_digest(*task.family.trained_on(self.splits))
         if self.splits.train:
             examples["the dev set"] = examples_digest(*self.splits.dev.values())
         folder.check_unchanged(self.task.name, "examples", self.record.get("examples", {}), examples)
+        code = user_code.source_hashes(experiment, task.family, task.scorer)
+        hosts.check_same("code", code)
+        folder.check_unchanged(self.task.name, "code", self.record.get("code", {}), code)
+        self.record |= {"code": code} if code else {}
         self.record |= {"data": self.splits.hashes, "examples": examples, "data_notes": self.splits.notes}
         self.record["facts"] = self.splits.facts
 
@@ -79,6 +84,8 @@ class TaskRun:
     def fingerprint(self) -> str:
         """Equal for tasks whose training would give the same weights."""
         digests = [self.record["examples"][f"the {split} set"] for split in ("training", "dev")]
+        # Another scorer may choose another checkpoint.
+        digests += [scorer_name(self.task.scorer)] if self.splits.dev and not is_built_in(self.task) else []
         return training_fingerprint(self.experiment, self.task.family.name, self.task.labels, digests)
 
     def _trained(self) -> tuple[Learner, Params]:

@@ -13,8 +13,8 @@ if __name__ == "__main__":
     # Before the slower imports. Ctrl-C reaches the pool too, which ends its workers.
     signal.signal(signal.SIGINT, signal.SIG_IGN)
 
-from xflax import launch
 from xflax.errors import Preempted, UserError
+from xflax.experiment.command import as_command
 from xflax.experiment.device_groups import Devices
 from xflax.experiment.pool import Job, in_turn
 from xflax.progress import label_lines, log, show_notes
@@ -26,7 +26,7 @@ def main(descriptor: int, slot: int) -> int:
     threading.Thread(target=_end_with_pool, daemon=True).start()
     show_notes()
     try:
-        with launch.as_command(worker=slot), Connection(descriptor) as pool:
+        with as_command(worker=slot), Connection(descriptor) as pool:
             with contextlib.suppress(EOFError, ConnectionError):  # There is no more to do.
                 while True:
                     pool.send(_outcome(*pool.recv()))

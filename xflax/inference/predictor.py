@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 import jax
 import numpy as np
 
-from xflax.data.packing import Placement, Sequences, max_segments, pack
+from xflax.data.packing import Placement, Sequences, max_segments, pack, with_floats
 from xflax.data.plan import assemble_share, round_up
 from xflax.errors import UserError
 from xflax.models import params
@@ -35,7 +35,8 @@ class Prepared(NamedTuple):
 class Predictor:
     """`reduce` gives arrays of (rows, length, ...), or if `pooled` of (rows, max_segments(length), ...).
 
-    It scans over `stacks`, and takes weights whether they are stacked or not.
+    It scans over `stacks`, and takes weights whether they are stacked or not. Unless `packed`, each sequence has a
+    row of `max_length` to itself, as in training: such a model may see its padding.
     """
 
     def __init__(
@@ -48,11 +49,12 @@ class Predictor:
         batch_tokens: int,
         pooled: bool = False,
         stacks: Sequence[str] = (),
+        packed: bool = True,
     ) -> None:
         self._layout, self._max_length, self._pooled = layout, max_length, pooled
-        self._batch_tokens, self.stacks = batch_tokens, stacks
+        self._batch_tokens, self.stacks, self._packed = batch_tokens, stacks, packed
         self.apply = layout.jit(
-            lambda weights, batch: reduce(params.merge(graph, layout.for_products(weights)), batch),
+            lambda weights, batch: reduce(params.merge(graph, layout.for_products(weights)), with_floats(batch)),
             out_shardings=layout.replicated,
         )
         self._compiled = Programs(self.apply)
@@ -106,10 +108,11 @@ class Predictor:
     def batches(self, sequences: Sequences) -> Iterator[tuple[list[list[int]], tuple[int, int]]]:
         """The distinct sequences. Long ones go first, and short ones fill the gaps in their rows."""
         lengths, left = sequences.lengths, np.unique(sequences.originals)
-        for row_length, longer_than in ((self._max_length, _SHORT_ROW), (min(_SHORT_ROW, self._max_length), -1)):
+        sizes = [(self._max_length, _SHORT_ROW), (min(_SHORT_ROW, self._max_length), -1)]
+        for row_length, longer_than in sizes if self._packed else [(self._max_length, -1)]:
             if not (lengths[left] > longer_than).any():
                 continue
-            limit = max_segments(row_length) if self._pooled else None
+            limit = 1 if not self._packed else max_segments(row_length) if self._pooled else None
             rows = [row for row in pack(lengths, left, row_length, limit) if lengths[row[0]] > longer_than]
             left = np.setdiff1d(left, np.concatenate(rows))
             shape = self.shape(row_length)

@@ -23,8 +23,10 @@ from xflax.progress import log
 from xflax.runtime.layout import Layout
 from xflax.tasks.splits import Splits
 from xflax.tasks.task import Task
+from xflax.training.optimizer import own_optimizer
 from xflax.training.pace import Costs
 from xflax.training.step import TrainStep
+from xflax.user_code import reporting, resolve
 
 
 @dataclass(frozen=True)
@@ -56,6 +58,8 @@ class Learner(ABC):
     graph: Any
     shapes: Params
     flops: FlopCount
+    # Whether a row may hold several examples, and whether the model can apply its layers as stacks.
+    packs = stacks_layers = True
 
     def __init__(self, task: Task, experiment: Experiment, layout: Layout, splits: Splits | None = None) -> None:
         self.task, self.experiment, self.layout, self.splits = task, experiment, layout, splits or Splits()
@@ -114,11 +118,18 @@ class Learner(ABC):
 
     @property
     def costs(self) -> Costs:
-        return Costs(self.shapes, self.flops, self.layout, self.experiment.model.layers)
+        return Costs(self.shapes, self.flops, self.layout, self.experiment.model.layers, may_stack=self.stacks_layers)
 
     def trainer(self, shapes: Params, train: Train, steps: int, tokens: float) -> TrainStep:
         """For that many steps of about `tokens`."""
-        return TrainStep(self.graph, self.loss, shapes, train, steps, self.layout, self.costs.training(steps, tokens))
+        pace, optimizer = self.costs.training(steps, tokens), None
+        if train.optimizer:
+            optimizer = own_optimizer(resolve(train.optimizer, self.experiment.bindings), train, steps)
+            with reporting(f"An update by {train.optimizer}"):
+                jax.eval_shape(lambda weights: optimizer.update(weights, optimizer.init(weights), weights), shapes)
+            # It may go by a whole tensor's norm or shape, as LAMB and Adafactor do, and a stack is many tensors.
+            pace = replace(pace, stacks=(), scans=False)
+        return TrainStep(self.graph, self.loss, shapes, train, steps, self.layout, pace, optimizer)
 
 
 @dataclass

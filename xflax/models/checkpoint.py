@@ -60,9 +60,10 @@ def fill(
     return params.merge(graph, {parameter: place(value) for parameter, value in weights})
 
 
-def write_weights(path: Path, weights: Mapping[str, np.ndarray], name_of: Naming) -> None:
+def write_weights(path: Path, weights: Mapping[str, np.ndarray], name_of: Naming, *, transposed: bool = True) -> None:
+    stored = {name_of(name): _flipped(name, weight) if transposed else weight for name, weight in weights.items()}
     # safetensors would silently scramble a transposed view.
-    tensors = {name_of(name): np.asarray(_flipped(name, weight), order="C") for name, weight in weights.items()}
+    tensors = {name: np.asarray(weight, order="C") for name, weight in stored.items()}
     try:
         save_file(tensors, path, metadata={"format": "pt"})
     except SafetensorError as error:  # Its own type, even for a full disk.

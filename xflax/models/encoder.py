@@ -98,7 +98,7 @@ class Layer(nnx.Module):
         keys, values = (pin(project(x)).reshape(by_head) for project in (self.key, self.value))
         mix, mask = config.attend, segment_ids
         if picks is not None:
-            x = pin(_picked(x.reshape(*segment_ids.shape, -1), picks).reshape(-1, config.width))
+            x = pin(picked(x.reshape(*segment_ids.shape, -1), picks).reshape(-1, config.width))
             mix, mask = attend_where, (picks * segment_ids[..., None]).sum(1)[..., None] == segment_ids[:, None]
         query = pin(self.query(x)).reshape(by_head)
         mixed = mix(query, keys, values, mask, dropout_rate=config.attention_dropout, dropout_key=weights_key)
@@ -146,10 +146,10 @@ class Encoder(nnx.Module):
             apply_last=None if picks is None else functools.partial(apply, picks=picks),
         )
         if picks is not None and not outputs:
-            return [_picked(embedded, picks)]
+            return [picked(embedded, picks)]
         return [embedded, *(x.reshape(rows, -1, width) for x in outputs)]
 
 
-def _picked(states: jax.Array, picks: jax.Array) -> jax.Array:
+def picked(states: jax.Array, picks: jax.Array) -> jax.Array:
     # A product, unlike a gather, needs no scatter in the backward pass.
     return jnp.einsum("rts,rtd->rsd", picks.astype(states.dtype), states, precision=precision_of(states))

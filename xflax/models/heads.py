@@ -1,5 +1,6 @@
 """An encoder with a task head."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any, Literal
 
@@ -7,7 +8,8 @@ import jax
 import jax.numpy as jnp
 from flax import nnx
 
-from xflax.models.encoder import Encoder, EncoderConfig
+from xflax.models import foreign
+from xflax.models.encoder import Encoder, EncoderConfig, picked
 from xflax.models.layers import ACTIVATIONS, Batch, Dense, LayerNorm, dropout, split_key, tied_logits
 
 HeadKind = Literal["sequence", "token", "span", "masked"]
@@ -61,19 +63,35 @@ class TaskModel(nnx.Module):
     """
 
     def __init__(
-        self, encoder: EncoderConfig, head: HeadConfig | None, kind: type = Encoder, *, rngs: nnx.Rngs
+        self, encoder: EncoderConfig, head: HeadConfig | None, kind: Callable[..., Any] = Encoder, *, rngs: nnx.Rngs
     ) -> None:
-        self.encoder = kind(encoder, rngs=rngs)
+        self.config, self.encoder = encoder, kind(encoder, rngs=rngs)
         self.head: Any = head and (MaskedHead if head.kind == "masked" else Head)(head, encoder, rngs=rngs)
 
     def __call__(self, batch: Batch, key: jax.Array | None = None, picks: jax.Array | None = None) -> jax.Array:
         encoder_key, head_key = split_key(key, 2)
-        hidden = self.encoder(batch, encoder_key, picks)
+        hidden = self.states(batch, encoder_key, picks)
         return hidden if self.head is None else self.head(hidden, head_key)
+
+    def states(self, batch: Batch, key: jax.Array | None = None, picks: jax.Array | None = None) -> jax.Array:
+        """The encoder's last. Only our own can spare the last layer's work where nothing is picked."""
+        if type(self.encoder) is Encoder:
+            return self.encoder(batch, key, picks)
+        encoder, inputs = foreign.prepared(self.encoder, batch, key)
+        return encoder(inputs, key) if picks is None else picked(encoder(inputs, key), picks)
+
+    def hidden_states(self, batch: Batch, depth: int) -> list[jax.Array]:
+        """The embeddings, then the output of each layer up to `depth` at least."""
+        if type(self.encoder) is Encoder:
+            return self.encoder.hidden_states(batch, depth=depth)
+        encoder, inputs = foreign.prepared(self.encoder, batch, None)
+        return encoder.hidden_states(inputs)
 
     def word_logits(self, hidden: jax.Array, word_ids: jax.Array | None = None) -> jax.Array:
         """Logits of these words, or of the whole vocabulary."""
-        features = self.encoder.invertible_adapters.inverse(self.head(hidden))
+        features = self.head(hidden)
+        if self.config.adapters:
+            features = self.encoder.invertible_adapters.inverse(features)
         table, bias = self.encoder.embeddings.words.embedding[...], self.head.bias[...]
         if word_ids is not None:
             table, bias = table[word_ids], bias[word_ids]

@@ -7,6 +7,7 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
+import jax
 import jax.numpy as jnp
 import numpy as np
 from flax import nnx
@@ -15,15 +16,18 @@ from xflax.errors import UserError
 from xflax.models import params
 from xflax.models.architectures import ARCHITECTURES
 from xflax.models.checkpoint import Naming, Place, read_weights, write_weights
-from xflax.models.encoder import EncoderConfig
+from xflax.models.encoder import Encoder, EncoderConfig
 from xflax.models.heads import Head, HeadConfig, HeadKind, TaskModel
 from xflax.models.hub import ModelFiles
 from xflax.models.tokenizer import Tokenizer, load_backend
 from xflax.models.torch_pickle import TensorLoader
 from xflax.progress import log
+from xflax.user_code import reporting
 
 SPAN_LABELS = ("start", "end")
 WORDS = "encoder/embeddings/words/embedding"
+# In the config.json of a folder that holds a trained Model.module.
+OWN_MODULE = "xflax_module"
 _FINE_TUNED_HEADS: tuple[HeadKind, ...] = ("sequence", "token", "span")
 _OLD_ENDINGS = {".gamma": ".weight", ".beta": ".bias"}
 
@@ -35,15 +39,25 @@ class Pretrained:
         self.files = ModelFiles(name)
         self.settings = self.files.settings()
         model_type = str(self.settings.get("model_type"))
+        if saved := self.settings.get(OWN_MODULE):
+            raise UserError(f"{name} was trained with Model.module = {saved['module']}. Set that, with its bindings.")
         try:
             if model_type not in ARCHITECTURES:
-                raise UserError(f"model_type {model_type!r} is not one of {', '.join(ARCHITECTURES)}.")
+                raise UserError(
+                    f"model_type {model_type!r} is not one of {', '.join(ARCHITECTURES)}. "
+                    "docs/extending.md shows how to add it."
+                )
             self.architecture = ARCHITECTURES[model_type]
             self.config = self.architecture.encoder_config(self.settings)
         except KeyError as error:
             raise UserError(f"{name}: config.json lacks {error}.") from None
         except UserError as error:
             raise UserError(f"{name}: config.json: {error}") from None
+
+    @property
+    def is_native(self) -> bool:
+        """Whether the encoder is xflax's own, which every shortcut is known to be exact for."""
+        return self.architecture.encoder is Encoder
 
     @property
     def head_kind(self) -> HeadKind | None:
@@ -79,7 +93,13 @@ class Pretrained:
             encoder, head = _with_dropout(encoder, dropout), head and _with_dropout(head, dropout)
         if attention_dropout is not None:
             encoder = replace(encoder, attention_dropout=attention_dropout)
-        return params.merge(*_graph_and_shapes(self.architecture.encoder, encoder, head))
+        if self.is_native:
+            return params.merge(*_graph_and_shapes(encoder, head))
+        with reporting(f"Building {self.architecture.encoder.__name__}"):
+            model = nnx.eval_shape(lambda: TaskModel(encoder, head, self.architecture.encoder, rngs=nnx.Rngs(0)))
+        if jax.tree.leaves(nnx.state(model, nnx.Not(nnx.Param))):
+            raise UserError(f"{self.architecture.encoder.__name__} must hold no arrays but its nnx.Params.")
+        return model
 
     def load(
         self,
@@ -103,7 +123,9 @@ class Pretrained:
         unused = (*self.architecture.pretraining, *(f"{module}." for module in saved_head))
         saved = {parameter: shape for parameter, shape in shapes.items() if parameter not in fresh}
         loaded = {parameter: place(np.asarray(value)) for parameter, value in fresh.items()}
-        for parameter, value in read_weights(self.files.name, tensors, saved, name_of, unused=unused):
+        for parameter, value in read_weights(
+            self.files.name, tensors, saved, name_of, unused=unused, transposed=self.architecture.transposed
+        ):
             loaded[parameter] = place(value[..., rows] if parameter.startswith("head/output/") else value)
         return params.merge(graph, loaded)
 
@@ -116,7 +138,12 @@ class Pretrained:
         **extra: Any,
     ) -> None:
         """Writes config.json and model.safetensors as PyTorch Transformers expects them."""
-        write_weights(folder / "model.safetensors", weights, lambda name: self.architecture.tensor_name(name, kind))
+        write_weights(
+            folder / "model.safetensors",
+            weights,
+            lambda name: self.architecture.tensor_name(name, kind),
+            transposed=self.architecture.transposed,
+        )
         outdated = ("id2label", "label2id", "num_labels", "_num_labels", "problem_type", "torch_dtype")
         settings = {key: value for key, value in self.settings.items() if key not in outdated}
         settings |= {"architectures": [self.architecture.class_name(kind)], "dtype": "float32", **extra}
@@ -134,7 +161,7 @@ class Pretrained:
     def tensors(self, known: str) -> dict[str, TensorLoader]:
         """By today's names, with the prefix that a bare encoder's checkpoint leaves out of a `known` name."""
         tensors = self.files.tensors()
-        prefix = f"{self.architecture.tensor_prefix}."
+        prefix = f"{self.architecture.tensor_prefix}.".removeprefix(".")
         is_bare = any(name.startswith(known.removeprefix(prefix).rpartition(".")[0] + ".") for name in tensors)
         renamed = {}
         for name, load in tensors.items():
@@ -149,7 +176,7 @@ class Pretrained:
             return {}
         if self.head_kind:
             log.info(f"{self.files.name} has a head for other labels ({self.head_kind}); starting a new one.")
-        _, drawn = params.split(Head(model.head.config, model.encoder.config, rngs=nnx.Rngs(seed)))
+        _, drawn = params.split(Head(model.head.config, model.config, rngs=nnx.Rngs(seed)))
         fresh = {f"head/{name}": value for name, value in drawn.items()}
         # BERT's classifier reads the pretrained pooler, where the checkpoint has one.
         pooler = [parameter for parameter in fresh if ".pooler." in name_of(parameter)]
@@ -161,9 +188,9 @@ class Pretrained:
 
 
 @functools.lru_cache(4)
-def _graph_and_shapes(kind: type, encoder: EncoderConfig, head: HeadConfig | None) -> tuple[Any, params.Params]:
+def _graph_and_shapes(encoder: EncoderConfig, head: HeadConfig | None) -> tuple[Any, params.Params]:
     """Tracing a deep model takes about a second, and a run asks for the same one again when it loads the weights."""
-    return params.split(nnx.eval_shape(lambda: TaskModel(encoder, head, kind, rngs=nnx.Rngs(0))))
+    return params.split(nnx.eval_shape(lambda: TaskModel(encoder, head, rngs=nnx.Rngs(0))))
 
 
 def label_rows(saved: Sequence[str], wanted: Sequence[str]) -> list[int] | None:

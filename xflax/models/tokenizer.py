@@ -76,6 +76,23 @@ class Tokenizer:
         return [text.replace("İ", "i").lower() for text in texts] if self.lowercase else list(texts)
 
 
+class SelfDescribing(Tokenizer):
+    """Where no architecture says how a text is framed, the tokenizer does."""
+
+    def __init__(self, backend: Any, settings: dict[str, Any], *, lowercase: bool = False) -> None:
+        def first_of(*kinds: str) -> int:
+            found = [number for kind in kinds if (number := getattr(backend, f"{kind}_token_id")) is not None]
+            if not found:
+                raise UserError(f"{backend.name_or_path}: its tokenizer has no {' or '.join(kinds)} token.")
+            return found[0]
+
+        super().__init__(backend, settings, lowercase=lowercase)
+        self.first_id, self.separator_id = first_of("cls", "bos", "eos"), first_of("sep", "eos")
+        self.unknown_id = first_of("unk", "pad", "eos")
+        self.between_pair = [self.separator_id] * max(backend.num_special_tokens_to_add(pair=True) - 2, 1)
+        self.word_prefix = " " * ("ByteLevel" in str(self._fast().pre_tokenizer))
+
+
 def load_backend(name: str) -> Any:
     """The Transformers tokenizer of a hub name or folder."""
     # Otherwise Transformers warns on import that PyTorch is absent.

@@ -8,10 +8,12 @@ from xflax.errors import UserError, suggest
 from xflax.reporting.runs import Run, differing_settings
 from xflax.reporting.tables import Cell, Number, Table, english_first
 from xflax.tasks.averages import ScoredTask
-from xflax.tasks.registry import find_task
+from xflax.tasks.registry import TASKS, find_task
 from xflax.tasks.resampling import LEVEL, PERMUTATIONS, RESAMPLES, SEED
+from xflax.tasks.scorers import scorer_name
 from xflax.tasks.scoring import as_in_paper, read_and_score
 from xflax.tasks.significance import Difference, paired_differences
+from xflax.tasks.stored_items import from_items
 
 FORMAT = 1
 _THRESHOLD = 0.05
@@ -63,18 +65,16 @@ def compare_runs(a: Run, b: Run, tasks: Sequence[str] = (), languages: Collectio
     known = {code for run in (a, b) for task in tasks for code in run.by_language(task)}
     if strangers := sorted(set(languages) - known):
         raise UserError(f"Neither run has a score for {strangers[0]!r}. {suggest(strangers[0], known)}")
-    first, second, notes = {}, {}, []
+    first, second, notes = {}, {}, list[str]()
     for task in tasks:
-        scored = _rescore(a, task), _rescore(b, task)
+        scored = _scored(a, b, task, notes)
         held = {side: list(found.by_language) for side, found in zip("AB", scored, strict=True)}
         asked = [code for code in languages if any(code in codes for codes in held.values())]
         if languages and not asked:
             notes.append(f"{task} has none of these languages, and is left out.")
             continue
         codes = _chosen("languages", held, asked, f"{task} in ")
-        if scored[0].task.scorer != scored[1].task.scorer:
-            raise UserError(f"Only one run has Run.paper_era_udpos, so {task} is scored differently. Run one again.")
-        notes += _check_same_items(a, b, *scored, codes)
+        notes += _check_same_items(a, b, scored[0], scored[1], codes)
         reasons = [reason for found in scored for reason in found.partial_reasons]
         reasons += [f"only {' '.join(codes)}"] if any(len(codes) < len(own) for own in held.values()) else []
         reasons = list(dict.fromkeys(reasons))
@@ -98,13 +98,33 @@ def _chosen(kind: str, held: dict[str, list[str]], asked: Sequence[str], of: str
     return [name for name in shared if not asked or name in asked]
 
 
+def _scored(a: Run, b: Run, name: str, notes: list[str]) -> list[ScoredTask]:
+    """From the prediction files if this process has the scorer, and otherwise from what the runs stored."""
+    stored: list[Any] = [run.details.get(name, {}).get("items") for run in (a, b)]
+    ways = [
+        items["scorer"] if items else run.scores[name].get("scoring") for run, items in zip((a, b), stored, strict=True)
+    ]
+    if ways[0] != ways[1]:
+        cause = "Only one run has Run.paper_era_udpos" if "paper-era" in ways else "The runs have other scorers"
+        raise UserError(f"{cause}, so {name} is scored differently. Run one again.")
+    if not all(stored) or (name in TASKS and scorer_name(TASKS[name].scorer) == ways[0]):
+        scored = [_rescore(run, name) for run in (a, b)]
+    else:
+        scored = [from_items(name, items) for items in stored]
+        notes.append(
+            f"{name} is tested on each item's stored part in the score, which is exact only for means over items. "
+            "--import the module that scores it for the exact test."
+        )
+    if not all(found.tallies for found in scored):
+        raise UserError(f"{name} has no scores by item, so it cannot be tested. Leave it out with --tasks.")
+    return scored
+
+
 def _rescore(run: Run, name: str) -> ScoredTask:
     task = find_task(name)
     task = as_in_paper(task) if run.scores[name].get("scoring") == "paper-era" else task
     if not (scored := read_and_score(task, run.root / "predictions", run.root / "labels")):
         raise UserError(f"{run.root}: a paired test needs its predictions and labels folders, with {name}'s files.")
-    if not scored.tallies:
-        raise UserError(f"{name} has no scores by item, so it cannot be tested. Leave it out with --tasks.")
     return scored
 
 

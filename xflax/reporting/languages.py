@@ -3,7 +3,7 @@
 import re
 from dataclasses import dataclass
 
-from xflax.benchmarks.xtreme.languages import THREE_LETTER_CODES
+from xflax.tasks.language_codes import THREE_LETTER_CODES
 
 _FAMILIES = {
     "Afro-Asiatic": "am ar ha he mt om so ti",

@@ -120,7 +120,9 @@ def drop_studies(record: Mapping[str, Any]) -> dict[str, Any]:
 
 
 def _task_table(name: str, scores: Mapping[str, Any]) -> Table:
-    own, task = scores[name], TASKS.get(name)  # Another program may have added the task.
+    own = scores[name]
+    # Another program may have added the task, or its scorer.
+    task = TASKS.get(name) if own.get("scoring", "paper-era") == "paper-era" else None
     metrics = metrics_in(own)
     languages = english_first(own[metrics[0]])
     numbers = {code: [number_at(scores, name, metric, code) for metric in metrics] for code in languages}

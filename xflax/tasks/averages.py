@@ -7,7 +7,6 @@ from typing import Any
 
 import numpy as np
 
-from xflax.tasks.registry import benchmark_of
 from xflax.tasks.resampling import Tally, Totals
 from xflax.tasks.scorers import Scores
 from xflax.tasks.task import Task
@@ -24,6 +23,9 @@ class ScoredTask:
     tallies: dict[str, Tally] = field(default_factory=dict)
     gold: dict[str, Any] = field(default_factory=dict)
     partial_reasons: list[str] = field(default_factory=list)
+    # Those of its benchmark.
+    groups: Mapping[str, Sequence[str]] = field(default_factory=dict)
+    overall: str | None = None
 
     def summary(self) -> Summary:
         return self._summarise(self.by_language)
@@ -33,7 +35,9 @@ class ScoredTask:
 
     def _summarise(self, by_language: Mapping[str, Mapping[str, Any]]) -> Summary:
         """With the transfer gap: English less the mean of the others."""
-        scorer, metrics = self.task.scorer, next(iter(by_language.values()))
+        scorer = self.task.scorer
+        # Tables take the first for the one that the transfer gap is of.
+        metrics = sorted(next(iter(by_language.values())), key=lambda name: name != scorer.headline[0])
         weights = [len(self.gold[code]) for code in by_language] if scorer.pools_examples else None
         summary: Summary = {name: {code: scores[name] for code, scores in by_language.items()} for name in metrics}
         summary |= {f"avg_{name}": _mean(list(summary[name].values()), weights) for name in metrics}
@@ -47,7 +51,7 @@ class ScoredTask:
 def with_overall(by_task: Mapping[str, Summary], scored: Mapping[str, ScoredTask], *, partial: bool) -> Summary:
     """Adds the benchmarks' groups whose tasks are whole, and to a `partial` set of tasks their plain mean."""
     whole = {name for name in by_task if not scored[name].partial_reasons}
-    known = (group for name in scored for group in benchmark_of(name).groups.items())
+    known = (group for task in scored.values() for group in task.groups.items())
     groups = {group: members for group, members in known if whole.issuperset(members)}
     if partial and len(scored) > 1 and by_task.keys() == scored.keys():
         groups["partial_mean"] = tuple(by_task)

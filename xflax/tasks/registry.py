@@ -1,12 +1,14 @@
 """Every benchmark, and through them every task, by name."""
 
 from collections.abc import Iterator, Mapping
+from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING
 
 from xflax.data.folder import DataFolder
 from xflax.errors import UserError, suggest
 from xflax.registry import Registry
+from xflax.tasks.scorers import Scorer
 from xflax.tasks.task import Task
 
 if TYPE_CHECKING:
@@ -22,11 +24,14 @@ BENCHMARKS = Registry["Benchmark"](
         "custom": "xflax.benchmarks.custom:CUSTOM",
     },
 )
+# Registered in place of tasks' own, by task.
+SCORERS: dict[str, Scorer] = {}
 
 
 class _Tasks(Mapping[str, Task]):
     def __getitem__(self, name: str) -> Task:
-        return {task.name: task for benchmark in BENCHMARKS.values() for task in benchmark.tasks}[name]
+        task = {task.name: task for benchmark in BENCHMARKS.values() for task in benchmark.tasks}[name]
+        return replace(task, scorer=SCORERS[name], paper_era_scorer=None) if name in SCORERS else task
 
     def __iter__(self) -> Iterator[str]:
         return (task.name for benchmark in BENCHMARKS.values() for task in benchmark.tasks)
@@ -46,6 +51,11 @@ def find_task(name: str) -> Task:
 
 def benchmark_of(task: str) -> "Benchmark":
     return next((one for one in BENCHMARKS.values() if task in one.task_names), BENCHMARKS["custom"])
+
+
+def is_built_in(task: Task) -> bool:
+    """Whether a process can score it without the user's code."""
+    return task.name not in SCORERS and any(task.name in BENCHMARKS[one].task_names for one in BENCHMARKS.built_in)
 
 
 def open_folder(task: Task, root: Path) -> DataFolder:

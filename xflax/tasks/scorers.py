@@ -5,7 +5,7 @@ import operator
 from abc import ABC, abstractmethod
 from collections import Counter
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, is_dataclass
 from functools import partial
 from pathlib import Path
 from typing import Any, ClassVar
@@ -110,6 +110,10 @@ class Scorer(ABC):
 
     def check(self, predictions: Any, gold: Any, path: Path) -> None:  # noqa: B027
         """Raises if the predictions from `path` do not line up with the labels."""
+
+
+def scorer_name(scorer: Scorer) -> str:
+    return repr(scorer) if is_dataclass(scorer) and " at 0x" not in repr(scorer) else type(scorer).__qualname__
 
 
 def percent(part: np.ndarray, whole: np.ndarray) -> np.ndarray:

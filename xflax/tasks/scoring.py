@@ -11,9 +11,9 @@ from xflax.errors import UserError, excerpt
 from xflax.formats.examples import is_labelled
 from xflax.formats.text import join_lines, read_text
 from xflax.tasks.averages import ScoredTask, map_leaves, with_overall
-from xflax.tasks.registry import BENCHMARKS, TASKS
+from xflax.tasks.registry import BENCHMARKS, SCORERS, TASKS, benchmark_of
 from xflax.tasks.resampling import LEVEL, RESAMPLES, SEED, Tally, bootstrap, interval
-from xflax.tasks.scorers import Alignment, MinedPairs, Scorer, Scores
+from xflax.tasks.scorers import Alignment, MinedPairs, Scorer, Scores, scorer_name
 from xflax.tasks.task import Task
 
 # In labels/<task>/, says why these labels are not the whole test set.
@@ -82,7 +82,10 @@ def score_folder(
             if present := benchmark.tasks_in(predictions):
                 tasks += dict.fromkeys([*benchmark.groups.get(benchmark.overall or "", ()), *present])
         if not tasks:
-            raise UserError(f"{predictions}: holds no task's folder. Expected files such as xnli/test-en.tsv.")
+            raise UserError(
+                f"{predictions}: holds no task's folder. Expected files such as xnli/test-en.tsv. "
+                "A task of your own needs --import."
+            )
 
     scored, reasons = {}, []
     for name in tasks:
@@ -99,7 +102,8 @@ def score_folder(
     by_task = {
         name: found.summary()
         | _partial(found.partial_reasons)
-        | ({"scoring": "paper-era"} if found.task is not TASKS[name] else {})
+        | ({"scoring": "paper-era"} if found.task.scorer is not TASKS[name].scorer else {})
+        | ({"scoring": scorer_name(SCORERS[name])} if name in SCORERS else {})
         for name, found in scored.items()
     }
     scores = _partial(reasons) | with_overall(by_task, scored, partial=bool(reasons))
@@ -133,7 +137,8 @@ def score_values(task: Task, predictions: Mapping[str, Any], gold: dict[str, Any
         # A subclass with a score of its own may have inherited a tally that counts something else.
         if rows is not None and tallied and _agree(tallied, by_language[code]):
             tallies[code] = Tally(rows, scorer.item_ids(values, gold[code]))
-    return ScoredTask(task, by_language, tallies if len(tallies) == len(by_language) else {}, gold)
+    benchmark, tallies = benchmark_of(task.name), tallies if len(tallies) == len(by_language) else {}
+    return ScoredTask(task, by_language, tallies, gold, [], benchmark.groups, benchmark.overall)
 
 
 def _agree(first: Scores, second: Scores) -> bool:
@@ -164,6 +169,8 @@ def read_and_score(task: Task, predictions: Path, labels: Path) -> ScoredTask | 
             "would mean nothing. Use gold labels: `xflax data get` writes XTREME's to <data folder>/labels, and "
             "`xflax cloze build` makes a cloze set that has some."
         )
+    if task.name in SCORERS and task.languages:
+        reasons.append(f"scored by {type(task.scorer).__name__}, not as its benchmark scores it")
     by_language = {}
     for language in labelled:
         path = outputs[language]

@@ -8,7 +8,6 @@ from functools import partial
 
 from xflax.tasks import resampling
 from xflax.tasks.averages import ScoredTask, Summary, at, map_leaves, with_overall
-from xflax.tasks.registry import benchmark_of
 from xflax.tasks.resampling import PERMUTATIONS, RESAMPLES, SEED, Totals
 
 Scored = Mapping[str, ScoredTask]
@@ -32,8 +31,8 @@ def paired_differences(
     a: Scored, b: Scored, *, resamples: int = RESAMPLES, permutations: int = PERMUTATIONS, seed: int = SEED
 ) -> list[Difference]:
     """B less A. Both have the same tasks and languages, all with tallies."""
-    benchmark = benchmark_of(next(iter(a)))
-    is_whole = a.keys() == set(benchmark.groups.get(benchmark.overall or "", ()))
+    one = next(iter(a.values()))
+    is_whole = a.keys() == set(one.groups.get(one.overall or "", ()))
     overall = partial(with_overall, scored=a, partial=not is_whole or any(task.partial_reasons for task in a.values()))
 
     def drawn(resample: Callable[..., tuple[Totals, Totals]], draws: int) -> Summary:
@@ -44,7 +43,7 @@ def paired_differences(
     observed = [overall({name: side[name].summary() for name in a}) for side in (a, b)]
     summaries = [*observed, drawn(resampling.paired_bootstrap, resamples), drawn(resampling.permute, permutations)]
     differences = []
-    for paths in _related(a, observed[0], benchmark.overall):
+    for paths in _related(a, observed[0], one.overall):
         tests = []
         for path in paths:
             first, second, resampled, permuted = (at(summary, path) for summary in summaries)

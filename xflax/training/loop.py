@@ -170,7 +170,7 @@ def _arranged(tree: Any, stacks: Sequence[str] = (), *, consume: bool = False) -
     """`arrange` for each dictionary of weights or moments in a checkpoint's tree."""
 
     def is_weights(node: Any) -> bool:
-        return isinstance(node, dict) and any("/" in name for name in node)
+        return isinstance(node, dict) and any("/" in str(name) for name in node)
 
     return jax.tree.map(
         lambda node: arrange(node, stacks, consume=consume) if is_weights(node) else node, tree, is_leaf=is_weights

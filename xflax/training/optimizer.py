@@ -1,5 +1,9 @@
-"""AdamW and its rate schedules, as PyTorch and Transformers define them."""
+"""AdamW and the rate's schedules, as PyTorch and Transformers define them; or the user's own optimiser."""
 
+import functools
+import inspect
+import math
+from collections.abc import Callable
 from typing import Any
 
 import jax
@@ -8,8 +12,10 @@ import numpy as np
 import optax
 
 from xflax.config import Train
+from xflax.errors import UserError
 from xflax.models.params import Params
 from xflax.models.stacking import is_stack
+from xflax.user_code import call
 
 _ENCODER = "encoder/"
 
@@ -17,16 +23,18 @@ _ENCODER = "encoder/"
 def learning_rate(train: Train, total_steps: int, step: Any, numerics: Any = jnp, *, encoder: bool = False) -> Any:
     """The rate of the update that follows `step` finished ones."""
     own = train.encoder_learning_rate if encoder else None
-    end = train.decay_steps or total_steps
-    rising = step / max(train.warmup_steps, 1)
-    falling = numerics.maximum(end - step, 0) / max(end - train.warmup_steps, 1)
-    share = numerics.where(step < train.warmup_steps, rising, falling if train.schedule == "linear" else 1.0)
+    end, warmup = train.decay_steps or total_steps, train.warmup_steps
+    if train.warmup_share is not None:
+        warmup = math.ceil(round(train.warmup_share * total_steps, 6))
+    left = numerics.maximum(end - step, 0) / max(end - warmup, 1)
+    later = {"linear": left, "cosine": (1 - numerics.cos(math.pi * left)) / 2, "constant": 1.0}[train.schedule]
+    share = numerics.where(step < warmup, step / max(warmup, 1), later)
     return (train.learning_rate if own is None else own) * share
 
 
 def has_closed_form_decay(train: Train) -> bool:
     """Whether `decay_factor` tells where a weight with no gradient ends up."""
-    return not (train.weight_decay and (train.polyak or train.patience))
+    return train.optimizer is None and not (train.weight_decay and (train.polyak or train.patience))
 
 
 def decay_factor(train: Train, total_steps: int, step: int) -> float:
@@ -45,6 +53,37 @@ def adamw(train: Train) -> optax.GradientTransformation:
     )
 
 
+def own_optimizer(build: Callable[..., Any], train: Train, total_steps: int) -> optax.GradientTransformation:
+    """What Train.optimizer names, after clipping. Its updates have the rate in them."""
+    name, options = train.optimizer, dict[str, Any]()
+    if (train.adam_beta2, train.adam_epsilon) != (Train.adam_beta2, Train.adam_epsilon):
+        raise UserError(
+            f"Train.adam_beta2 and Train.adam_epsilon are for xflax's own AdamW. Set them to {Train.adam_beta2} and "
+            f"{Train.adam_epsilon}, and bind the arguments of {name} instead."
+        )
+    if train.weight_decay:
+        takes = inspect.signature(build).parameters if callable(build) else {}
+        if "weight_decay" not in takes or "weight_decay" in getattr(build, "keywords", ()):
+            raise UserError(f"Set Train.weight_decay = 0, as {name} takes no weight_decay or is bound one of its own.")
+        masks = (mask for mask in ("mask", "weight_decay_mask") if mask in takes)
+        options = {"weight_decay": train.weight_decay} | dict.fromkeys(masks, _are_matrices)
+
+    def at_rate(*, encoder: bool) -> Any:
+        schedule = functools.partial(learning_rate, train, total_steps, encoder=encoder)
+        made = call(name, build, learning_rate=schedule, **options)
+        if not isinstance(made, optax.GradientTransformation):
+            raise UserError(f"Train.optimizer = {name} gives a {type(made).__name__}, not an optax optimiser.")
+        return made
+
+    def parts(weights: Params) -> dict[str, str]:
+        return {weight: "encoder" if weight.startswith(_ENCODER) else "rest" for weight in weights}
+
+    optimizer = at_rate(encoder=False)
+    if train.encoder_learning_rate is not None:
+        optimizer = optax.partition({"encoder": at_rate(encoder=True), "rest": optimizer}, parts)
+    return optax.chain(_clip(train.clip_norm) if train.clip_norm else optax.identity(), optimizer)
+
+
 def _are_matrices(weights: Params) -> dict[str, bool]:
     return {name: weight.ndim - is_stack(name) > 1 for name, weight in weights.items()}
 
@@ -60,5 +99,7 @@ def _clip(limit: float) -> optax.GradientTransformation:
 
 
 def descend(weights: Params, directions: Any, train: Train, total_steps: int, step: jax.Array, scale: Any) -> Params:
+    if train.optimizer:
+        return {name: (weight + scale * directions[name]).astype(weight.dtype) for name, weight in weights.items()}
     rates = [scale * learning_rate(train, total_steps, step, encoder=encoder) for encoder in (False, True)]
     return {name: weight - rates[name.startswith(_ENCODER)] * directions[name] for name, weight in weights.items()}

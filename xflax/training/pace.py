@@ -56,9 +56,11 @@ _ASSUMED_BATCHES = 100
 class Costs:
     """For a model of these `shapes`, frozen weights included. `layers` is Model.layers."""
 
-    def __init__(self, shapes: Params, flops: FlopCount, layout: Layout, layers: str = "auto") -> None:
+    def __init__(
+        self, shapes: Params, flops: FlopCount, layout: Layout, layers: str = "auto", *, may_stack: bool = True
+    ) -> None:
         self._layout, self._layers, self._device = layout, layers, _DEVICES[layout.platform]
-        self._stacks = find_stacks(shapes)
+        self._stacks = find_stacks(shapes) if may_stack else ()
         in_stacks = [member for stack in self._stacks for member in members(stack)]
         self._layer_weights = sum(shapes[member].size for member in in_stacks)
         self._layer_count = sum("/expand/kernel" in member for member in in_stacks)

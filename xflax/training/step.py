@@ -9,6 +9,7 @@ import numpy as np
 import optax
 
 from xflax.config import Train
+from xflax.data.packing import with_floats
 from xflax.models import params
 from xflax.models.layers import Batch
 from xflax.models.params import Params
@@ -52,14 +53,22 @@ class TrainStep:
     """`step(state, frozen, batch)` gives the next state and a report, and donates `state`.
 
     `frozen` weights get no gradient and no optimiser state. `shapes` are the trainable ones'. The state and the frozen
-    weights hold `pace.stacks` in place of those layers.
+    weights hold `pace.stacks` in place of those layers. `optimizer` is what `own_optimizer` makes of Train.optimizer.
     """
 
     def __init__(
-        self, graph: Any, loss: Loss, shapes: Params, train: Train, steps: int, layout: Layout, pace: Pace = PLAIN
+        self,
+        graph: Any,
+        loss: Loss,
+        shapes: Params,
+        train: Train,
+        steps: int,
+        layout: Layout,
+        pace: Pace = PLAIN,
+        optimizer: Any = None,
     ) -> None:
         self._graph, self._loss, self._train, self._layout = graph, loss, train, layout
-        self._optimizer, self._steps, self.pace = adamw(train), steps, pace
+        self._optimizer, self._steps, self.pace = optimizer or adamw(train), steps, pace
         abstract = jax.eval_shape(self._initial, arrange(layout.abstract_weights(shapes), pace.stacks))
         self.shardings = TrainState(
             layout.replicated,
@@ -108,7 +117,9 @@ class TrainStep:
 
         def summed(weights: Params, part: Batch, key: jax.Array) -> tuple[jax.Array, jax.Array]:
             whole = self._layout.for_products(frozen | weights)
-            return self._loss(params.merge(self._graph, whole if self.pace.scans else _by_layer(whole)), part, key)
+            return self._loss(
+                params.merge(self._graph, whole if self.pace.scans else _by_layer(whole)), with_floats(part), key
+            )
 
         def mean(weights: Params) -> jax.Array:
             total, weight = summed(weights, batch, key)
@@ -164,7 +175,7 @@ class TrainStep:
 
 def _by_name(sharding_of: Callable[[Sequence[int], str], Any], tree: Any) -> Any:
     """The shardings of a tree in which the key just above an array is its weight's name."""
-    return jax.tree.map_with_path(lambda path, leaf: sharding_of(leaf.shape, getattr(path[-1], "key", "")), tree)
+    return jax.tree.map_with_path(lambda path, leaf: sharding_of(leaf.shape, str(getattr(path[-1], "key", ""))), tree)
 
 
 def _by_layer(weights: Params) -> Params:

@@ -40,7 +40,9 @@ def refactored(value):
     if not dataclasses.is_dataclass(value):
         return value
     fields = {field.name: refactored(getattr(value, field.name)) for field in reversed(dataclasses.fields(value))}
-    return dataclasses.make_dataclass("Renamed", ["line", *fields])(line=7, **fields)
+    renamed = dataclasses.make_dataclass("Renamed", ["line", *fields])
+    renamed.__module__ = "xflax.elsewhere"
+    return renamed(line=7, **fields)
 
 
 @pytest.mark.parametrize("digest", DIGESTS)

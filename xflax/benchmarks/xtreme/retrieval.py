@@ -2,11 +2,11 @@
 
 from pathlib import Path
 
-from xflax.benchmarks.xtreme.languages import THREE_LETTER_CODES
 from xflax.data.folder import DataFolder
 from xflax.errors import UserError, error_at, excerpt
 from xflax.formats.examples import Bitext
 from xflax.formats.parallel import read_keyed_lines, read_sentences, read_sentences_by_id
+from xflax.tasks.language_codes import THREE_LETTER_CODES
 
 _BUCC_SPLITS = {"dev": "sample", "test": "training"}
 

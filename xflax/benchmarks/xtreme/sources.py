@@ -5,8 +5,8 @@ The URLs are those of XTREME's scripts and of TensorFlow Datasets. All are unver
 
 from xflax.benchmarks.xtreme import translations
 from xflax.benchmarks.xtreme.checksums import SHA256
-from xflax.benchmarks.xtreme.languages import THREE_LETTER_CODES
 from xflax.data.download import Remote
+from xflax.tasks.language_codes import THREE_LETTER_CODES
 
 _FACEBOOK = "https://dl.fbaipublicfiles.com"
 _GOOGLE = "https://storage.googleapis.com"

@@ -5,7 +5,6 @@ from abc import abstractmethod
 from collections import Counter
 from collections.abc import Sequence
 from dataclasses import replace
-from typing import ClassVar
 
 from xflax.config import Train
 from xflax.data.pairs import PairPlan, Pairs
@@ -18,8 +17,6 @@ from xflax.models.params import Params
 class CodeLearner(Learner):
     """Whatever is cut or left out is counted in `changes`."""
 
-    # Whether a row may hold several pairs.
-    packs: ClassVar[bool] = True
     # Whether some of the weights to start from are drawn at random.
     is_untrained: bool
 

@@ -129,7 +129,7 @@ def _check(task: Task, experiment: Experiment, pretrained: Pretrained) -> None:
     )
     describes_new = settings != Adapter(language=settings.language, task=settings.task, load_head=settings.load_head)
     faults = {
-        f"{pretrained.settings['model_type']} models take no adapters.": (
+        f"{pretrained.settings.get('model_type')} models take no adapters.": (
             (is_saved or settings.train) and not pretrained.architecture.adapter_sites
         ),
         f"{task.name} trains a new language adapter: set Adapter.train, and no saved adapter.": (
@@ -153,7 +153,7 @@ def _check(task: Task, experiment: Experiment, pretrained: Pretrained) -> None:
             (cloze.drop_layers or cloze.drop_study) and not ("Cloze" in task.family.sections and is_saved)
         ),
         f"There is no layer {max(layers, default=0)}: they are numbered 0 to {pretrained.config.layers - 1}.": (
-            max(layers, default=0) >= pretrained.config.layers
+            max(layers, default=-1) >= pretrained.config.layers
         ),
         f"With {_PER_LANGUAGE} in Adapter.language, a batch must be in one language. That rules out retrieval, "
         "and training on several languages.": is_per_language and (is_bilingual or trains_on_several),

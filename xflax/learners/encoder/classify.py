@@ -9,7 +9,7 @@ import numpy as np
 
 from xflax.data.packing import Sequences
 from xflax.formats.examples import TextExample
-from xflax.learners.encoder.objective import Encoded, Objective, best_label, cross_entropy, picks_at
+from xflax.learners.encoder.objective import Encoded, Objective, best_label, cross_entropy, first_tokens
 from xflax.models.heads import TaskModel
 from xflax.models.layers import Batch
 
@@ -36,13 +36,13 @@ class Classify(Objective):
         return Encoded(sequences, changes=changes)
 
     def loss(self, model: TaskModel, batch: Batch, key: jax.Array | None) -> tuple[jax.Array, jax.Array]:
-        picks = picks_at(batch, batch["positions"] == 0)
+        picks = first_tokens(batch)
         total, count = cross_entropy(model(batch, key, picks), (picks * batch["targets"][..., None]).sum(1))
         # A row of more than max_segments would otherwise lose examples silently.
         return jnp.where(batch["segment_ids"].max() > picks.shape[-1], jnp.nan, total), count
 
     def reduce(self, model: TaskModel, batch: Batch) -> dict[str, jax.Array]:
-        return best_label(model(batch, picks=picks_at(batch, batch["positions"] == 0)))
+        return best_label(model(batch, picks=first_tokens(batch)))
 
     def decode(self, examples: Sequence[TextExample], encoded: Encoded, outputs: dict[str, np.ndarray]) -> list[str]:
         return [self.labels[number] for number in outputs["label"]]

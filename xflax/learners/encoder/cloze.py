@@ -68,7 +68,7 @@ class Cloze(Objective):
         return Encoded(sequences.with_columns(is_mask=is_mask), changes=changes)
 
     def reduce(self, model: TaskModel, batch: Batch) -> dict[str, jax.Array]:
-        states = model.encoder(batch, picks=picks_at(batch, batch["is_mask"] > 0))
+        states = model.states(batch, picks=picks_at(batch, batch["is_mask"] > 0))
         return {"logits": model.word_logits(states, jnp.asarray(self._candidate_ids))}
 
     def decode(self, examples: Sequence[ClozeItem], encoded: Encoded, outputs: dict[str, np.ndarray]) -> dict[str, str]:

@@ -2,13 +2,14 @@
 
 import copy
 from collections.abc import Mapping
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
 import jax
 import numpy as np
 
-from xflax.config import Experiment
+from xflax.config import Adapter, Experiment
 from xflax.errors import UserError
 from xflax.formats.examples import language_of
 from xflax.inference.predictor import BATCHES_IN_FLIGHT, Predictor
@@ -16,13 +17,17 @@ from xflax.learners.base import Learner, Predicted, Program, Stage
 from xflax.learners.encoder.adapting import LANGUAGE, Adapting
 from xflax.learners.encoder.objective import Encoded, objective_class
 from xflax.learners.encoder.stage import Finetuning
-from xflax.models import params
+from xflax.models import foreign, params
 from xflax.models.adapters import Stack, slot_of
+from xflax.models.attention import attend
+from xflax.models.hub import ModelFiles
 from xflax.models.layers import Batch
+from xflax.models.own_module import OwnModule, saved_module
 from xflax.models.params import Params
 from xflax.models.pretrained import WORDS, Pretrained
 from xflax.models.stacking import arrange
 from xflax.models.tokenizer import LOWERCASE
+from xflax.progress import log
 from xflax.runtime.fused_attention import choose_attention
 from xflax.runtime.layout import Layout
 from xflax.tasks.splits import Splits
@@ -33,7 +38,7 @@ from xflax.training.optimizer import has_closed_form_decay
 class EncoderLearner(Learner):
     def open(self, experiment: Experiment, layout: Layout) -> None:
         task, model = self.task, experiment.model
-        self.pretrained = Pretrained(model.name)
+        self.pretrained = self._source(model.name)
         if experiment.train.max_length > self.pretrained.config.max_length:
             raise UserError(
                 f"Train.max_length is {experiment.train.max_length}, but {model.name} has positions "
@@ -49,15 +54,22 @@ class EncoderLearner(Learner):
             "dropout": model.dropout,
             "attention_dropout": model.attention_dropout,
             "pin": layout.pin_rows,
-            "attend": choose_attention(model, self.pretrained.config, self.precision, layout),
+            "attend": attend
+            if model.module
+            else choose_attention(model, self.pretrained.config, self.precision, layout),
         }
         # It chooses the language adapter, where there is one for each language.
         self._language = next(iter(self.splits.languages_read()), "en")
+        self.stacks_layers = self.pretrained.is_native
+        if not self.pretrained.is_native:
+            self._try_encoder()
         self._by_stack: dict[Stack, EncoderLearner] = {}
         self._build(self.adapting.stack(self._language))
 
     @classmethod
     def hashes(cls, task: Task, experiment: Experiment, splits: Splits) -> dict[str, str]:
+        if experiment.model.module:
+            return super().hashes(task, experiment, splits) if saved_module(ModelFiles(experiment.model.name)) else {}
         adapting = Adapting(task, experiment, Pretrained(experiment.model.name))
         return adapting.hashes(splits.languages_read()) | super().hashes(task, experiment, splits)
 
@@ -76,7 +88,7 @@ class EncoderLearner(Learner):
 
     def load(self, trained: Path | None = None) -> Params:
         head, labels, place = self.objective.head, self.objective.labels, self.layout.place_weight
-        source = Pretrained(str(trained)) if trained and not self.adapting.trained_slot else self.pretrained
+        source = self._source(str(trained)) if trained and not self.adapting.trained_slot else self.pretrained
         model = source.load(head, labels, seed=self.experiment.train.seed, place=place, **self._options)
         added = self.adapting.weights(self._language, self.shapes, self.head, trained)
         return params.split(model)[1] | {name: place(weight) for name, weight in added.items()}
@@ -103,7 +115,8 @@ class EncoderLearner(Learner):
 
     def set_aside(self) -> Params:
         """The whole word table, if training only the rows that are read gives the same model."""
-        is_exact = self.objective.ignores_word_ids and has_closed_form_decay(self.experiment.train)
+        is_exact = self.pretrained.is_native and self.objective.ignores_word_ids
+        is_exact &= has_closed_form_decay(self.experiment.train)
         return {WORDS: self.shapes[WORDS]} if is_exact and not self.adapting.trained_slot else {}
 
     def full_batch(self, rows: int) -> dict[str, tuple[int, int]]:
@@ -140,6 +153,32 @@ class EncoderLearner(Learner):
         swapped = self.adapting.language_weights(language, learner.shapes)
         return learner, kept | {name: self.layout.place_weight(weight) for name, weight in swapped.items()}
 
+    def _source(self, name: str) -> Pretrained:
+        if not (model := self.experiment.model).module:
+            return Pretrained(name)
+        theirs = replace(model, dropout=None, attention_dropout=None, remat=False)
+        if model != theirs or model.attention == "fused" or self.experiment.adapter != Adapter():
+            raise UserError(
+                "Adapters, Model.dropout, attention_dropout, remat and attention = 'fused' cannot reach into "
+                f"{model.module}. Remove them, and bind arguments of its own instead."
+            )
+        return OwnModule(name, self.experiment)
+
+    def _try_encoder(self) -> None:
+        """One that is not ours is packed only if that changes nothing."""
+        settings, length = self.experiment.model, self.experiment.train.max_length
+        name, model = settings.module or self.pretrained.architecture.encoder.__name__, self.pretrained.abstract(None)
+        dtype = str(foreign.states_shape(name, model, length).dtype)
+        if settings.module:
+            if settings.precision not in ("auto", dtype):
+                raise UserError(
+                    f"Model.precision is {settings.precision!r}, but {name} sets its own, and gives {dtype}."
+                )
+            self.precision = dtype
+        self.packs = foreign.keeps_examples_apart(name, model, length)
+        if not self.packs:
+            log.info(f"{name} does not go by segment_ids and positions alone, so each example gets a row of its own.")
+
     def _build(self, stack: Stack) -> None:
         objective, config = self.objective, self.pretrained.config
         model = self.pretrained.abstract(objective.head, objective.labels, adapters=stack, **self._options)
@@ -159,5 +198,6 @@ class EncoderLearner(Learner):
             pooled=objective.pooled,
             batch_tokens=self.experiment.train.eval_batch_tokens or tokens,
             stacks=self.costs.prediction_stacks(),
+            packed=self.packs,
         )
         self._by_stack[stack] = self

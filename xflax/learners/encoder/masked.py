@@ -1,7 +1,6 @@
 """Masked language modelling, which trains language adapters."""
 
 import math
-from collections import Counter
 from collections.abc import Sequence
 from typing import Any
 
@@ -9,7 +8,6 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
-from xflax.data.packing import Sequences
 from xflax.errors import UserError
 from xflax.formats.examples import TextExample
 from xflax.learners.base import Predicted
@@ -32,16 +30,12 @@ class Masked(Objective):
     head, vocabulary_share = "masked", CHOSEN_SHARE
 
     def encode(self, examples: Sequence[TextExample], language: str, *, training: bool) -> Encoded:
-        tokenizer, budget = self.tokenizer, self.max_length - 2
-        pieces = tokenizer.pieces([" ".join(example.text.split()) for example in examples], language)
-        changes = +Counter({f"texts cut to {self.max_length} pieces": sum(len(ids) > budget for ids in pieces)})
-        rows = [[tokenizer.first_id, *ids[:budget], tokenizer.separator_id] for ids in pieces]
-        sequences = Sequences.from_lists(input_ids=rows)
-        ids = sequences.columns["input_ids"]
-        is_special = np.isin(ids, tokenizer.backend.all_special_ids)
+        encoded = self.framed([" ".join(example.text.split()) for example in examples], language)
+        ids = encoded.sequences.columns["input_ids"]
+        is_special = np.isin(ids, self.tokenizer.backend.all_special_ids)
         # 0 marks what is never masked, padding included.
         numbers = np.where(is_special, 0, np.arange(len(ids)) % (2**31 - 1) + 1)
-        return Encoded(sequences.with_columns(token_numbers=numbers), changes=changes)
+        return Encoded(encoded.sequences.with_columns(token_numbers=numbers), changes=encoded.changes)
 
     def loss(self, model: TaskModel, batch: Batch, key: jax.Array | None) -> tuple[jax.Array, jax.Array]:
         assert key is not None, "the masks are drawn from the key"
@@ -89,8 +83,8 @@ class Masked(Objective):
         self, model: TaskModel, batch: Batch, mask_key: jax.Array, dropout_key: jax.Array | None
     ) -> tuple[jax.Array, jax.Array, jax.Array]:
         """Losses at a fixed number of places per row, those places, and which pieces were chosen."""
-        corrupted, is_chosen = self.corrupt(batch, mask_key, model.encoder.config.vocab_size)
-        hidden = model.encoder({**batch, "input_ids": corrupted}, dropout_key)
+        corrupted, is_chosen = self.corrupt(batch, mask_key, model.config.vocab_size)
+        hidden = model.states({**batch, "input_ids": corrupted}, dropout_key)
         # Chosen places first: the vocabulary is projected for these alone.
         places = jnp.argsort(~is_chosen, axis=1, stable=True)[:, : _capacity(is_chosen.shape[1])]
         logits = model.word_logits(take_along(hidden, places))

@@ -40,6 +40,8 @@ class Objective(ABC):
     """How examples become tokens, and how the model's outputs become a loss and predictions."""
 
     head: ClassVar[HeadKind | None]
+    # The names of the head's outputs, where they are not the task's labels.
+    outputs: ClassVar[tuple[str, ...]] = ()
     # Whether `reduce` gives a value per segment, (rows, segments, ...), or per token, (rows, length, ...).
     pooled: ClassVar[bool] = False
     # Whether the loss leaves `input_ids` and the word table to the encoder. Training may then renumber the words.
@@ -49,7 +51,7 @@ class Objective(ABC):
 
     def __init__(self, tokenizer: Tokenizer, labels: Sequence[str], experiment: Experiment) -> None:
         self.tokenizer = tokenizer
-        self.labels = tuple(labels)
+        self.labels = self.outputs or tuple(labels)
         self.experiment = experiment
         self.max_length = experiment.train.max_length
 
@@ -84,6 +86,14 @@ class Objective(ABC):
         encoded = learner.encode(examples)
         return Predicted(learner.decode(weights, examples, encoded, description), encoded.changes)
 
+    def framed(self, texts: Sequence[str], language: str) -> Encoded:
+        """Each text between the tokenizer's first token and its separator, cut to fit a row."""
+        tokenizer, budget = self.tokenizer, self.max_length - 2
+        pieces = tokenizer.pieces(texts, language)
+        changes = +Counter({f"texts cut to {self.max_length} pieces": sum(len(ids) > budget for ids in pieces)})
+        rows = [[tokenizer.first_id, *ids[:budget], tokenizer.separator_id] for ids in pieces]
+        return Encoded(Sequences.from_lists(input_ids=rows), changes=changes)
+
     def _target_numbers(self) -> dict[str | None, int]:
         return {label: number for number, label in enumerate(self.labels, 1)}
 
@@ -112,3 +122,7 @@ def membership(batch: Batch) -> jax.Array:
 def picks_at(batch: Batch, is_read: jax.Array) -> jax.Array:
     """The model's `picks` where `is_read` marks one token of each segment."""
     return (membership(batch) > 0) & is_read[..., None]
+
+
+def first_tokens(batch: Batch) -> jax.Array:
+    return picks_at(batch, batch["positions"] == 0)

@@ -47,8 +47,10 @@ class Retrieve(Objective):
         return Encoded(Sequences.from_lists(input_ids=rows), order, changes)
 
     def reduce(self, model: TaskModel, batch: Batch) -> dict[str, jax.Array]:
-        layers = self.layers(model.encoder.config.layers)
-        states = model.encoder.hidden_states(batch, depth=max(layers))
+        if not model.config.layers or not hasattr(model.encoder, "hidden_states"):
+            raise UserError("Retrieval reads a chosen layer, so it needs an architecture with `hidden_states`.")
+        layers = self.layers(model.config.layers)
+        states = model.hidden_states(batch, max(layers))
         chosen = jnp.stack([states[layer] for layer in layers]).astype(jnp.float32)
         sums = jnp.einsum("rts,lrtd->rsld", membership(batch), chosen, precision="highest")
         return {"vectors": sums / jnp.maximum(jnp.linalg.norm(sums, axis=-1, keepdims=True), 1e-12)}

@@ -37,9 +37,10 @@ class _Window:
 
 class Span(Objective):
     head, ignores_word_ids = "span", True
+    outputs = SPAN_LABELS
 
     def __init__(self, tokenizer: Tokenizer, labels: Sequence[str], experiment: Experiment) -> None:
-        super().__init__(tokenizer, SPAN_LABELS, experiment)
+        super().__init__(tokenizer, labels, experiment)
         self.options = experiment.span
         self._specials = 2 + len(tokenizer.between_pair)
         if self.max_length <= self.options.max_question_length + self._specials:

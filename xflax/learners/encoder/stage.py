@@ -43,6 +43,7 @@ class Finetuning(Stage):
             steps=steps,
             row_multiple=learner.layout.row_shards * train.accumulation,
             shape_cost=learner.costs.shape_cost(steps, tokens),
+            packed=learner.packs,
         )
         shapes = learner.partition(learner.shapes)[0]
         trainer = learner.trainer(self.seen.narrow_shapes(shapes) if self.seen else shapes, train, steps, tokens)

@@ -11,7 +11,7 @@ from xflax.models.encoder import Encoder, EncoderConfig
 from xflax.models.flops import FlopCount
 from xflax.models.heads import HeadConfig, HeadKind
 from xflax.models.layers import ACTIVATIONS
-from xflax.models.tokenizer import Tokenizer
+from xflax.models.tokenizer import SelfDescribing, Tokenizer
 
 Settings = Mapping[str, Any]
 
@@ -31,7 +31,9 @@ class Architecture(ABC):
     modules: Mapping[str, str]
     # Built as encoder(config, rngs=...).
     encoder: type[nnx.Module] = Encoder
-    tokenizer: type[Tokenizer] = Tokenizer
+    tokenizer: type[Tokenizer] = SelfDescribing
+    # Whether a kernel is stored as PyTorch keeps it: (outputs, inputs).
+    transposed = True
     # The sequence head's hidden and output layers.
     sequence_head: tuple[str | None, str] = (None, "classifier")
     masked_head: MaskedHeadNames | None = None
@@ -77,7 +79,9 @@ class Architecture(ABC):
             return f"{self.head_modules(kind)[module]}.{ending}"
         parts = module.removeprefix("encoder/").split("/")
         number, within = (parts[1], parts[2:]) if parts[0] == "layers" else ("", parts)
-        return f"{self.tensor_prefix}.{self.modules['/'.join(within)].format(number)}.{ending}"
+        if (name := self.modules.get("/".join(within))) is None:
+            raise UserError(f"{type(self).__name__}.modules gives no tensor's name for {'/'.join(within)!r}.")
+        return f"{self.tensor_prefix}.{name.format(number)}.{ending}".removeprefix(".")
 
 
 def require(settings: Settings, **supported: Any) -> None:

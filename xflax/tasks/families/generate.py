@@ -67,6 +67,7 @@ def refuse(task: str, experiment: Experiment, faults: Mapping[str, object]) -> N
     """The first of `faults` that applies, or of those that hold for any data."""
     generate = experiment.generate
     general = {
+        "Model.module is an encoder, and cannot write code": experiment.model.module,
         "Model.lowercase does not apply, since code keeps its case": experiment.model.lowercase,
         "Pretrain settings are given, but Pretrain.data names no corpus": (
             experiment.pretrain != config.Pretrain() and not experiment.pretrain.data

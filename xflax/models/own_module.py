@@ -1,0 +1,143 @@
+"""The NNX encoder that Model.module names, in the place of a pretrained checkpoint."""
+
+import functools
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+from typing import Any
+
+import jax
+import numpy as np
+from flax import nnx
+
+from xflax import files
+from xflax.config import Experiment
+from xflax.errors import UserError
+from xflax.models import params
+from xflax.models.architectures import ARCHITECTURES
+from xflax.models.architectures.base import Architecture, Settings
+from xflax.models.checkpoint import write_weights
+from xflax.models.encoder import EncoderConfig
+from xflax.models.flops import FlopCount
+from xflax.models.heads import HeadKind, TaskModel
+from xflax.models.hub import ModelFiles
+from xflax.models.pretrained import OWN_MODULE, Pretrained
+from xflax.models.tokenizer import LOWERCASE, SelfDescribing, Tokenizer, load_backend
+from xflax.models.torch_pickle import TensorLoader
+from xflax.references import Reference, split_key
+from xflax.user_code import call, resolve
+
+_FORMAT = 1
+
+
+def saved_module(model: ModelFiles) -> dict[str, Any] | None:
+    """What a folder says of the module that it holds the weights of. None if it gives only a tokenizer."""
+    return model.settings().get(OWN_MODULE) if model.get("config.json") else None
+
+
+class _AsItIs(Architecture):
+    """Tensors have their parameters' own names, and every head is one linear layer."""
+
+    class_prefix, tensor_prefix, transposed = "Module", "", False
+
+    def __init__(self, net: Any, vocab_size: int) -> None:
+        self._net, self._vocab_size = net, vocab_size
+
+    def encoder_config(self, settings: Settings) -> EncoderConfig:
+        sizes = {"width": self._net.width, "layers": 0, "heads": 1, "mlp_width": 0}
+        return EncoderConfig(vocab_size=self._vocab_size, max_positions=2**31, **sizes)
+
+    def flops(self, config: EncoderConfig) -> FlopCount:
+        """As if each weight but the word table met each token once."""
+        weights = params.split(self._net)[1].values()
+        return FlopCount(6 * sum(weight.size for weight in weights if config.vocab_size not in weight.shape), 0)
+
+    def head_modules(self, kind: HeadKind) -> dict[str, str]:
+        return {"head/output": "head.output"}
+
+    def tensor_name(self, parameter: str, kind: HeadKind | None) -> str:
+        return parameter.replace("/", ".")
+
+
+class OwnModule(Pretrained):
+    """`name` gives the tokenizer, and the weights too if a run saved this module there."""
+
+    def __init__(self, name: str, experiment: Experiment) -> None:
+        self.files, self._reference = ModelFiles(name), Reference(experiment.model.module)
+        self._saved, self._backend = saved_module(self.files), load_backend(self.files.name)
+        given = self.files.settings() if self.files.get("config.json") else {}
+        self.settings = given if self._saved else {}
+        self._tokenizer_settings = self._saved["tokenizer_settings"] if self._saved else given
+        self._bindings = {
+            key: value for key, value in experiment.bindings.items() if split_key(key)[1] == self._reference.name
+        }
+        self._check_saved()
+        build, size = resolve(self._reference, experiment.bindings), len(self._backend)
+        self._net = _checked(
+            self._reference, call(self._reference, build, vocab_size=size, rngs=nnx.Rngs(experiment.train.seed))
+        )
+        self.architecture = _AsItIs(self._net, size)
+        self.config = self.architecture.encoder_config({})
+
+    @property
+    def is_native(self) -> bool:
+        return False
+
+    def abstract(self, kind: HeadKind | None, labels: Sequence[str] = (), **options: Any) -> TaskModel:
+        head = self.architecture.head_config({}, kind, tuple(labels)) if kind else None
+        graph, weights = params.split(TaskModel(self.config, head, lambda *_, **__: self._net, rngs=nnx.Rngs(0)))
+        return params.merge(graph, jax.tree.map(lambda weight: jax.ShapeDtypeStruct(weight.shape, np.float32), weights))
+
+    def tokenizer(self, *, lowercase: bool = False) -> Tokenizer:
+        known = ARCHITECTURES.get(self._tokenizer_settings.get("model_type", ""))
+        kind = known.tokenizer if known else SelfDescribing
+        return kind(self._backend, self._tokenizer_settings, lowercase=lowercase or LOWERCASE in self.settings)
+
+    def tensors(self, known: str) -> dict[str, TensorLoader]:
+        if self._saved:
+            return self.files.tensors()
+        weights = {f"encoder/{name}": weight for name, weight in params.split(self._net)[1].items()}
+        return {
+            self.architecture.tensor_name(name, None): functools.partial(np.array, one) for name, one in weights.items()
+        }
+
+    def save(
+        self,
+        folder: Path,
+        weights: Mapping[str, np.ndarray],
+        kind: HeadKind | None,
+        labels: Sequence[str],
+        **extra: Any,
+    ) -> None:
+        write_weights(
+            folder / "model.safetensors",
+            weights,
+            lambda name: self.architecture.tensor_name(name, kind),
+            transposed=False,
+        )
+        own = {"format": _FORMAT, "module": self._reference, "bindings": self._bindings}
+        settings = {"architectures": [self.architecture.class_name(kind)], "id2label": dict(enumerate(labels)), **extra}
+        files.write_json(
+            folder / "config.json", settings | {OWN_MODULE: own | {"tokenizer_settings": self._tokenizer_settings}}
+        )
+
+    def _check_saved(self) -> None:
+        if not (saved := self._saved):
+            return
+        if saved.get("format") not in range(1, _FORMAT + 1):
+            raise UserError(f"{self.files.name}: was written by a newer xflax. Upgrade to load it.")
+        lacking = [f"{key} = {value!r}" for key, value in saved["bindings"].items() if key not in self._bindings]
+        if saved["module"] != self._reference or lacking:
+            needed = ", ".join([f"Model.module = {saved['module']}", *lacking])
+            raise UserError(f"{self.files.name} was trained with {needed}. Set that.")
+
+
+def _checked(name: Reference, net: Any) -> Any:
+    if not isinstance(net, nnx.Module):
+        raise UserError(f"Model.module = {name} gives a {type(net).__name__}, not an nnx.Module.")
+    if not isinstance(getattr(net, "width", None), int):
+        raise UserError(f"{name} must have a `width`: the size of the last axis of the states that it gives.")
+    if not params.split(net)[1]:
+        raise UserError(f"{name} has no nnx.Param, and so nothing to train.")
+    if jax.tree.leaves(nnx.state(net, nnx.BatchStat)):
+        raise UserError(f"{name} keeps batch statistics, which would mix examples and padding. Use a LayerNorm.")
+    return net
