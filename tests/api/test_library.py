@@ -197,7 +197,7 @@ def test_predictions_that_would_give_a_wrong_score_are_refused(task, predict, me
     ("name", "family", "item", "message"),
     [
         ("xnli", "classify", None, "cannot name a new task"),
-        ("mine", "tag", xflax.TextExample("0", "en", "a"), "not an xflax.TaggedSentence"),
+        ("mine", "tag", xflax.TextExample("0", "en", "a"), "not a TaggedSentence"),
         ("mine", "classify", xflax.TextExample("0", "en", "a", label=1), "Labels are strings"),
         ("mine", "tag", xflax.TaggedSentence("0", "en", ("a", "b"), ("O",)), "2 words, but 1 tags"),
     ],

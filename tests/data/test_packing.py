@@ -103,7 +103,7 @@ def test_a_placement_finds_what_was_assembled():
     batch, placement = assemble(sequences, rows, (len(rows), 64)), Placement.of(sequences, rows, 64)
     found = {name: column.ravel()[placement.targets] for name, column in batch.items()}
     np.testing.assert_array_equal(found["input_ids"], sequences.columns["input_ids"][placement.sources])
-    np.testing.assert_array_equal(found["positions"], placement.positions)
+    np.testing.assert_array_equal(found["positions"], sequences.positions()[placement.sources])
     places = zip(placement.member_rows, placement.member_slots, strict=True)
     assert [rows[row][slot] for row, slot in places] == placement.members.tolist()
 

@@ -18,6 +18,7 @@ from xflax.config import Experiment, Generate, Mesh, Model, Train
 from xflax.learners.code.bart import Bart
 from xflax.learners.code.tae import Tae
 from xflax.runtime.layout import Layout
+from xflax.tasks.registry import TASKS
 from xflax.training.monitor import Monitor
 from xflax.training.step import TrainStep
 
@@ -113,7 +114,7 @@ def test_gradients_on_a_mesh_with_remat_equal_one_devices(tiny_code_model, kind,
             model=Model(name=str(tiny_code_model(architecture)), remat=remat),
             generate=Generate(label_smoothing=0.1),
         )
-        system = kind(experiment, layout, "float32", ())
+        system = kind(TASKS["conala"], experiment, layout)
         batch = system.encode(EXAMPLES, Counter()).assemble([[0, 3], [1], [], [2]], 4, (32, 72))
         trainer = TrainStep(system.graph, system.loss, system.shapes, Train(), 1, layout)
         inputs = system.load(), {}, layout.place_batch(batch), jax.random.key(0)

@@ -11,6 +11,7 @@ import pytest
 from tests.helpers import results_of, write
 from xflax import cli
 from xflax.cli.predict import _read_plain
+from xflax.tasks.families import FAMILIES
 
 CUES = {"yes": "good, really", "no": "=bad", "maybe": "unsure"}
 TAGS = {"Anna": "B-PER", "Paris": "B-LOC", "the": "O", "cat": "O", "sees": "O"}
@@ -148,7 +149,7 @@ def test_an_intent_becomes_code(trained, xflax, tiny_code_model, tmp_path):
 
 
 def test_a_label_beside_each_plain_text_is_pointed_out(tmp_path, caplog):
-    _read_plain(write(tmp_path / "test.txt", "I loved it\tgood\n"), "classify", "en", None, takes_two=False)
+    _read_plain(write(tmp_path / "test.txt", "I loved it\tgood\n"), FAMILIES["classify"], "en", None, takes_two=False)
     assert "If it has columns, name it .tsv" in caplog.text
 
 

@@ -90,7 +90,7 @@ def test_training_targets_decode_to_the_exact_answer(family, architecture, langu
 
 def test_windows_advance_by_the_step_and_each_piece_may_start_in_one(family):
     encoded = family("span").encode([Question("q", "en", "who " * 9, "cat " * 24)], "en", training=False)
-    assert [window.offsets[0, 0] // 4 for window in encoded.layout] == [0, 4, 8, 12]
+    assert [window.offsets[0, 0] // 4 for window in encoded.alignment] == [0, 4, 8, 12]
     assert (encoded.sequences.columns["roles"] == 2).sum() == 24
     assert encoded.changes == {"questions cut to 6 pieces": 1}
 

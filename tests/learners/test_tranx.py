@@ -215,7 +215,7 @@ def test_a_saved_model_keeps_its_grammar_vocabulary_and_widths(system, saved, mo
         ("config.json", {"grammar": ["module = Module:literal_eval()"]}, "no part of a syntax tree"),
         ("config.json", {"widths": {}}, "damaged"),
         ("vocabulary.json", {"tokens": [1]}, "damaged"),
-        ("vocabulary.json", {"words": []}, "encoder/words has the shape"),
+        ("vocabulary.json", {"words": []}, "encoder/words has shape"),
     ],
 )
 def test_a_damaged_folder_is_refused(saved, tmp_path, name, change, message):

@@ -21,7 +21,7 @@ def our_logits(pretrained, model):
     """Per pair, from rows that hold several."""
     family = Classify(pretrained.tokenizer(), LABELS, Experiment(task="xnli"))
     examples = [TextExample("", "en", *pair) for pair in PAIRS]
-    sequences = family.encode(examples, "en", training=False).sequences
+    sequences = family.encoded(examples).sequences
     rows = pack(sequences.lengths, range(len(PAIRS)), 64)
     assert len(rows) < len(PAIRS)
     logits = np.asarray(nnx.jit(lambda model, batch: model(batch))(model, assemble(sequences, rows, (len(rows), 64))))

@@ -8,7 +8,7 @@ import pytest
 # Prints the median page faults of a call that needs 70 MB of scratch memory. The heap takes some calls to settle.
 FAULTS = """
 import resource, jax, numpy as np
-from xflax.training.host_memory import keep_freed_memory
+from xflax.runtime.host_memory import keep_freed_memory
 keep_freed_memory()
 step = jax.jit(lambda x: jax.lax.optimization_barrier(jax.numpy.outer(x, x) @ x[:, None] * x) @ x)
 faults = []

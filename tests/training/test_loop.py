@@ -15,11 +15,11 @@ from flax import nnx
 from xflax.config import Mesh, Train
 from xflax.errors import Preempted, UserError
 from xflax.models import params
+from xflax.models.flops import FlopCount
 from xflax.models.layer_loop import through_layers
 from xflax.models.layers import Dense, dropout
 from xflax.models.stacking import find_stacks
-from xflax.runtime import peaks as flops
-from xflax.runtime import preemption
+from xflax.runtime import peaks, preemption
 from xflax.runtime.layout import Layout
 from xflax.training.checkpoints import Checkpoints
 from xflax.training.loop import fit
@@ -83,7 +83,7 @@ def train(
             seen[step] = np.array(weights["kernel"])
         return scores[step]
 
-    monitor = Monitor("toy", STEPS, folder / "logs", flops.FlopCount(100, 0), layout, profile=profile)
+    monitor = Monitor("toy", STEPS, folder / "logs", FlopCount(100, 0), layout, profile=profile)
     with preemption.handling_sigterm(), Checkpoints(folder / "steps", settings.keep_checkpoints) as checkpoints:
         trainer = TrainStep(graph, loss, weights, settings, STEPS, layout, pace)
         options = {"train": settings, "steps": STEPS, "layout": layout, "monitor": monitor, "checkpoints": checkpoints}
@@ -262,7 +262,7 @@ def test_a_checkpoint_that_cannot_be_read_is_not_deleted(tmp_path):
 def test_tensorflow_reads_the_log_of_real_tokens_and_mfu(tmp_path, monkeypatch):
     import tensorflow as tf
 
-    monkeypatch.setitem(flops._PEAKS, "cpu", 1e9)
+    monkeypatch.setitem(peaks._PEAKS, "cpu", 1e9)
     clock, record = SimpleNamespace(now=0), Monitor.record
 
     def record_a_second_later(*arguments):
