@@ -5,6 +5,7 @@ import random
 
 from tests.helpers import write
 from xflax.benchmarks.xtreme import languages
+from xflax.tasks.language_codes import THREE_LETTER_CODES
 
 UPOS = {"the": "DET", "cat": "NOUN", "dog": "NOUN", "fish": "NOUN", "sees": "VERB", "eats": "VERB"}
 UPOS |= {"red": "ADJ", "big": "ADJ", "Anna": "PROPN", "Paris": "PROPN", "in": "ADP", "oddly": "ADV"}
@@ -80,7 +81,7 @@ def write_xtreme(root):
 
     # A "translation" is the sentence and a full stop, which even a random encoder finds.
     for code in languages.TATOEBA:
-        long_code, english = languages.THREE_LETTER_CODES[code], [text() for _ in range(SIZES["test"])]
+        long_code, english = THREE_LETTER_CODES[code], [text() for _ in range(SIZES["test"])]
         write(root / f"tatoeba/tatoeba.{long_code}-eng.eng", "".join(f"{line}\n" for line in english))
         write(root / f"tatoeba/tatoeba.{long_code}-eng.{long_code}", "".join(f"{line} .\n" for line in english))
     for code in languages.BUCC:

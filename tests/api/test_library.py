@@ -40,6 +40,7 @@ sys.modules["tensorflow"] = sys.modules["torch"] = None
 batches = TrainingBatches("quickstart", tokenizer=sys.argv[1], data="configs/samples", packed=True)
 print(json.dumps([light, same, has_devices, len(list(batches))]))
 """
+pytestmark = pytest.mark.usefixtures("own_code")
 
 
 @pytest.fixture
@@ -51,14 +52,6 @@ def example(monkeypatch, capsys):
         return capsys.readouterr().out
 
     return run
-
-
-@pytest.fixture(autouse=True)
-def forget_new_tasks():
-    known = set(TASKS)
-    yield
-    for name in TASKS.keys() - known:
-        del TASKS[name]
 
 
 def test_importing_changes_nothing_and_batches_need_no_tensorflow(tiny_model):
