@@ -1,7 +1,7 @@
 import numpy as np
 import pytest
 
-from xflax.data.packing import Placement, Sequences, assemble, max_segments, pack
+from xflax.data.packing import Placement, Sequences, assemble, max_segments, pack, with_floats
 from xflax.data.plan import BatchPlan
 from xflax.data.share import Share
 
@@ -115,3 +115,10 @@ def test_an_original_is_the_first_sequence_equal_in_every_column(vocabulary):
     items += [(ids[::-1], types) for ids, types in items[:50]] + items[20:70]
     sequences = Sequences.from_lists(input_ids=[ids for ids, _ in items], type_ids=[types for _, types in items])
     assert sequences.originals.tolist() == [items.index(item) for item in items]
+
+
+def test_floats_come_out_of_a_batch_as_they_went_in():
+    sequences = Sequences.from_lists(input_ids=[[1, 2], [3]], listed=[[0, 0.25], [-1e-9]])
+    batch = with_floats(assemble(sequences.with_columns(added=np.array([0.5, -2.0, 1e30])), [[1, 0]], (1, 4)))
+    np.testing.assert_array_equal(batch["listed"], np.float32([[-1e-9, 0, 0.25, 0]]))
+    np.testing.assert_array_equal(batch["added"], np.float32([[1e30, 0.5, -2, 0]]))

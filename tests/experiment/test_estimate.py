@@ -1,11 +1,13 @@
 """The parts of planning that need no libtpu."""
 
 import shutil
+from types import SimpleNamespace
 
 import jax
 import numpy as np
 import pytest
 from jax.sharding import PartitionSpec
+from safetensors.numpy import load_file
 
 from xflax.config import Data, Experiment, Model, Train
 from xflax.errors import UserError
@@ -65,3 +67,19 @@ def test_faulty_data_is_an_error_and_not_the_worst_case(tiny_model, invented_dat
 def test_a_model_in_a_bucket_is_not_fetched():
     with pytest.raises(UserError, match="would download its weights"):
         estimate_task(Experiment(task="xnli", model=Model(name="gs://bucket/model")), jax.devices())
+
+
+@pytest.mark.parametrize("optimizer", [None, "optax.sgd"])
+def test_what_lies_beside_each_step_is_counted(tiny_model, invented_data, monkeypatch, optimizer):
+    """Compiled for one CPU device, as if it were a chip with no memory."""
+    monkeypatch.setattr("xflax.experiment.estimate.Layout", lambda *_: Layout(devices=jax.devices()[:1]))
+    model, data = Model(name=str(tiny_model())), Data(folder=str(invented_data))
+    train = Train(max_length=48, steps=9, eval_every=3, optimizer=optimizer)
+    experiment = Experiment(task="udpos", model=model, data=data, train=train)
+    training, prediction = estimate_task(experiment, [SimpleNamespace(device_memory_bytes_limit=0)]).steps
+    table = load_file(tiny_model() / "model.safetensors")["bert.embeddings.word_embeddings.weight"]
+    assert training.beside.get("pretrained word table") == (None if optimizer else table.nbytes)
+    assert training.memory == training.cost.memory + sum(training.beside.values())
+    # Adam holds two moments of each weight, and plain SGD only its count of steps.
+    assert (prediction.beside["train state"] > 2 * training.beside["best weights"]) == (not optimizer)
+    assert not training.fits and "Train.accumulation = 2" in training.remedies[0]
