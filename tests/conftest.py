@@ -71,6 +71,8 @@ def notes_reach_caplog(caplog):
 @pytest.fixture
 def own_code(tmp_path, monkeypatch):
     """own_code(source) writes mine.py beside the test's configs. What it imports or registers is undone afterwards."""
+    import gin
+
     from xflax.models.architectures import ARCHITECTURES
     from xflax.tasks.families import FAMILIES
     from xflax.tasks.registry import BENCHMARKS, SCORERS
@@ -86,7 +88,8 @@ def own_code(tmp_path, monkeypatch):
         importlib.invalidate_caches()
         return helpers.write(tmp_path / f"{name}.py", textwrap.dedent(source))
 
-    yield save
+    with gin.config.interactive_mode():  # Lets a module be imported anew.
+        yield save
     for name in names:
         sys.modules.pop(name, None)
     SCORERS.clear()

@@ -8,7 +8,7 @@ from tests.helpers import ROOT, write
 from xflax import UserError
 from xflax.config import Train
 from xflax.gin_files import format_experiments, load_experiments, load_grid
-from xflax.user_code import bound, resolve
+from xflax.user_code import bound, resolve, source_hashes
 
 XNLI, ALL = "configs/xtreme/xnli.gin", "configs/xtreme/all.gin"
 
@@ -181,3 +181,31 @@ def test_a_module_that_fails_names_its_own_line(own_code, tmp_path):
         UserError, match=r"mine.gin, line 1: Importing mine failed \(.*mine.py, line 2\): ModuleNotFound"
     ):
         load_experiments([XNLI, str(write(tmp_path / "mine.gin", "import mine"))])
+
+
+def test_no_binding_is_recorded_that_another_beats(own_code, tmp_path):
+    own_code(MINE)
+    configs = [XNLI, str(write(tmp_path / "mine.gin", "import mine\nModel.module = @s/mine.Net\ns/Net.depth = 2"))]
+    (experiment,) = load_experiments(configs, ["Net.depth=3", "knob.turn=1", "mine.knob.turn=0", "knob.turn=2"])
+    assert experiment.bindings == {"s/mine.Net.depth": 2, "knob.turn": 2}
+    with pytest.raises(UserError, match="there is no @s/knob"):
+        load_experiments(configs, ["s/knob.turn=1"])
+
+
+def test_a_traced_function_follows_each_tasks_bindings(own_code, tmp_path):
+    own_code(MINE + "import jax\ntraced = jax.jit(lambda: knob())")
+    bindings = ["knob.turn=1", "panx/knob.turn=2"]
+    experiments = by_task([ALL, str(write(tmp_path / "mine.gin", "import mine"))], bindings)
+    for task, expected in (("xnli", 1), ("panx", 2), ("udpos", 1)):
+        with bound(experiments[task]):
+            assert sys.modules["mine"].traced() == expected
+
+
+def test_the_source_of_all_the_users_modules_is_hashed_and_no_librarys(own_code, tmp_path):
+    own_code("import numpy, scipy.stats, json\nfrom constants import SIZE\ndef later(): import lib.layers, absent")
+    own_code("SIZE = 1", "constants")
+    write(tmp_path / "lib/layers.py", "from . import parts")
+    write(tmp_path / "lib/parts.py", "")
+    write(tmp_path / "lib/unused.py", "")
+    load_experiments([XNLI, str(write(tmp_path / "mine.gin", "import mine"))])
+    assert list(source_hashes(["mine", "optax.lion"])) == ["constants", "lib.layers", "lib.parts", "mine"]

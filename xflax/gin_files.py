@@ -254,11 +254,12 @@ def format_experiments(experiments: Sequence[Experiment]) -> str:
 
 def _build(task: str, bindings: Sequence[Binding], references: Sequence[Reference]) -> Experiment:
     values: dict[str, dict[str, Any]] = {name: {} for name in SECTIONS}
-    own = {}
+    own: dict[str, Any] = {}
     for binding in bindings:
         for_task, key = _task_and_key(binding, references)
         section, _, name = binding.name.rpartition(".")
         if for_task in ("", task) and binding.is_own:
+            own.pop(key, None)  # The order says which of two names for one parameter came later.
             own[key] = binding.value
         elif for_task in ("", task):
             values[section][name] = binding.value
@@ -292,13 +293,16 @@ def _checked(binding: Binding, macros: dict[str, Any], used: set[str]) -> Bindin
 
 def _check_names(binding: Binding, references: Sequence[Reference]) -> None:
     """Of its tasks, its references and its configurable, once the user's code is imported."""
-    task, name = _task_and_key(binding, references)[0], binding.name.rpartition(".")[0]
+    task, key = _task_and_key(binding, references)
+    scope, name, _ = split_key(key)
     with _at(binding.place):
         for asked in filter(None, binding.value if binding.name == "Run.tasks" else [task]):
             find_task(asked)
         for reference in items_of(binding.value, Reference):
             find(reference.name)
         if binding.is_own:
+            if scope and (scope, name) not in [(reference.scope, reference.name) for reference in references]:
+                raise UserError(f"a scope reaches only what is referred to with it, and there is no @{scope}/{name}.")
             referred = [reference.name for reference in references]
             if name not in referred and not is_registered(name):
                 raise UserError(

@@ -1,5 +1,6 @@
 """The user's own code that a config names: importing it, giving it its arguments, and knowing when it changes."""
 
+import ast
 import contextlib
 import difflib
 import functools
@@ -9,7 +10,8 @@ import importlib.util
 import inspect
 import sys
 import traceback
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from importlib.machinery import PathFinder
 from pathlib import Path
 from typing import Any
 
@@ -59,17 +61,22 @@ def resolve(value: Any, bindings: Mapping[str, Any], inside: tuple[Reference, ..
             return item
         if item in inside:
             raise UserError(f"{item} is among its own arguments.")
-        target, arguments = find(item.name), resolve(arguments_of(item, bindings), bindings, (*inside, item))
+        given = {parameter: bindings[key] for parameter, key in arguments_of(item, bindings).items()}
+        target, arguments = find(item.name), resolve(given, bindings, (*inside, item))
         target = functools.partial(target, **arguments) if arguments else target
         return call(item, target) if item.is_called else target
 
     return mapped(value, one)
 
 
-def arguments_of(reference: Reference, bindings: Mapping[str, Any]) -> dict[str, Any]:
-    """Those bound in its scope come after those bound in none."""
-    keys = sorted((key for key in bindings if _binds(key, reference)), key=lambda key: "/" in key)
-    return {split_key(key)[2]: bindings[key] for key in keys}
+def arguments_of(reference: Reference, bindings: Mapping[str, Any]) -> dict[str, str]:
+    """The key that binds each of its parameters. One in its scope beats one in none."""
+    keys = [(split_key(key), key) for key in sorted(bindings, key=lambda key: "/" in key)]
+    return {
+        parameter: key
+        for (scope, name, parameter), key in keys
+        if name == reference.name and scope in ("", reference.scope)
+    }
 
 
 def call(reference: object, target: Any, **given: Any) -> Any:
@@ -105,10 +112,10 @@ def check_parameter(key: str) -> None:
 def effective(experiment: Experiment) -> dict[str, Any]:
     """The bindings that something reads: a reference that is used, or a configurable that gin knows."""
     bindings = experiment.bindings
-    read = {key for key in bindings if "/" not in key and is_registered(split_key(key)[1])}
+    read = set(_registered(bindings))
     for _ in range(len(bindings)):
         values = [value for key, value in experiment.settings().items() if key in read or key not in bindings]
-        read |= {key for key in bindings for reference in items_of(values, Reference) if _binds(key, reference)}
+        read |= {key for reference in items_of(values, Reference) for key in arguments_of(reference, bindings).values()}
     return {key: value for key, value in bindings.items() if key in read}
 
 
@@ -121,42 +128,79 @@ def bound(experiment: Experiment) -> Iterator[None]:
     # Gin has no public way to undo one binding, and the caller's program may have some of its own.
     state = gin.config._CONFIG
     before = {key: dict(values) for key, values in state.items()}
+    for key in experiment.bindings:
+        check_parameter(key)
+    _forget_traces(registered := _registered(experiment.bindings))
     try:
         with gin.unlock_config():
-            for key, value in experiment.bindings.items():
-                check_parameter(key)
-                if "/" not in key and is_registered(split_key(key)[1]):
-                    gin.bind_parameter(key, resolve(value, experiment.bindings))
+            for key in registered:
+                gin.bind_parameter(key, resolve(experiment.bindings[key], experiment.bindings))
         yield
     finally:
         state.clear()
         state.update(before)
+        _forget_traces(registered)
 
 
-def source_hashes(experiment: Experiment, *others: Any) -> dict[str, str]:
-    """Of the modules that it names or that define `others`, and of the user's further modules that those use."""
-    names = [*experiment.run.imports, *(one.name for one in items_of(list(experiment.settings().values()), Reference))]
-    waiting: list[Any] = [*map(find, names), *others]
-    hashes = {}
-    while waiting:
-        module = inspect.getmodule(thing := waiting.pop())
+def bound_by_task(experiments: Iterable[Experiment]) -> Callable[[str], contextlib.AbstractContextManager[None]]:
+    by_task = {experiment.task: experiment for experiment in experiments}
+    return lambda task: bound(by_task[task]) if task in by_task else contextlib.nullcontext()
+
+
+def names_in(experiment: Experiment) -> list[str]:
+    """Of all that it imports or refers to."""
+    return [*experiment.run.imports, *(one.name for one in items_of(list(experiment.settings().values()), Reference))]
+
+
+def source_hashes(names: Iterable[str], *others: Any) -> dict[str, str]:
+    """Of the modules that define what is named and `others`, and of the user's further modules that those import."""
+    hashes, waiting = {}, []
+    for thing in (*map(find, names), *others):
+        module = inspect.getmodule(thing)
         top = module.__name__.partition(".")[0] if module else ""
-        if not module or module.__name__ in hashes or top in _LIBRARIES or top in sys.stdlib_module_names:
-            continue
-        if path := getattr(module, "__file__", None):
-            hashes[module.__name__] = files.sha256(Path(path))
-            for used in filter(None, map(inspect.getmodule, list(vars(module).values()))):
-                if used.__name__.partition(".")[0] == top or not _is_installed(getattr(used, "__file__", None) or "<"):
-                    waiting.append(used)
-        else:  # In a notebook.
-            with contextlib.suppress(OSError, TypeError):
-                hashes[thing.__qualname__] = hashlib.sha256(inspect.getsource(thing).encode()).hexdigest()
+        if module and top not in (*_LIBRARIES, *sys.stdlib_module_names):
+            if path := getattr(module, "__file__", None):
+                waiting.append((module.__name__, Path(path)))
+            else:  # In a notebook.
+                with contextlib.suppress(OSError, TypeError):
+                    hashes[thing.__qualname__] = hashlib.sha256(inspect.getsource(thing).encode()).hexdigest()
+    while waiting:
+        name, path = waiting.pop()
+        if name not in hashes:
+            hashes[name] = files.sha256(path)
+            waiting += _own_imports(name, path) if path.suffix == ".py" else ()
     return dict(sorted(hashes.items()))
 
 
-def _binds(key: str, reference: Reference) -> bool:
-    scope, name, _ = split_key(key)
-    return name == reference.name and scope in ("", reference.scope)
+def _own_imports(module: str, path: Path) -> Iterator[tuple[str, Path]]:
+    """The name and file of each module that its source imports, from its own package or from none that is installed."""
+    package, names = module if path.stem == "__init__" else module.rpartition(".")[0], [module]
+    for node in ast.walk(ast.parse(path.read_bytes())):
+        if isinstance(node, ast.Import):
+            names += [alias.name for alias in node.names]
+        elif isinstance(node, ast.ImportFrom) and (package or not node.level):
+            origin = importlib.util.resolve_name("." * node.level + (node.module or ""), package)
+            names += [f"{origin}.{alias.name}" for alias in node.names]
+    for top, *rest in (name.split(".") for name in names):
+        spec = PathFinder.find_spec(top) if top not in _LIBRARIES else None
+        roots = (spec.submodule_search_locations or [str(spec.origin)]) if spec else []
+        for root in (root for root in roots if top == module.partition(".")[0] or not _is_installed(root)):
+            for count in range(len(rest) + 1):
+                place = Path(root, *rest[:count])
+                found = [file for file in (place.with_suffix(".py"), place / "__init__.py") if file.is_file()]
+                yield from ((".".join([top, *rest[:count]]), file) for file in found)
+
+
+def _registered(bindings: Mapping[str, Any]) -> list[str]:
+    """The keys that gin applies by itself. Of two names for one parameter, the later holds."""
+    parts = {key: split_key(key) for key in bindings if "/" not in key}
+    return list({(find(name), own): key for key, (_, name, own) in parts.items() if is_registered(name)}.values())
+
+
+def _forget_traces(changed: Sequence[str]) -> None:
+    """A function that JAX has traced would keep the values that it was traced with."""
+    if changed and (jax := sys.modules.get("jax")):
+        jax.clear_caches()
 
 
 def _imported(name: str) -> Any:

@@ -68,11 +68,22 @@ def learner_of(config):
         ("x + mean(real)", False),
         ("x + x.mean(1, keepdims=True)", False),
         ("x + self.places(jnp.arange(ids.shape[1]))", False),
+        ("(x + mean(own) + 0.01 * self.places(jnp.arange(ids.shape[1]))).astype('bfloat16')", False),
         ("x + self.gate[...] * mean(real)", False),
         ("x + 1e-3 * jnp.roll(x, 1, 1)", False),
         ("x if key is None else x + mean(real)", False),
     ],
-    ids=["sound", "dropout", "padding mask", "no mask", "own positions", "zero gate", "convolution", "in training"],
+    ids=[
+        "sound",
+        "dropout",
+        "padding mask",
+        "no mask",
+        "own positions",
+        "faintly",
+        "zero gate",
+        "convolution",
+        "in training",
+    ],
 )
 def test_no_example_sees_another(config, states, packs):
     learner = learner_of(config(states))
@@ -100,7 +111,7 @@ def test_nnx_dropout_follows_the_steps_key_and_rests_in_prediction(config):
 @pytest.mark.parametrize(
     ("states", "setup", "setting", "cause"),
     [
-        ("x.mean(1)", "", "", "here (2, 64, 8), but gives float32 of shape (2, 8)"),
+        ("x.mean(1)", "", "", "here (3, 64, 8), but gives float32 of shape (3, 8)"),
         ("(x, x)", "", "", "but gives a tuple"),
         ("x @ x", "", "", "mine.py, line 19): TypeError"),
         ("x + batch['targets']", "", "", "KeyError: 'targets'"),
@@ -108,6 +119,7 @@ def test_nnx_dropout_follows_the_steps_key_and_rests_in_prediction(config):
         ("jax.nn.softmax(jnp.where(own & real, 0, -jnp.inf)) @ x", "", "", "gives NaN at padding"),
         (SOUND, "del self.width", "", "must have a `width`"),
         (SOUND, "self.norm = nnx.BatchNorm(width, rngs=rngs)", "", "keeps batch statistics"),
+        (SOUND, "import numpy; self.noise = numpy.random.randn(2)", "", "Draw them from its `rngs`"),
         (SOUND, "1 / 0", "", "mine.py, line 12): ZeroDivisionError"),
         (SOUND, "", "mine.Net.vocab_size = 3", "gets its vocab_size from xflax"),
         (SOUND, "", "Model.dropout = 0.2", "cannot reach into @mine.Net"),
@@ -129,8 +141,9 @@ def test_a_run_knows_its_modules_source_and_bindings(config, own_code, tmp_path,
         assert cli.main(list(arguments)) == 2
         return capsys.readouterr().err
 
-    own_code("SCALE = 1\ndef scale(): return SCALE", "helper")
-    states, setup = "x + mean(real) * scale()", "pass\n\n    global scale\n    from helper import scale"
+    own_code("SCALE = 1", "helper")
+    states = "jnp.sin(9 * x @ self.noise[...]) + mean(real) * SCALE"
+    setup = "self.noise = nnx.Variable(rngs.normal((width, width)))\n\n    global SCALE\n    from helper import SCALE"
     path = config(states, "Net.width = 4", setup=setup)
     assert cli.main(["run", f"--config={path}"]) == 0
     assert results_of(tmp_path / "run")["settings"]["quickstart"]["mine.Net.width"] == 4
@@ -141,12 +154,13 @@ def test_a_run_knows_its_modules_source_and_bindings(config, own_code, tmp_path,
     assert "was trained with Model.module = @mine.Net. " in refusal(
         "run", "--config=configs/quickstart.gin", saved, out
     )
-    assert "mine.Net.width = 4. Set that" in refusal("run", f"--config={path}", saved, out)
+    untrained = ["run", f"--config={path}", saved, out, "--set=Train.steps=0", "--set=Train.seed=1"]
+    assert "and mine.Net.width = 4. Set just that" in refusal(*untrained, "--set=Net.width=6")
     path = config(states, "Net.width = 4", setup=setup)
-    assert cli.main(["run", f"--config={path}", saved, out, "--set=Train.steps=0"]) == 0
+    assert cli.main(untrained) == 0
     assert files_in(tmp_path / "again/predictions") == files_in(tmp_path / "run/predictions")
 
-    own_code("SCALE = 2\ndef scale(): return SCALE", "helper")
+    own_code("SCALE = 2", "helper")
     config(states, "Net.width = 4", setup=setup)
     assert "work on other code: helper differs" in refusal("run", f"--config={path}")
     assert "helper is no longer what" in refusal("predict", str(tmp_path / "run"), "the cat")
@@ -173,6 +187,10 @@ def test_from_python_with_a_folder_that_holds_only_a_tokenizer(config, tiny_mode
     model = tmp_path / "run/checkpoints/quickstart/model"
     assert load_file(model / "model.safetensors")["head.output.kernel"].shape == (6, 4)
     assert json.loads((model / "config.json").read_text())["xflax_module"]["bindings"] == {"mine.Net.width": 6}
+    assert f"Run.import_paths = ('{tmp_path}',)" in (tmp_path / "run/config.gin").read_text()
     assert cli.main(["predict", str(tmp_path / "run"), "the cat"]) == 0
+    write(tmp_path / "pieces/tokenizer.json", (tiny_model("bert") / "tokenizer.json").read_text())
+    with pytest.raises(UserError, match=r"tokenizer\.json differs"):
+        xflax.run(Experiment(**sections, bindings={"mine.Net.width": 6, "optax.sgd.momentum": 0.9}))
     with pytest.raises(UserError, match="cannot be recorded"):
         Model(module=lambda vocab_size, rngs: None)

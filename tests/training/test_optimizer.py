@@ -85,6 +85,7 @@ def updates_of(build, **settings):
 def test_trains_other_settings_reach_the_optimiser_or_are_refused():
     assert updates_of(optax.sgd, learning_rate=0.5, encoder_learning_rate=0.25) == [-0.25, -0.5]
     assert updates_of(optax.lion, learning_rate=0.5, weight_decay=2) == [-1.5, -0.5]
+    assert updates_of(lambda learning_rate: optax.MultiSteps(optax.sgd(learning_rate), 1), learning_rate=1) == [-1, -1]
     for build, settings, cause in (
         (optax.sgd, {"weight_decay": 0.1}, "takes no weight_decay"),
         (functools.partial(optax.lion, weight_decay=1), {"weight_decay": 0.1}, "one of its own"),

@@ -3,6 +3,8 @@
 import argparse
 from pathlib import Path
 
+from xflax.user_code import folder_of, import_all
+
 
 def add_import(parser: argparse.ArgumentParser) -> None:
     note = "a module of yours, or its file, that registers a benchmark, family or scorer; may be repeated"
@@ -11,7 +13,5 @@ def add_import(parser: argparse.ArgumentParser) -> None:
 
 def run_imports(arguments: argparse.Namespace) -> None:
     for given in arguments.imports:
-        from xflax.user_code import folder_of, import_all
-
         module, folder = (Path(given).stem, Path(given).parent) if given.endswith(".py") else (given, Path())
         import_all([module], filter(None, [folder_of(module, [folder])]))

@@ -10,7 +10,7 @@ from typing import Any
 
 import regex
 
-from xflax import files
+from xflax import files, user_code
 from xflax.errors import UserError, error_at
 from xflax.experiment.command import as_command
 from xflax.experiment.finished import FinishedRun
@@ -49,6 +49,11 @@ def run(arguments: argparse.Namespace) -> int:
     if out is not None and out.exists():
         raise UserError(f"{out} exists. Remove it, or choose another --out.")
     finished = FinishedRun(files.as_path(arguments.run), arguments.task, arguments.set)
+    with user_code.bound(finished.experiment):
+        return _predict(finished, arguments, out)
+
+
+def _predict(finished: FinishedRun, arguments: argparse.Namespace, out: Path | None) -> int:
     examples = _examples(finished, arguments)
     with as_command():
         predictions, is_first = finished.predict(examples), hosts.is_first()

@@ -6,10 +6,12 @@ import json
 from xflax import files
 from xflax.cli.importing import add_import, run_imports
 from xflax.errors import UserError
+from xflax.gin_files import load_experiments
 from xflax.reporting.export import FORMATS, export
 from xflax.reporting.tables import score_tables
 from xflax.tasks.registry import TASKS
 from xflax.tasks.scoring import score_folder
+from xflax.user_code import bound_by_task
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -21,6 +23,9 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         required=True,
         metavar="DIR",
         help="holds <task>/test-<language>.*",
+    )
+    add(
+        "--config", action="append", default=[], metavar="FILE", help="a run's config.gin, for its imports and bindings"
     )
     add("--labels", "--label_folder", required=True, metavar="DIR", help="gold labels, in the same layout")
     shape = parser.add_mutually_exclusive_group().add_argument
@@ -35,8 +40,9 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 def run(arguments: argparse.Namespace) -> int:
     run_imports(arguments)
+    within = bound_by_task(load_experiments(arguments.config) if arguments.config else ())
     predictions, labels = files.as_path(arguments.predictions), files.as_path(arguments.labels)
-    scores = score_folder(predictions, labels, paper_era_udpos=arguments.paper_era_udpos)
+    scores = score_folder(predictions, labels, paper_era_udpos=arguments.paper_era_udpos, within=within)
     if not any(name in TASKS for name in scores):
         raise UserError(
             f"No file in {predictions} has labels in {labels}. Both must hold files such as xnli/test-en.tsv; "

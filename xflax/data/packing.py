@@ -31,6 +31,11 @@ class Sequences:
         object.__setattr__(self, "columns", dict(itertools.starmap(_as_int32, self.columns.items())))
         object.__setattr__(self, "lengths", np.asarray(self.lengths, np.int64))
         object.__setattr__(self, "starts", np.cumsum(self.lengths) - self.lengths)
+        for name, column in self.columns.items():
+            if column.shape != (tokens := self.lengths.sum(),):
+                raise ValueError(
+                    f"The column {name} has shape {column.shape}, not one value for each of {tokens} tokens."
+                )
 
     @classmethod
     def from_lists(cls, **columns: Sequence[Sequence[int]]) -> "Sequences":

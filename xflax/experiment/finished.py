@@ -37,7 +37,7 @@ class FinishedRun:
         experiment = replace(experiment, model=replace(experiment.model, attention="auto"))
         # This machine's devices, whatever the run's mesh was.
         with user_code.bound(experiment):
-            code = user_code.source_hashes(experiment, self.task.family, self.task.scorer)
+            code = user_code.source_hashes(user_code.names_in(experiment), self.task.family, self.task.scorer)
             if changed := [name for name, digest in self._record.get("code", {}).items() if code.get(name) != digest]:
                 raise UserError(
                     f"The module {changed[0]} is no longer what {self._folder.root} was run with. Restore it."

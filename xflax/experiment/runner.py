@@ -18,7 +18,7 @@ from xflax.reporting.runs import Run
 from xflax.reporting.tables import drop_studies
 from xflax.tasks.registry import BENCHMARKS, benchmark_of, find_task
 from xflax.tasks.scoring import score_folder
-from xflax.user_code import import_all
+from xflax.user_code import bound_by_task, folder_of, import_all, names_in
 
 
 def run_experiments(experiments: Sequence[Experiment], parallel: int = 1) -> dict[str, Any]:
@@ -46,7 +46,10 @@ def run_experiments(experiments: Sequence[Experiment], parallel: int = 1) -> dic
 
 def with_run_tasks(experiments: Sequence[Experiment]) -> list[Experiment]:
     tasks = tuple(experiment.task for experiment in experiments)
-    return [replace(experiment, run=replace(experiment.run, tasks=tasks)) for experiment in experiments]
+    found = (folder_of(name, ()) for experiment in experiments for name in names_in(experiment))
+    # So that config.gin finds the user's code from any folder.
+    paths = tuple(dict.fromkeys([*experiments[0].run.import_paths, *filter(None, found)]))
+    return [replace(one, run=replace(one.run, tasks=tasks, import_paths=paths)) for one in experiments]
 
 
 def with_languages_to_run(experiments: Sequence[Experiment]) -> list[Experiment]:
@@ -76,7 +79,12 @@ def _report(experiments: Sequence[Experiment], folder: RunFolder, failed: dict[s
     # A task that failed may have been refused because its files are stale, so it gets no score.
     finished = [task for task in tasks if task not in failed]
     scores = score_folder(
-        folder.predictions, folder.labels, tasks=tasks, leave_out=failed, paper_era_udpos=run.paper_era_udpos
+        folder.predictions,
+        folder.labels,
+        tasks=tasks,
+        leave_out=failed,
+        paper_era_udpos=run.paper_era_udpos,
+        within=bound_by_task(experiments),
     )
     records = {task: record for task in finished if (record := folder.read_record(task))}
     last = next(reversed(records.values()), {})

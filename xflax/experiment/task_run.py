@@ -18,7 +18,6 @@ from xflax.progress import log
 from xflax.runtime import hosts, preemption
 from xflax.runtime.layout import Layout
 from xflax.tasks.registry import find_task, is_built_in
-from xflax.tasks.scorers import scorer_name
 from xflax.tasks.scoring import language_file, write_labels, write_predictions
 from xflax.tasks.splits import read_splits
 
@@ -44,7 +43,7 @@ class TaskRun:
         if self.splits.train:
             examples["the dev set"] = examples_digest(*self.splits.dev.values())
         folder.check_unchanged(self.task.name, "examples", self.record.get("examples", {}), examples)
-        code = user_code.source_hashes(experiment, task.family, task.scorer)
+        code = user_code.source_hashes(user_code.names_in(experiment), task.family, task.scorer)
         hosts.check_same("code", code)
         folder.check_unchanged(self.task.name, "code", self.record.get("code", {}), code)
         self.record |= {"code": code} if code else {}
@@ -84,17 +83,24 @@ class TaskRun:
     def fingerprint(self) -> str:
         """Equal for tasks whose training would give the same weights."""
         digests = [self.record["examples"][f"the {split} set"] for split in ("training", "dev")]
-        # Another scorer may choose another checkpoint.
-        digests += [scorer_name(self.task.scorer)] if self.splits.dev and not is_built_in(self.task) else []
+        # The user's own objective or scorer may train or choose another model from the same examples.
+        digests += [] if is_built_in(self.task) else [self.task.name]
         return training_fingerprint(self.experiment, self.task.family.name, self.task.labels, digests)
+
+    def _trains_as(self, other: dict[str, Any]) -> bool:
+        """Whether training now, with today's code and starting weights, would give the model of that record."""
+        own, theirs = self.record["model"], other["model"]
+        starts_alike = all(own[key] == theirs[key] for key in own.keys() & theirs.keys() - {"name", "precision"})
+        is_same_code = other.get("code") == self.record.get("code")
+        return starts_alike and is_same_code and other["training"].get("fingerprint") == self.fingerprint()
 
     def _trained(self) -> tuple[Learner, Params]:
         name, folder, given = self.task.name, self.folder, (self.task, self.experiment, self.layout, self.splits)
         # XQuAD and MLQA train on the same data in the same way, so one model serves both.
         for owner in self.experiment.run.tasks if self.splits.train else ():
-            training = folder.read_record(owner).get("training", {}) if folder.has_model(owner) else {}
+            record = folder.read_record(owner) if folder.has_model(owner) else {}
             # The folder has vouched for a task's own model, whose fingerprint also covers settings that it ignores.
-            if training and (owner == name or training.get("fingerprint") == self.fingerprint()):
+            if (training := record.get("training")) and (owner == name or self._trains_as(record)):
                 log.info(f"{name}: using the model already trained for {owner}.")
                 learner, weights = open_trained(*given, folder.model(owner))
                 self.record["training"] = training

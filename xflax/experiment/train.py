@@ -16,6 +16,7 @@ from xflax.learners.base import Learner, Stage
 from xflax.models.params import Params
 from xflax.progress import log
 from xflax.runtime import hosts
+from xflax.tasks.scoring import score_values
 from xflax.training.loop import fit
 from xflax.training.monitor import Monitor
 
@@ -65,8 +66,10 @@ def _run(stage: Stage, folder: RunFolder, load: Callable[[], Params]) -> tuple[P
         log.warning(f"{name}: no dev set is scored during training, so Train.patience has no effect.")
 
     def evaluate(trained: Params, step: int) -> float:
-        scorer, parts = task.scorer, zip(learner.splits.dev.items(), stage.predict_dev(trained, step), strict=True)
-        scores = [scorer.score(values, scorer.gold(part), code)[scorer.headline[0]] for (code, part), values in parts]
+        scorer, dev = task.scorer, learner.splits.dev
+        predictions = dict(zip(dev, stage.predict_dev(trained, step), strict=True))
+        scored = score_values(task, predictions, {code: scorer.gold(part) for code, part in dev.items()})
+        scores = [own[scorer.headline[0]] for own in scored.by_language.values()]
         return -fmean(scores) if scorer.lower_is_better else fmean(scores)
 
     def within(path: Path) -> Path:

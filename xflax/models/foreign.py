@@ -13,6 +13,7 @@ from xflax.models.layers import Batch
 from xflax.user_code import reporting
 
 _INPUTS = ("input_ids", "segment_ids", "positions", "type_ids", "language_ids")
+_ROWS = 3
 # Relative to the states' norm. What a mask hides changes nothing at all; another place in the row changes rounding.
 _LEAK, _ROUNDING = 1e-5, {"float32": 1e-3, "bfloat16": 0.03}
 
@@ -33,9 +34,13 @@ def prepared(encoder: Any, batch: Batch, key: jax.Array | None) -> tuple[Any, Ba
 
 def states_shape(name: object, model: Any, length: int) -> Any:
     """Refuses a TaskModel whose encoder cannot be traced, or gives anything but (rows, length, width)."""
-    (graph, shapes), batch, wanted = params.split(model), _trial_batch(2, length, 0), (2, length, model.config.width)
+    (graph, shapes), batch, wanted = (
+        params.split(model),
+        _trial_batch(2, length, 0),
+        (_ROWS, length, model.config.width),
+    )
     for key in (jax.random.key(0), None):
-        with reporting(f"Calling {name} with a batch of 2 rows of {length} tokens"):
+        with reporting(f"Calling {name} with a batch of {_ROWS} rows of {length} tokens"):
             found = jax.eval_shape(
                 lambda weights, *given: params.merge(graph, weights).states(*given), shapes, batch, key
             )
@@ -71,7 +76,9 @@ def keeps_examples_apart(name: object, model: Any, length: int) -> bool:
     if _distance(alone[:, 0], alone[:, 1]) > _LEAK:
         raise UserError(f"{name} mixes the rows of a batch, so a prediction would depend on the other examples.")
     is_sealed = _distance(packed[:, 0], packed[:, 1]) <= _LEAK
-    return is_sealed and _distance(packed[0, 0], alone[0, 0]) <= _ROUNDING.get(str(outputs[0].dtype), _LEAK)
+    # A module that counts positions itself may hide in rounding, but then `positions` changes nothing.
+    rounding = min(_ROUNDING.get(str(outputs[0].dtype), 0), 0.1 * _distance(alone[0, 0], states[0, 0, 2, :size]))
+    return is_sealed and _distance(packed[0, 0], alone[0, 0]) <= max(rounding, _LEAK)
 
 
 def _trial_size(length: int) -> int:
@@ -79,12 +86,13 @@ def _trial_size(length: int) -> int:
 
 
 def _trial_batch(vocab_size: int, length: int, seed: int) -> dict[str, Any]:
-    """One example between two that depend on `seed`, and the same example alone."""
-    size, batch = _trial_size(length), {name: np.zeros((2, length), np.int32) for name in _INPUTS}
+    """One example between two that depend on `seed`, the same example alone, and again with its positions reversed."""
+    size, batch = _trial_size(length), {name: np.zeros((_ROWS, length), np.int32) for name in _INPUTS}
     batch["input_ids"][0, : 3 * size] = np.random.default_rng(seed).integers(vocab_size, size=3 * size)
-    batch["input_ids"][0, size : 2 * size] = batch["input_ids"][1, :size] = np.arange(size) * 13 % vocab_size
-    batch["segment_ids"][0, : 3 * size], batch["segment_ids"][1, :size] = np.repeat([1, 2, 3], size), 1
+    batch["input_ids"][0, size : 2 * size] = batch["input_ids"][1:, :size] = np.arange(size) * 13 % vocab_size
+    batch["segment_ids"][0, : 3 * size], batch["segment_ids"][1:, :size] = np.repeat([1, 2, 3], size), 1
     batch["positions"][0, : 3 * size], batch["positions"][1, :size] = np.tile(np.arange(size), 3), np.arange(size)
+    batch["positions"][2, :size] = np.arange(size)[::-1]
     return batch
 
 

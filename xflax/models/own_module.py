@@ -1,7 +1,10 @@
 """The NNX encoder that Model.module names, in the place of a pretrained checkpoint."""
 
 import functools
+import hashlib
+import json
 from collections.abc import Mapping, Sequence
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -23,15 +26,27 @@ from xflax.models.hub import ModelFiles
 from xflax.models.pretrained import OWN_MODULE, Pretrained
 from xflax.models.tokenizer import LOWERCASE, SelfDescribing, Tokenizer, load_backend
 from xflax.models.torch_pickle import TensorLoader
-from xflax.references import Reference, split_key
-from xflax.user_code import call, resolve
+from xflax.progress import log
+from xflax.references import Reference
+from xflax.user_code import call, effective, resolve, source_hashes
 
 _FORMAT = 1
+_TOKENIZER_FILES = ("tokenizer.json", "tokenizer_config.json", "vocab.txt", "vocab.json", "merges.txt")
 
 
 def saved_module(model: ModelFiles) -> dict[str, Any] | None:
     """What a folder says of the module that it holds the weights of. None if it gives only a tokenizer."""
-    return model.settings().get(OWN_MODULE) if model.get("config.json") else None
+    saved = model.settings().get(OWN_MODULE) if model.get("config.json") else None
+    if saved and saved.get("format") not in range(1, _FORMAT + 1):
+        raise UserError(f"{model.name}: was written by a newer xflax. Upgrade to load it.")
+    return saved
+
+
+def file_hashes(name: str) -> dict[str, str]:
+    """Of what a module takes from Model.name."""
+    model = ModelFiles(name)
+    hashes = {file: files.sha256(path) for file in _TOKENIZER_FILES if (path := model.get(file))}
+    return hashes | ({"weights_sha256": model.weights_hash()} if saved_module(model) else {})
 
 
 class _AsItIs(Architecture):
@@ -67,14 +82,21 @@ class OwnModule(Pretrained):
         given = self.files.settings() if self.files.get("config.json") else {}
         self.settings = given if self._saved else {}
         self._tokenizer_settings = self._saved["tokenizer_settings"] if self._saved else given
-        self._bindings = {
-            key: value for key, value in experiment.bindings.items() if split_key(key)[1] == self._reference.name
+        self._build, size = resolve(self._reference, experiment.bindings), len(self._backend)
+        # Arrays that are no nnx.Param are not saved, but made again from the seed that first made them.
+        seed = self._saved["seed"] if self._saved else experiment.train.seed
+        self._net = self._built(size, seed)
+        constants = _digest(self._net, nnx.Not(nnx.Param))
+        if (constants or jax.process_count() > 1) and _digest(self._net, ...) != _digest(self._built(size, seed), ...):
+            raise UserError(f"{self._reference} is made of other numbers each time. Draw them from its `rngs`.")
+        without_optimizer = replace(experiment, train=replace(experiment.train, optimizer=None))
+        self._about: dict[str, Any] = {
+            "format": _FORMAT,
+            "module": self._reference,
+            "bindings": effective(without_optimizer),
         }
-        self._check_saved()
-        build, size = resolve(self._reference, experiment.bindings), len(self._backend)
-        self._net = _checked(
-            self._reference, call(self._reference, build, vocab_size=size, rngs=nnx.Rngs(experiment.train.seed))
-        )
+        self._about |= {"seed": seed, "constants": constants, "code": source_hashes([self._reference.name])}
+        self._check_saved(trains=experiment.train.total_steps(1) > 0)
         self.architecture = _AsItIs(self._net, size)
         self.config = self.architecture.encoder_config({})
 
@@ -114,21 +136,33 @@ class OwnModule(Pretrained):
             lambda name: self.architecture.tensor_name(name, kind),
             transposed=False,
         )
-        own = {"format": _FORMAT, "module": self._reference, "bindings": self._bindings}
         settings = {"architectures": [self.architecture.class_name(kind)], "id2label": dict(enumerate(labels)), **extra}
         files.write_json(
-            folder / "config.json", settings | {OWN_MODULE: own | {"tokenizer_settings": self._tokenizer_settings}}
+            folder / "config.json",
+            settings | {OWN_MODULE: self._about | {"tokenizer_settings": self._tokenizer_settings}},
         )
 
-    def _check_saved(self) -> None:
+    def _built(self, vocab_size: int, seed: int) -> Any:
+        return _checked(self._reference, call(self._reference, self._build, vocab_size=vocab_size, rngs=nnx.Rngs(seed)))
+
+    def _check_saved(self, *, trains: bool) -> None:
+        """Further training may take other bindings. Without it, they would score another model than was saved."""
         if not (saved := self._saved):
             return
-        if saved.get("format") not in range(1, _FORMAT + 1):
-            raise UserError(f"{self.files.name}: was written by a newer xflax. Upgrade to load it.")
-        lacking = [f"{key} = {value!r}" for key, value in saved["bindings"].items() if key not in self._bindings]
-        if saved["module"] != self._reference or lacking:
-            needed = ", ".join([f"Model.module = {saved['module']}", *lacking])
-            raise UserError(f"{self.files.name} was trained with {needed}. Set that.")
+        name, now = self.files.name, json.loads(json.dumps(self._about))
+        if saved["module"] != now["module"] or (saved["bindings"] != now["bindings"] and not trains):
+            bindings = ", ".join(f"{key} = {value!r}" for key, value in saved["bindings"].items()) or "no bindings"
+            raise UserError(f"{name} was trained with Model.module = {saved['module']} and {bindings}. Set just that.")
+        if saved["constants"] != now["constants"]:
+            raise UserError(f"{name} was trained when {self._reference} held other arrays beside its nnx.Params.")
+        for what in (what for what in ("bindings", "code") if saved[what] != now[what]):
+            log.warning(f"{name} was trained with other {what} of {self._reference}.")
+
+
+def _digest(net: Any, kind: Any) -> str:
+    """Of its arrays of that kind, but for its streams' keys. Empty if it has none."""
+    arrays = jax.tree.leaves(nnx.state(net, nnx.All(kind, nnx.Not(nnx.RngState))))
+    return hashlib.sha256(b"".join(np.asarray(array).tobytes() for array in arrays)).hexdigest() if arrays else ""
 
 
 def _checked(name: Reference, net: Any) -> Any:

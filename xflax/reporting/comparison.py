@@ -107,13 +107,14 @@ def _scored(a: Run, b: Run, name: str, notes: list[str]) -> list[ScoredTask]:
     if ways[0] != ways[1]:
         cause = "Only one run has Run.paper_era_udpos" if "paper-era" in ways else "The runs have other scorers"
         raise UserError(f"{cause}, so {name} is scored differently. Run one again.")
-    if not all(stored) or (name in TASKS and scorer_name(TASKS[name].scorer) == ways[0]):
-        scored = [_rescore(run, name) for run in (a, b)]
-    else:
+    is_known = not all(stored) or (name in TASKS and scorer_name(TASKS[name].scorer) == ways[0])
+    scored = [_rescore(run, name) for run in (a, b) if is_known]
+    # The scorer that is here may have been edited since, or lack the bindings that a run gave it.
+    if all(stored) and [one.by_language for one in scored] != [from_items(name, one).by_language for one in stored]:
         scored = [from_items(name, items) for items in stored]
         notes.append(
             f"{name} is tested on each item's stored part in the score, which is exact only for means over items. "
-            "--import the module that scores it for the exact test."
+            + ("The imported scorer gives other scores." if is_known else "--import its module for the exact test.")
         )
     if not all(found.tallies for found in scored):
         raise UserError(f"{name} has no scores by item, so it cannot be tested. Leave it out with --tasks.")

@@ -8,6 +8,7 @@ from pathlib import Path, PurePosixPath
 from typing import Any
 
 from xflax import files
+from xflax.config import SECTIONS
 from xflax.errors import UserError
 from xflax.formats.text import read_json
 from xflax.reporting.tables import metrics_in, tasks_in
@@ -103,11 +104,13 @@ def differing_settings(runs: Sequence[Run]) -> dict[str, list[Any]]:
     by_run = [run.results["settings"] for run in runs]
     tasks = [task for task in by_run[0] if all(task in settings for settings in by_run)]
     differing: dict[str, list[Any]] = {}
-    for name in by_run[0][tasks[0]] if tasks else ():
+    for name in dict.fromkeys(name for settings in by_run for task in tasks for name in settings[task]):
+        # A setting that a run lacks is newer than that run, but a binding of the user's own is unbound.
+        is_own = name.rpartition(".")[0] not in SECTIONS
         by_task = {
-            task: [settings[task][name] for settings in by_run]
+            task: [settings[task].get(name, "not bound") for settings in by_run]
             for task in tasks
-            if all(name in settings[task] for settings in by_run)
+            if is_own or all(name in settings[task] for settings in by_run)
         }
         unequal = {task: values for task, values in by_task.items() if values.count(values[0]) < len(values)}
         if len(unequal) == len(tasks) and all(values == unequal[tasks[0]] for values in unequal.values()):

@@ -108,8 +108,10 @@ class Scorer(ABC):
         """Every class in some predictions or labels; empty if they are not classes."""
         return []
 
-    def check(self, predictions: Any, gold: Any, path: Path) -> None:  # noqa: B027
+    def check(self, predictions: Any, gold: Any, path: Path) -> None:
         """Raises if the predictions from `path` do not line up with the labels."""
+        if isinstance(predictions, list) and len(predictions) != len(gold):
+            raise UserError(f"{path}: has {len(predictions)} predictions, but there are {len(gold)} labels.")
 
 
 def scorer_name(scorer: Scorer) -> str:

@@ -1,7 +1,8 @@
 """Scores a folder of predictions against a folder of labels. Imports neither JAX nor TensorFlow."""
 
 import math
-from collections.abc import Collection, Iterable, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
+from contextlib import AbstractContextManager, nullcontext
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
@@ -11,10 +12,11 @@ from xflax.errors import UserError, excerpt
 from xflax.formats.examples import is_labelled
 from xflax.formats.text import join_lines, read_text
 from xflax.tasks.averages import ScoredTask, map_leaves, with_overall
-from xflax.tasks.registry import BENCHMARKS, SCORERS, TASKS, benchmark_of
+from xflax.tasks.registry import BENCHMARKS, SCORERS, TASKS, benchmark_of, is_built_in
 from xflax.tasks.resampling import LEVEL, RESAMPLES, SEED, Tally, bootstrap, interval
 from xflax.tasks.scorers import Alignment, MinedPairs, Scorer, Scores, scorer_name
 from xflax.tasks.task import Task
+from xflax.user_code import reporting
 
 # In labels/<task>/, says why these labels are not the whole test set.
 PARTIAL_NOTE = "partial.txt"
@@ -23,6 +25,10 @@ LIMITED = "only the first"
 # Real test sets are balanced: this many equal labels in a row do not come about by chance.
 _CONSTANT_LABELS_IN_FILE = 50
 _CONSTANT_LABELS_IN_TASK = 10
+
+
+# From a task's name to the context that its scorer must run in.
+Within = Callable[[str], AbstractContextManager[Any]]
 
 
 def language_file(root: Path, task: Task, language: str, *, gold: bool = False) -> Path:
@@ -71,6 +77,7 @@ def score_folder(
     tasks: Sequence[str] | None = None,
     leave_out: Collection[str] = (),
     paper_era_udpos: bool = False,
+    within: Within = nullcontext,
 ) -> dict[str, Any]:
     """Scores by task and group, and their `intervals`. `tasks` are those expected: by default whole benchmarks'."""
     if tasks is None:
@@ -92,7 +99,10 @@ def score_folder(
         task = as_in_paper(TASKS[name]) if paper_era_udpos else TASKS[name]
         if name in leave_out:
             reasons.append(f"{name}: failed")
-        elif found := read_and_score(task, predictions, labels):
+            continue
+        with within(name):
+            found = read_and_score(task, predictions, labels)
+        if found:
             scored[name] = found
             reasons += [f"{name}: {reason}" for reason in found.partial_reasons]
         else:
@@ -107,19 +117,24 @@ def score_folder(
         for name, found in scored.items()
     }
     scores = _partial(reasons) | with_overall(by_task, scored, partial=bool(reasons))
-    bounds = intervals(scored, partial=bool(reasons))
+    bounds = intervals(scored, partial=bool(reasons), within=within)
     return scores | ({"intervals": bounds} if bounds else {})
 
 
 def intervals(
-    scored: Mapping[str, ScoredTask], *, partial: bool = False, draws: int = RESAMPLES, seed: int = SEED
+    scored: Mapping[str, ScoredTask],
+    *,
+    partial: bool = False,
+    draws: int = RESAMPLES,
+    seed: int = SEED,
+    within: Within = nullcontext,
 ) -> dict[str, Any]:
     """[low, high] at each place where the scores have a number."""
-    by_task = {
-        name: found.summary_of(bootstrap(found.tallies, name, draws=draws, seed=seed))
-        for name, found in scored.items()
-        if found.tallies
-    }
+    by_task = {}
+    for name, found in scored.items():
+        if found.tallies:
+            with within(name):
+                by_task[name] = found.summary_of(bootstrap(found.tallies, name, draws=draws, seed=seed))
     if not by_task:
         return {}
     method = {"name": "percentile bootstrap", "level": LEVEL, "resamples": draws, "seed": seed}
@@ -131,9 +146,14 @@ def score_values(task: Task, predictions: Mapping[str, Any], gold: dict[str, Any
     scorer, by_language, tallies = task.scorer, {}, {}
     has_own_score = type(scorer).score is not Scorer.score
     for code, values in predictions.items():
-        rows = scorer.tally(values, gold[code], code)
-        tallied = None if rows is None else scorer.score_tally(rows)
-        by_language[code] = scorer.score(values, gold[code], code) if has_own_score or not tallied else tallied
+        with nullcontext() if is_built_in(task) else reporting(f"Scoring {task.name} {code}"):
+            rows = scorer.tally(values, gold[code], code)
+            tallied = None if rows is None else scorer.score_tally(rows)
+            scores = scorer.score(values, gold[code], code) if has_own_score or not tallied else tallied
+            by_language[code] = scores = {metric: float(value) for metric, value in scores.items()}
+        if not (scores.keys() >= set(scorer.headline) and all(map(math.isfinite, scores.values()))):
+            wanted = f"finite numbers, {' and '.join(scorer.headline)} among them"
+            raise UserError(f"{task.name} {code}: its scorer must give {wanted}, but gives {scores}.")
         # A subclass with a score of its own may have inherited a tally that counts something else.
         if rows is not None and tallied and _agree(tallied, by_language[code]):
             tallies[code] = Tally(rows, scorer.item_ids(values, gold[code]))

@@ -71,9 +71,9 @@ def own_optimizer(build: Callable[..., Any], train: Train, total_steps: int) -> 
     def at_rate(*, encoder: bool) -> Any:
         schedule = functools.partial(learning_rate, train, total_steps, encoder=encoder)
         made = call(name, build, learning_rate=schedule, **options)
-        if not isinstance(made, optax.GradientTransformation):
+        if not (hasattr(made, "init") and hasattr(made, "update")):
             raise UserError(f"Train.optimizer = {name} gives a {type(made).__name__}, not an optax optimiser.")
-        return made
+        return optax.GradientTransformation(made.init, made.update)
 
     def parts(weights: Params) -> dict[str, str]:
         return {weight: "encoder" if weight.startswith(_ENCODER) else "rest" for weight in weights}

@@ -17,12 +17,12 @@ from xflax.learners.base import Learner, Predicted, Program, Stage
 from xflax.learners.encoder.adapting import LANGUAGE, Adapting
 from xflax.learners.encoder.objective import Encoded, objective_class
 from xflax.learners.encoder.stage import Finetuning
+from xflax.learners.encoder.trial import try_objective
 from xflax.models import foreign, params
 from xflax.models.adapters import Stack, slot_of
 from xflax.models.attention import attend
-from xflax.models.hub import ModelFiles
 from xflax.models.layers import Batch
-from xflax.models.own_module import OwnModule, saved_module
+from xflax.models.own_module import OwnModule, file_hashes
 from xflax.models.params import Params
 from xflax.models.pretrained import WORDS, Pretrained
 from xflax.models.stacking import arrange
@@ -69,7 +69,7 @@ class EncoderLearner(Learner):
     @classmethod
     def hashes(cls, task: Task, experiment: Experiment, splits: Splits) -> dict[str, str]:
         if experiment.model.module:
-            return super().hashes(task, experiment, splits) if saved_module(ModelFiles(experiment.model.name)) else {}
+            return file_hashes(experiment.model.name)
         adapting = Adapting(task, experiment, Pretrained(experiment.model.name))
         return adapting.hashes(splits.languages_read()) | super().hashes(task, experiment, splits)
 
@@ -78,6 +78,8 @@ class EncoderLearner(Learner):
         for language in self.splits.languages_read():
             self.tokenizer.pieces(["a"], language)
         self.objective.check(self.splits)
+        if not type(self.objective).__module__.startswith("xflax."):
+            try_objective(self.objective, self.graph, self.shapes, self.splits)
         has_head = self.splits.train or self.experiment.adapter.load_head or head in (None, "masked")
         if not has_head and self.pretrained.head_rows(head, labels) is None:
             raise UserError(
@@ -139,7 +141,7 @@ class EncoderLearner(Learner):
 
     def decode(self, weights: Params, examples: Any, encoded: Encoded, description: str = "") -> Any:
         """What the model makes of encoded examples."""
-        return self.objective.decode(examples, encoded, self.predictor(weights, encoded.sequences, description))
+        return self.objective.decoded(examples, encoded, self.predictor(weights, encoded.sequences, description))
 
     def in_language(self, language: str, weights: Params) -> tuple["EncoderLearner", Params]:
         """With that language's adapter swapped in. Adapters of one shape share one compiled program."""

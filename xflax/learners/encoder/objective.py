@@ -14,6 +14,7 @@ import optax
 
 from xflax.config import Experiment
 from xflax.data.packing import Sequences, max_segments
+from xflax.errors import UserError
 from xflax.formats.examples import language_of
 from xflax.learners.base import Predicted
 from xflax.models.heads import HeadKind, TaskModel
@@ -78,6 +79,14 @@ class Objective(ABC):
     def loss(self, model: TaskModel, batch: Batch, key: jax.Array | None) -> tuple[jax.Array, jax.Array]:
         """(sum, weight). By default, cross-entropy at each token whose `targets` is a label's number + 1."""
         return cross_entropy(model(batch, key), batch["targets"])
+
+    def decoded(self, examples: Any, encoded: Encoded, outputs: dict[str, np.ndarray]) -> Any:
+        values = self.decode(examples, encoded, outputs)
+        if isinstance(values, list) and len(values) != len(examples):
+            raise UserError(
+                f"{type(self).__name__}.decode gave {len(values)} predictions for {len(examples)} examples."
+            )
+        return values
 
     def check(self, splits: Splits) -> None:  # noqa: B027
         """Refuses data that `predict` could not finish with."""

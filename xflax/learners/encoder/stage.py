@@ -73,7 +73,7 @@ class Finetuning(Stage):
         for language, (encoded, prepared) in self._dev.items():
             reader, swapped = self.learner.in_language(language, weights)
             outputs = reader.predictor(swapped, prepared, f"{reader.task.name}: dev")
-            yield reader.objective.decode(reader.splits.dev[language], encoded, outputs)
+            yield reader.objective.decoded(reader.splits.dev[language], encoded, outputs)
 
     def finish(self, chosen: Params, step: int) -> Params:
         return self._table.final(chosen, self._decay(step)) if self.seen else super().finish(chosen, step)
