@@ -68,6 +68,8 @@ class Run(Section):
     limit: int | None = _setting(None, least=1)
     paper_era_udpos: bool = _setting(False, free=True)
     profile: bool = _setting(False, free=True)
+    # Whether details/ and the page quote the worst errors. None: only those of public benchmarks.
+    quote_examples: bool | None = _setting(None, free=True)
     # What gin's `import` lines name, and folders to look for it in.
     imports: tuple[str, ...] = ()
     import_paths: tuple[str, ...] = _setting((), free=True)
@@ -81,6 +83,8 @@ class Data(Section):
     download: bool = _setting(True, free=True)
     mirror: str | None = _setting(None, free=True)
     tfds: str | None = None
+    # Whether your own texts are brought to Unicode's NFC before the tokenizer sees them.
+    compose_accents: bool = False
 
 
 @dataclass(frozen=True, kw_only=True)
