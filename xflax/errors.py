@@ -9,6 +9,9 @@ from collections.abc import Callable, Iterable
 
 from xflax.progress import show_notes
 
+# EX_TEMPFAIL: the same command, repeated later, resumes.
+TRY_AGAIN = 75
+
 
 class UserError(ValueError):
     """Bad input or settings. The command line prints the message alone and exits with 2."""
@@ -16,6 +19,10 @@ class UserError(ValueError):
 
 class StorageError(OSError):
     """Something cannot be written. Going on with other work would only lose that too."""
+
+
+class Outage(OSError):
+    """A service fails for now. Nothing is wrong with the command, which exits with TRY_AGAIN."""
 
 
 class Preempted(BaseException):
@@ -46,6 +53,8 @@ def outcome_of(error: BaseException) -> tuple[int, str] | None:
         return 143, f"Stopped by SIGTERM. {str(error) or 'The same command resumes.'}"
     if isinstance(error, KeyboardInterrupt):
         return 130, "Interrupted."
+    if isinstance(error, Outage):
+        return TRY_AGAIN, f"error: {error}"
     if type(error).__module__.partition(".")[0] == "gcsfs":
         return 2, f"error: Cloud Storage answered: {error}. Check the gs:// paths and your credentials."
     return (2, f"error: {error}") if isinstance(error, UserError | OSError) else None
