@@ -10,8 +10,6 @@ import pytest
 
 from tests.helpers import results_of, write
 from xflax import cli
-from xflax.cli.predict import _read_plain
-from xflax.tasks.families import FAMILIES
 
 CUES = {"yes": "good, really", "no": "=bad", "maybe": "unsure"}
 TAGS = {"Anna": "B-PER", "Paris": "B-LOC", "the": "O", "cat": "O", "sees": "O"}
@@ -146,11 +144,6 @@ def test_an_intent_becomes_code(trained, xflax, tiny_code_model, tmp_path):
     assert trained("generate", tiny_code_model("bart"), *settings, "Generate.beam_size=1")["exact_match"] == {"en": 100}
     assert "2 of the 2 en test examples are in the training data" in results_of(tmp_path / "run")["warnings"][0]
     assert xflax("predict", tmp_path / "run", "loop") == "x\ny\n"
-
-
-def test_a_label_beside_each_plain_text_is_pointed_out(tmp_path, caplog):
-    _read_plain(write(tmp_path / "test.txt", "I loved it\tgood\n"), FAMILIES["classify"], "en", None, takes_two=False)
-    assert "If it has columns, name it .tsv" in caplog.text
 
 
 def test_shots_teach_what_the_source_language_cannot(trained, tiny_model, tmp_path):

@@ -100,7 +100,7 @@ def test_whatever_the_csv_module_writes_is_read_back_or_refused(tmp_path):
         ("f.tsv", 'text\tlabel\n"No\ta\n5"\tb\na "c" d\tb\n', {}, ['"No|a', '5"|b', 'a "c" d|b']),
         ("f.csv", 'label, text\nx, "a, b"\n"y" ,"c, d" \n"z","e" f\n', {}, ["a, b|x", "c, d|y", '"e" f|z']),
         ("f.csv", 'text::label\n"a"::x\n', {"separator": "::"}, ["a|x"]),
-        ("f.csv", "sep=;\ntext;label\na,b;x\ntext;label\nScho\u0308n;y\n", {}, ["a,b|x", "Schön|y"]),
+        ("f.csv", "sep=;\ntext;label\na,b;x\ntext;label\nScho\u0308n;y\n", {}, ["a,b|x", "Scho\u0308n|y"]),
         ("f.csv", "text\na, b\nc, d\n", {}, ["a, b|None", "c, d|None"]),
         ("f.tsv", "greeting\thi\nquestion\twhy\ngreeting\tyo\n", {}, ["hi|greeting", "why|question", "yo|greeting"]),
         ("f.tsv", "query\twhy\nchat\thi\nquery\twho\n", {}, ["why|query", "hi|chat", "who|query"]),

@@ -127,3 +127,23 @@ def test_xtremes_shots_come_from_train_or_else_dev_and_never_from_what_is_scored
     for task, more in (("xnli", ["Data.split='dev'"]), ("xquad", [])):
         with pytest.raises(UserError, match="never takes them from the test set"):
             splits(f"xtreme/{task}", invented_data, *settings, *more)
+
+
+@pytest.mark.parametrize(("settings", "letter"), [([], "e\u0301"), (["Data.compose_accents=True"], "\u00e9")])
+@pytest.mark.parametrize(
+    ("family", "name", "text", "read"),
+    [
+        ("classify", "csv", "text1,text2,label\n@,@,@\nb,b,b\n", lambda e: [e[0].text, e[0].second]),
+        ("tag", "conll", "@ B-X\nb O\n", lambda e: e[0].words[:1]),
+        ("tag", "csv", "tokens,tags\n@ b,B-X O\n['@'],['O']\n", lambda e: [e[0].words[0], *e[1].words]),
+        ("span", "csv", "question,context,answer\n@,@ b,b\n", lambda e: [e[0].question]),
+        ("retrieve", "csv", "source,target\n@,@\n", lambda e: [e.foreign["0"], e.english["0"]]),
+    ],
+)
+def test_accents_are_composed_only_if_asked(family, name, text, read, settings, letter, tmp_path):
+    write(tmp_path / f"train.{name}", text.replace("@", "e\u0301"))
+    write(tmp_path / f"test.{name}", text.replace("@", "e\u0301"))
+    found = splits(f"custom/{family}", tmp_path, *settings)
+    assert set(read(found.test["en"])) == {letter}
+    if family == "classify":
+        assert found.labels == ("b", "\u00e9")

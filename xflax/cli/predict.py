@@ -4,6 +4,7 @@ import argparse
 import csv
 import io
 import json
+from collections.abc import Callable
 from dataclasses import asdict
 from pathlib import Path
 from typing import Any
@@ -14,6 +15,7 @@ from xflax import files, user_code
 from xflax.errors import UserError, error_at
 from xflax.experiment.command import as_command
 from xflax.experiment.finished import FinishedRun
+from xflax.formats.own.columns import columns_of
 from xflax.formats.text import read_lines, suffix_of
 from xflax.progress import log
 from xflax.reporting.export import inert
@@ -80,27 +82,34 @@ def _examples(finished: FinishedRun, arguments: argparse.Namespace) -> list[Any]
         raise UserError(f"The {finished.task.name} model reads one text at a time. Leave out --second and --context.")
     if regex.search(r"\p{Surrogate}", "".join([*arguments.texts, second or ""])):
         raise UserError("A text on the command line is not UTF-8. Put it in a file, and give --file.")
+
+    def example(key: int, text: str, other: str | None) -> Any:
+        texts = family.composed_texts(text, other) if finished.experiment.data.compose_accents else (text, other)
+        return family.from_text(str(key), language, *texts)
+
     if arguments.file is None:
         if takes_two and second is None:
             raise UserError(f"The {finished.task.name} model reads two texts. Give the other with {flag}.")
         if not all(text.strip() for text in arguments.texts):
             raise UserError("A text is empty.")
-        return [family.from_text(str(index), language, text, second) for index, text in enumerate(arguments.texts)]
+        return [example(index, text, second) for index, text in enumerate(arguments.texts)]
     path = Path("/dev/stdin") if arguments.file == "-" else files.as_path(arguments.file)
     if suffix_of(path) in ("", ".txt"):
-        return _read_plain(path, family, language, second, takes_two)
+        return _read_plain(path, family, example, second, takes_two)
     if second is not None:
         raise UserError(f"{flag} goes with texts or a .txt file. {path.name} must hold both texts of each row.")
     if not family.read_own:
         raise UserError(f"The family {family.name} reads no tables. Give a .txt file with a text on each line.")
-    examples = family.read_own(path, language, finished.experiment.columns, labels="ignored")
+    examples = family.read_own(path, language, columns_of(finished.experiment), labels="ignored")
     if "pairs" in finished.facts and takes_two != (examples[0].second is not None):
         found, wanted = ("single texts", "pairs") if takes_two else ("pairs", "single texts")
         raise UserError(f"{path}: holds {found}, but the model was trained on {wanted}. Check Columns.second.")
     return examples
 
 
-def _read_plain(path: Path, family: Family, language: str, second: str | None, takes_two: bool) -> list[Any]:
+def _read_plain(
+    path: Path, family: Family, example: Callable[..., Any], second: str | None, takes_two: bool
+) -> list[Any]:
     """An example's id is its line number."""
     lines, examples = read_lines(path), []
     for number, line in enumerate(lines, 1):
@@ -108,7 +117,7 @@ def _read_plain(path: Path, family: Family, language: str, second: str | None, t
             texts = line.split("\t") if takes_two and second is None else [line, second]
             if len(texts) != 2:
                 raise error_at(path, number, "expected two texts with one tab between them.")
-            examples.append(family.from_text(str(number), language, str(texts[0]), texts[1]))
+            examples.append(example(number, *texts))
     if not examples:
         raise UserError(f"{path}: holds no text.")
     if blank := len(lines) - len(examples):

@@ -7,6 +7,7 @@ from typing import Any
 from xflax.config import Experiment
 from xflax.errors import UserError
 from xflax.formats.examples import Bitext, is_labelled, without_labels
+from xflax.formats.own.columns import columns_of
 from xflax.progress import log
 from xflax.tasks.scoring import find_placeholders
 from xflax.tasks.supply import Supply
@@ -20,6 +21,9 @@ class SplitReader:
     task: Task
     experiment: Experiment
     supply: Supply
+
+    def __post_init__(self) -> None:
+        self.supply.folder.columns = columns_of(self.experiment)
 
     @property
     def source(self) -> str:

@@ -3,10 +3,11 @@
 import re
 import unicodedata
 from collections.abc import Callable, Iterable, Sequence
+from dataclasses import asdict
 from pathlib import Path
 from typing import Literal
 
-from xflax.config import Columns
+from xflax.config import Columns, Experiment
 from xflax.errors import UserError
 from xflax.formats.delimited import SEPARATORS
 from xflax.formats.table import Sheet, find_header_line, read_table
@@ -15,6 +16,15 @@ from xflax.formats.text import read_lines
 Labels = Literal["needed", "optional", "ignored"]
 
 ID_NAMES = ("id", "idx", "uid", "guid", "qid", "question_id", "pair_id")
+
+
+class _Composing(Columns):
+    """Carries Data.compose_accents through `read_own`, which gets no other settings."""
+
+
+def columns_of(experiment: Experiment) -> Columns:
+    """What a family's `read_own` is given."""
+    return _Composing(**asdict(experiment.columns)) if experiment.data.compose_accents else experiment.columns
 
 
 def given_names(columns: Columns) -> list[str]:
@@ -93,11 +103,16 @@ def ids_of(table: Sheet, columns: Columns, *, unique: bool = False) -> list[str]
 
 
 def composed(text: str) -> str:
-    """Vocabularies hold é as one character, but macOS may save it as two."""
+    """With é as one character, where a file may have two."""
     return unicodedata.normalize("NFC", text).strip()
 
 
-def filled_texts(table: Sheet, column: int, clean: Callable[[str], str] = composed) -> list[str]:
+def text_cleaner(columns: Columns) -> Callable[[str], str]:
+    """Accents stay as written unless asked, since an exported tokenizer will get them so."""
+    return composed if isinstance(columns, _Composing) else str.strip
+
+
+def filled_texts(table: Sheet, column: int, clean: Callable[[str], str]) -> list[str]:
     texts = list(map(clean, table.texts(column)))
     if not any(texts):
         raise UserError(f"{table.path}: {table.title(column)} is empty in every row.")

@@ -2,10 +2,10 @@
 
 import ast
 import re
+from collections.abc import Callable
 from typing import Any
 
 from xflax.errors import UserError, excerpt
-from xflax.formats.own.columns import composed
 from xflax.formats.table import Sheet
 from xflax.formats.text import parse_json
 
@@ -23,11 +23,11 @@ def is_list(value: Any) -> bool:
     return isinstance(value, list) or (isinstance(value, str) and bool(_LIST.fullmatch(value)))
 
 
-def items_of(table: Sheet, place: str, column: int, value: Any) -> tuple[str, ...]:
+def items_of(table: Sheet, place: str, column: int, value: Any, clean: Callable[[str], str]) -> tuple[str, ...]:
     if not is_list(value):
-        return tuple(composed(table.as_text(place, column, value)).split())
+        return tuple(clean(table.as_text(place, column, value)).split())
     items = value if isinstance(value, list) else _parsed(f"{table.path}, {place}", value.strip())
-    return tuple(composed(table.as_text(place, column, item)) for item in items)
+    return tuple(clean(table.as_text(place, column, item)) for item in items)
 
 
 def _parsed(where: str, text: str) -> list[Any]:

@@ -16,6 +16,7 @@ from xflax.formats.own.columns import (
     label_column,
     need_column,
     open_table,
+    text_cleaner,
 )
 from xflax.formats.squad import check_answers, read_squad
 from xflax.formats.table import Sheet
@@ -38,7 +39,8 @@ def read_questions(path: Path, language: str, columns: Columns, *, labels: Label
     answers: list[Any] = [None] * len(contexts)
     if answer is not None and all_or_none(table, answer, found := _answers(table, answer, contexts)):
         answers = found
-    fields = zip(ids_of(table, columns, unique=True), filled_texts(table, question), contexts, answers, strict=True)
+    texts = filled_texts(table, question, text_cleaner(columns))
+    fields = zip(ids_of(table, columns, unique=True), texts, contexts, answers, strict=True)
     questions = [Question(key, language, asked, text, label) for key, asked, text, label in fields]
     for (place, _), entry in zip(table.rows, questions, strict=True):
         check_answers(f"{path}, {place}", entry)

@@ -18,6 +18,7 @@ from xflax.formats.own.columns import (
     label_column,
     need_column,
     open_table,
+    text_cleaner,
 )
 from xflax.formats.own.lists import has_several, is_list, items_of
 from xflax.formats.own.tag_lines import NAMES, SENTENCE_NAMES, SPAN_TAG, TAG_NAMES, WORD_NAMES, table_of_lines
@@ -59,7 +60,7 @@ def read_sentences_with_tags(
             table = table_of_lines(path, lines, columns)  # A sentence may begin as a comment does: #Monday = bad.
         sentences = _sentence_per_row(table, language, chosen, word, tag)
     else:
-        sentences = _word_per_row(table, language, word, tag, breaks)
+        sentences = _word_per_row(table, language, chosen, word, tag, breaks)
     if len(sentences) > 20 and all(len(sentence.words) == 1 for sentence in sentences):
         log.warning(f"{path}: each of the {len(sentences)} sentences is one word. Check what divides them.")
     return sentences
@@ -141,8 +142,10 @@ def _sentence_column(table: Sheet, columns: Columns) -> int | None:
     return found if len(set(ids)) < len(table.rows) else None
 
 
-def _word_per_row(table: Sheet, language: str, word: int, tag: int | None, breaks: int | None) -> list[TaggedSentence]:
-    words = filled_texts(table, word)
+def _word_per_row(
+    table: Sheet, language: str, columns: Columns, word: int, tag: int | None, breaks: int | None
+) -> list[TaggedSentence]:
+    words = filled_texts(table, word, text_cleaner(columns))
     tags = [] if tag is None else [clean_label(text) for text in table.texts(tag)]
     has_tags = tag is not None and all_or_none(table, tag, tags)
     starts = _sentence_starts(table, breaks)
@@ -168,8 +171,8 @@ def _sentence_starts(table: Sheet, breaks: int | None) -> list[int]:
 def _sentence_per_row(
     table: Sheet, language: str, columns: Columns, word: int, tag: int | None
 ) -> list[TaggedSentence]:
-    words = [items_of(table, place, word, values[word]) for place, values in table.rows]
-    tags = [] if tag is None else [items_of(table, place, tag, values[tag]) for place, values in table.rows]
+    words = [items_of(table, place, word, values[word], text_cleaner(columns)) for place, values in table.rows]
+    tags = [] if tag is None else [items_of(table, place, tag, values[tag], str.strip) for place, values in table.rows]
     has_tags = tag is not None and all_or_none(table, tag, tags)
     sentences = []
     for index, (key, (place, _)) in enumerate(zip(ids_of(table, columns), table.rows, strict=True)):

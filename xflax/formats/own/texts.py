@@ -17,6 +17,7 @@ from xflax.formats.own.columns import (
     need_column,
     no_column,
     open_table,
+    text_cleaner,
 )
 from xflax.formats.table import Sheet, table_of_records
 from xflax.formats.text import suffix_of
@@ -53,11 +54,11 @@ def read_classified(path: Path, language: str, columns: Columns, *, labels: Labe
     label = label_column(table, columns, LABEL_NAMES, [first, second], labels)
     _say_choice(table, text=first, second=second, label=label)
     classes = [] if label is None else [clean_label(text) for text in table.texts(label)]
-    absent = [None] * len(table.rows)
+    absent, clean = [None] * len(table.rows), text_cleaner(columns)
     fields = zip(
         ids_of(table, columns),
-        filled_texts(table, first),
-        absent if second is None else filled_texts(table, second),
+        filled_texts(table, first, clean),
+        absent if second is None else filled_texts(table, second, clean),
         classes if label is not None and all_or_none(table, label, classes) else absent,
         strict=True,
     )
@@ -94,7 +95,7 @@ def read_translations(path: Path, language: str, columns: Columns, *, labels: La
     first = need_column(table, columns, "text", foreign_names)
     second = need_column(table, columns, "second", _ENGLISH_NAMES, [first])
     _say_choice(table, text=first, second=second)
-    sides = [filled_texts(table, column) for column in (first, second)]
+    sides = [filled_texts(table, column, text_cleaner(columns)) for column in (first, second)]
     for column, side in zip((first, second), sides, strict=True):
         all_or_none(table, column, side)
     foreign, english = ({str(index): text for index, text in enumerate(side)} for side in sides)

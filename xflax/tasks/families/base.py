@@ -88,6 +88,10 @@ class Family:
     def takes_two(self, facts: Mapping[str, Any]) -> bool:
         return False
 
+    def composed_texts(self, text: str, second: str | None) -> tuple[str, str | None]:
+        """What `from_text` gets under Data.compose_accents."""
+        return text, second
+
     def from_text(self, key: str, language: str, text: str, second: str | None) -> Any:
         return self.example(key, language, text)
 

@@ -34,8 +34,11 @@ class Classify(Family):
     def takes_two(self, facts: Mapping[str, Any]) -> bool:
         return facts["pairs"]
 
+    def composed_texts(self, text: str, second: str | None) -> tuple[str, str | None]:
+        return composed(text), second and composed(second)
+
     def from_text(self, key: str, language: str, text: str, second: str | None) -> Any:
-        return TextExample(key, language, composed(text), second and composed(second))
+        return TextExample(key, language, text.strip(), second and second.strip())
 
     def errors(self, scorer: Scorer, examples: Any, predictions: Any, language: str) -> Ranked:
         return by_confusion(

@@ -28,8 +28,11 @@ class Span(Family):
     def takes_two(self, facts: Mapping[str, Any]) -> bool:
         return True
 
+    def composed_texts(self, text: str, second: str | None) -> tuple[str, str | None]:
+        return composed(text), second
+
     def from_text(self, key: str, language: str, text: str, second: str | None) -> Any:
-        return Question(key, language, composed(text), second or "")
+        return Question(key, language, text.strip(), second or "")
 
     def errors(self, scorer: Scorer, examples: Any, predictions: Any, language: str) -> Ranked:
         gold = scorer.gold(examples)

@@ -50,8 +50,11 @@ class Tag(Family):
     def inputs(self, example: Any) -> tuple[str, ...]:
         return "".join("".join(example.words).split()), ""
 
+    def composed_texts(self, text: str, second: str | None) -> tuple[str, str | None]:
+        return composed(text), second
+
     def from_text(self, key: str, language: str, text: str, second: str | None) -> Any:
-        return TaggedSentence(key, language, tuple(_WORD.findall(composed(text))))
+        return TaggedSentence(key, language, tuple(_WORD.findall(text.strip())))
 
     def as_text(self, examples: Sequence[Any], predictions: Sequence[Any]) -> str:
         pairs = (zip(example.words, tags, strict=True) for example, tags in zip(examples, predictions, strict=True))
