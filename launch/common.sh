@@ -14,7 +14,7 @@ fail() {
   exit 2
 }
 
-dry_run=
+dry_run='' track=''
 case ${1:-} in
   --dry-run) dry_run=1 && shift ;;
   -h | --help)
@@ -41,7 +41,7 @@ quoted() {
 }
 
 tpu_vm() {
-  local command=(gcloud compute tpus tpu-vm "$@" "${place[@]}" --quiet)
+  local command=(gcloud ${track:+"$track"} compute tpus tpu-vm "$@" "${place[@]}" --quiet)
   if [ -n "$dry_run" ]; then
     printf '%s\n' "$(quoted "${command[@]}")"
   else
@@ -64,6 +64,8 @@ tpu_state() {
 choose_hardware() {
   local runtime=${XFLAX_TPU_RUNTIME:-}
   [ -n "${XFLAX_TPU_TYPE:-}" ] || fail "Set XFLAX_TPU_TYPE to an accelerator type, such as v5litepod-8."
+  [[ ! $XFLAX_TPU_TYPE =~ ^(tpu|TPU|v)[7-9] ]] ||
+    fail "These scripts use the Cloud TPU API, which ends at v6e. Create $XFLAX_TPU_TYPE with Compute Engine or GKE."
   if [ -z "$runtime" ]; then
     case $XFLAX_TPU_TYPE in
       v[234]-*) runtime=tpu-ubuntu2204-base ;;
@@ -79,10 +81,15 @@ choose_hardware() {
     0) ;;
     *) fail "XFLAX_TPU_SPOT must be 1 or 0." ;;
   esac
+  case ${XFLAX_TPU_AUTOCHECKPOINT:-0} in
+    1) hardware+=(--autocheckpoint-enabled) && creation_track=alpha ;; # Only gcloud alpha has the flag.
+    0) creation_track= ;;
+    *) fail "XFLAX_TPU_AUTOCHECKPOINT must be 1 or 0." ;;
+  esac
   [ -z "${XFLAX_TPU_SERVICE_ACCOUNT:-}" ] || hardware+=("--service-account=$XFLAX_TPU_SERVICE_ACCOUNT")
 }
 
-create_tpu() { tpu_vm create "$name" "${hardware[@]}"; }
+create_tpu() { track=$creation_track tpu_vm create "$name" "${hardware[@]}"; }
 
 delete_tpu() { tpu_vm delete "$name"; }
 

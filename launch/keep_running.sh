@@ -45,9 +45,9 @@ for ((attempt = 1; attempt <= attempts; attempt++)); do
   fi
   case $state in
     READY) ;;
-    ABSENT | PREEMPTED | TERMINATED)
+    ABSENT | PREEMPTED | TERMINATED | UNKNOWN)
       note "$name is $state; creating it (attempt $attempt of $attempts)."
-      # A preempted TPU cannot be started again, only replaced.
+      # A preempted TPU cannot be started again, only replaced. Nor can one whose repair failed, which is UNKNOWN.
       [ "$state" = ABSENT ] || delete_tpu || continue
       is_ours=1 failures=0
       create_tpu || continue
@@ -63,8 +63,8 @@ for ((attempt = 1; attempt <= attempts; attempt++)); do
   status=0
   set_up_workers && run_on_workers "$@" || status=$?
   [ "$status" -ne 0 ] || finish 0
-  # SIGTERM and a lost connection say nothing about the run. Nor does any error of a TPU that is going away.
-  if [ "$status" -ne 143 ] && [ "$status" -ne 255 ] && [ "$(tpu_state)" = READY ]; then
+  # An outage, SIGTERM and a lost connection say nothing about the run. Nor does any error of a TPU that is going away.
+  if [[ ! $status =~ ^(75|143|255)$ ]] && [ "$(tpu_state)" = READY ]; then
     failures=$((failures + 1))
     if [ "$status" -eq 2 ] || [ "$failures" -eq "$most_failures" ]; then
       note "Not restarting: exit status $status on a healthy TPU."

@@ -16,9 +16,12 @@ in_job() {
   local status=0 is_signalled=
   # Only scancel and preemption signal this shell. Slurm itself requeues the second, and nobody should the first.
   trap 'is_signalled=1' TERM
+  # In Slurm 22.05 and 23.02, srun does not inherit --cpus-per-task.
+  [ -z "${SLURM_CPUS_PER_TASK:-}" ] || export SRUN_CPUS_PER_TASK=$SLURM_CPUS_PER_TASK
   srun python -m xflax.launch "$@" || status=$?
-  # 143 is a save before the time limit; 75 is a host that died or never joined.
-  if [[ $status =~ ^(143|75)$ ]] && [ -z "$is_signalled" ] && [ "${SLURM_RESTART_COUNT:-0}" -lt "$most_restarts" ]; then
+  # srun gives the highest status of any task. 143 and 129 are saves on a signal, as before the time limit, 137 is a
+  # killed task, and 75 an outage or a lost host. 253, out of memory, would only happen again.
+  if [[ $status =~ ^(143|137|129|75)$ ]] && [ -z "$is_signalled" ] && [ "${SLURM_RESTART_COUNT:-0}" -lt "$most_restarts" ]; then
     scontrol requeue "$SLURM_JOB_ID"
   fi
   exit "$status"

@@ -28,9 +28,10 @@ install() {
   done
   cd "$home/code"
   # The TPU images' own Python is too old, and uv can fetch another.
-  python3 -m pip install --quiet --user uv || exit 1
-  [ -x "$home/venv/bin/python" ] || python3 -m uv venv --python 3.11 "$home/venv" || exit 1
-  python3 -m uv pip install --python "$home/venv/bin/python" --requirement requirements.txt --editable '.[tpu]' || exit 1
+  # It gets a folder of its own, since Ubuntu 24.04 refuses `pip install --user`.
+  python3 -m pip install --quiet --upgrade --target "$home/uv" uv || exit 1
+  [ -x "$home/venv/bin/python" ] || "$home/uv/bin/uv" venv --python 3.11 "$home/venv" || exit 1
+  "$home/uv/bin/uv" pip install --python "$home/venv/bin/python" --requirement requirements.txt --editable '.[tpu]' || exit 1
   echo "$wanted" >"$home/installed"
 }
 
@@ -48,9 +49,11 @@ run() {
     lines=+1
     cd "$home/code"
     # Detached, so that a lost connection does not end it. `auto` has JAX ask the slice for its other workers.
+    # At shutdown, systemd follows SIGTERM with SIGHUP at once.
     # shellcheck disable=SC2016
     XFLAX_COORDINATOR=auto PYTHONUNBUFFERED=1 setsid bash -c '
       trap : TERM
+      trap "" HUP
       (echo "$BASHPID" >"$0/pid" && exec "$@" 9>&-)
       echo $? >"$0/status"' "$job" "$home/venv/bin/python" -m xflax.launch "$@" >>"$job/log" 2>&1 </dev/null &
   fi

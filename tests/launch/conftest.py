@@ -31,6 +31,8 @@ class Cloud:
         fake = shlex.join([sys.executable, "-IS", str(Path(__file__).with_name("fake_cloud.py"))])
         for program in FAKES:
             write(self.bin / program, f'#!/bin/sh\nexec {fake} {program} "$@"\n').chmod(0o755)
+        # Not on PATH: a worker has it once pip has installed it.
+        write(root / "uv", f'#!/bin/sh\nexec {fake} uv "$@"\n').chmod(0o755)
         self.environment = {
             "PATH": str(self.bin),
             "HOME": str(root / "0"),

@@ -30,11 +30,31 @@ def test_a_dry_run_shows_what_would_be_submitted(cloud):
         ("0", "runs", "0", False),
     ],
 )
-def test_only_the_time_limit_requeues(cloud, status, job, restarts, is_requeued):
+def test_only_a_passing_cause_requeues(cloud, status, job, restarts, is_requeued):
     cloud.line_up(run0=status, job=job)
     cloud.run("slurm", "--", "--config", "a.gin", SLURM_RESTART_COUNT=restarts)
     assert len(cloud.calls("python")) == 1
     assert cloud.calls("scontrol") == [["requeue", "7"]] * is_requeued
+
+
+@pytest.mark.parametrize(
+    ("other", "job", "is_requeued"),
+    [
+        ("killed", "runs", True),
+        ("129", "runs", True),
+        ("killed", "out_of_memory", False),
+        ("killed", "cancelled", False),
+    ],
+)
+def test_a_killed_task_requeues_although_its_status_hides_the_others(cloud, other, job, is_requeued):
+    cloud.line_up(run0="75", run1=other, job=job)
+    cloud.run("slurm", "--nodes=2", "--", "--config", "a.gin")
+    assert cloud.calls("scontrol") == [["requeue", "7"]] * is_requeued
+
+
+def test_tasks_get_the_cpus_that_were_asked_for(cloud):
+    cloud.run("slurm", "--gpus-per-node=2", "--cpus-per-task=8", "--", "--config", "a.gin")
+    assert cloud.calls("python", "cpus") == ["8", "8"]
 
 
 @pytest.mark.parametrize(

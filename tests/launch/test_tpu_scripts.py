@@ -70,6 +70,8 @@ def test_create_asks_for_what_the_dry_run_shows(cloud):
         ("create", [], {"XFLAX_TPU_ZONE": ""}, "Set XFLAX_TPU_ZONE"),
         ("create", [], {"XFLAX_TPU_TYPE": "v5e:2x4"}, "XFLAX_TPU_RUNTIME"),
         ("create", [], {"XFLAX_TPU_SPOT": "no"}, "1 or 0"),
+        ("create", [], {"XFLAX_TPU_TYPE": "tpu7x-8", "XFLAX_TPU_RUNTIME": "any"}, "Compute Engine or GKE"),
+        ("create", [], {"XFLAX_TPU_AUTOCHECKPOINT": "yes"}, "1 or 0"),
         ("run", [], {}, "Give the arguments"),
         ("keep_running", [*RUN, "--dry-run"], {}, "first argument"),
         ("keep_running", [*RUN, "--out=runs/here"], {}, "--out gs://"),
@@ -84,7 +86,7 @@ def test_mistakes_stop_before_gcloud(cloud, script, arguments, variables, messag
 
 def test_setup_ships_only_the_project_and_installs_again_only_after_a_change(ready):
     def installs():
-        return [call[-4:] for call in ready.calls("python3") if call[:3] == ["-m", "uv", "pip"]]
+        return [call[-4:] for call in ready.calls("uv") if call[0] == "pip"]
 
     code = ready.root / "workers/1/xflax-launch/code"
     assert installs() == [["--requirement", "requirements.txt", "--editable", ".[tpu]"]] * 2
@@ -173,3 +175,31 @@ def test_attempts_are_bounded(cloud):
     cloud.line_up(create="fails " * 9)
     assert cloud.run("keep_running", *RUN, XFLAX_TPU_ATTEMPTS="2") == 1
     assert cloud.changes() == ["create", "create"]
+
+
+def test_an_outage_is_waited_out_on_the_same_tpu(cloud):
+    cloud.line_up(run0="75 75 75 0")
+    assert cloud.run("keep_running", *RUN) == 0
+    assert (len(cloud.calls("python")), cloud.changes()) == (8, ["create", "delete"])
+
+
+def test_a_tpu_whose_repair_failed_is_replaced(cloud):
+    cloud.line_up(run0="unrepaired")
+    assert cloud.run("keep_running", *RUN, XFLAX_TPU_ATTEMPTS="2") == 0
+    assert cloud.changes() == ["create", "delete", "create", "delete"]
+
+
+def test_a_run_lives_through_the_sighup_of_a_shutdown(ready):
+    ready.line_up(run0="shutdown")
+    before = signal.signal(signal.SIGHUP, signal.SIG_DFL)
+    try:
+        assert ready.run("run", *RUN) == 143
+    finally:
+        signal.signal(signal.SIGHUP, before)
+
+
+def test_an_image_with_a_managed_python_is_set_up_and_told_of_maintenance(cloud):
+    variables = {"XFLAX_TPU_RUNTIME": "v6e-ubuntu-2404", "XFLAX_TPU_AUTOCHECKPOINT": "1", "XFLAX_TPU_ATTEMPTS": "1"}
+    assert cloud.run("keep_running", *RUN, **variables) == 0, cloud.output
+    (alpha,) = (call for call in cloud.calls("gcloud") if call[0] == "alpha")
+    assert {"create", "--autocheckpoint-enabled"} < set(alpha)
