@@ -1,4 +1,5 @@
 import random
+import struct
 import tarfile
 
 import pytest
@@ -23,7 +24,7 @@ def test_the_cache_is_keyed_by_content(tmp_path, name):
 
 
 @pytest.mark.parametrize("name", NAMES[:2])
-@pytest.mark.parametrize("member", ["../out", "a/../../out", "..\\out", "{root}/out"])
+@pytest.mark.parametrize("member", ["../out", "a/../../out", "..\\out", "{root}/out", "/{root}/out", "\\{root}/out"])
 def test_nothing_lands_outside(tmp_path, name, member):
     archive = write_archive(tmp_path / name, {"fine": b"x", member.format(root=tmp_path): b"x"})
     with pytest.raises(UserError, match="would land outside"):
@@ -55,3 +56,22 @@ def test_size_is_limited(tmp_path, monkeypatch):
     monkeypatch.setattr(archives, "MAX_UNPACKED_BYTES", 10)
     with pytest.raises(UserError, match="unpacks to over"):
         archives.unpacked(write_archive(tmp_path / "a.zip", {"a": b"x" * 6, "b": b"x" * 6}))
+
+
+@pytest.mark.parametrize("name", NAMES[:2])
+def test_a_windows_archives_folders_are_folders(tmp_path, name):
+    assert files_in(archives.unpacked(write_archive(tmp_path / name, {"d\\f": b"x"}))) == {"a/d/f": b"x"}
+
+
+def test_an_archives_own_name_does_not_lead_outside(tmp_path):
+    assert files_in(archives.unpacked(write_archive(tmp_path / "...tar", {"f": b"x"}))) == {"archive/f": b"x"}
+
+
+@pytest.mark.parametrize(("flags", "method", "cause"), [(1, 0, "it is encrypted"), (0, 9, "method is not supported")])
+def test_a_zip_that_python_cannot_read_gets_a_message(tmp_path, flags, method, cause):
+    path = write_archive(tmp_path / "a.zip", {"f": b"x"})
+    content = bytearray(path.read_bytes())
+    struct.pack_into("<HH", content, content.index(b"PK\1\2") + 8, flags, method)
+    path.write_bytes(content)
+    with pytest.raises(UserError, match=f"a.zip: cannot be unpacked .*{cause}"):
+        archives.unpacked(path)
