@@ -23,7 +23,6 @@ __all__: list[str] = []
 
 
 def _register(task: Task) -> None:
-    os.environ.setdefault("NO_GCE_CHECK", "true")
     import tensorflow_datasets as tfds
 
     class Builder(tfds.core.GeneratorBasedBuilder):

@@ -1,6 +1,7 @@
 """TFDS both ways. The stock builders run as installed, with invented files in place of their downloads."""
 
 import importlib
+import os
 from dataclasses import replace
 
 import pytest
@@ -64,6 +65,13 @@ def test_our_builders_read_back_in_order(tfds, invented_data, tmp_path, task):
     for split in ("train", "dev", "test"):
         assert repr(source.read(split, "de")) == repr(read(task, invented_data, split, "de"))
     assert not source.notes()
+
+
+def test_importing_the_builders_does_not_hide_a_vms_credentials(tfds, monkeypatch):
+    with monkeypatch.context() as patch, tfds.core.registered.skip_registration():
+        patch.delenv("NO_GCE_CHECK")
+        importlib.reload(importlib.import_module("xflax.tfds"))
+        assert "NO_GCE_CHECK" not in os.environ
 
 
 def test_a_run_takes_from_the_folder_only_the_splits_that_tfds_lacks(tfds, invented_data, tmp_path, monkeypatch):
