@@ -1,16 +1,31 @@
-"""The error that stands for a user's mistake, and how commands report it."""
+"""The errors that are no fault of the program, and how commands report them."""
 
 import argparse
 import difflib
 import io
 import logging
+import os
+import re
+import signal
 import sys
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Iterator
 
 from xflax.progress import show_notes
 
 # EX_TEMPFAIL: the same command, repeated later, resumes.
 TRY_AGAIN = 75
+# The HTTP statuses of a failure that passes.
+PASSING_STATUSES = (408, 429, 500, 502, 503, 504)
+# What gcsfs and Google's libraries raise when they get no answer, by package and class. ProxyError is gcsfs's 502.
+_NO_ANSWER = {
+    ("aiohttp", "ClientConnectionError"),
+    ("aiohttp", "ClientPayloadError"),
+    ("fsspec", "FSTimeoutError"),
+    ("google", "TransportError"),
+    ("requests", "ProxyError"),
+}
+# TensorStore raises ValueError, whatever the cause.
+_TENSORSTORE_GAVE_UP = re.compile(r"All \d+ retry attempts failed|^(UNAVAILABLE|DEADLINE_EXCEEDED): ")
 
 
 class UserError(ValueError):
@@ -25,8 +40,24 @@ class Outage(OSError):
     """A service fails for now. Nothing is wrong with the command, which exits with TRY_AGAIN."""
 
 
+class BucketOutage(Outage, StorageError):
+    """Cloud Storage fails for now, and with it all other work."""
+
+    @classmethod
+    def because(cls, cause: str) -> "BucketOutage":
+        return cls(f"Cloud Storage is out of reach for now: {cause}. The same command resumes; try it again later.")
+
+
 class Preempted(BaseException):
-    """SIGTERM arrived. Like KeyboardInterrupt, it passes through `except Exception`."""
+    """SIGTERM, SIGINT or SIGHUP arrived. Like KeyboardInterrupt, it passes through `except Exception`.
+
+    One that is raised in place of another keeps that one's signal.
+    """
+
+    def __init__(self, note: str = "", number: int | None = None) -> None:
+        super().__init__(note)
+        earlier = sys.exception()
+        self.number: int = number or (earlier.number if isinstance(earlier, Preempted) else signal.SIGTERM)
 
 
 def error_at(path: object, line: int, cause: str) -> UserError:
@@ -47,14 +78,42 @@ def excerpt(text: str, length: int = 60) -> str:
     return repr(text if len(text) <= length else text[:length] + "…")
 
 
+def outage_behind(error: BaseException) -> Outage | None:
+    """The outage that an error comes from, in whatever words libraries and callers have put it since."""
+    for cause in _chain(error):
+        if isinstance(cause, Outage):
+            return cause
+        if _is_passing(cause):
+            words = str(cause).partition("\n")[0].partition(" [source locations")[0][:300].rstrip(".")
+            return BucketOutage.because(words or type(cause).__name__)
+    return None
+
+
+def _chain(error: BaseException | None) -> Iterator[BaseException]:
+    seen = set()
+    while isinstance(error, Exception) and id(error) not in seen:
+        seen.add(id(error))
+        yield error
+        error = error.__cause__ or error.__context__
+
+
+def _is_passing(error: BaseException) -> bool:
+    """By names, since importing those libraries would slow every command."""
+    kinds = {(kind.__module__.partition(".")[0], kind.__name__) for kind in type(error).__mro__}
+    if kinds & {("gcsfs", "HttpError"), ("google", "GoogleAPICallError")}:
+        return int(getattr(error, "code", None) or 0) in PASSING_STATUSES
+    return bool(kinds & _NO_ANSWER or (type(error) is ValueError and _TENSORSTORE_GAVE_UP.search(str(error))))
+
+
 def outcome_of(error: BaseException) -> tuple[int, str] | None:
     """The exit status and the one message of an error that is no fault of the program."""
     if isinstance(error, Preempted):
-        return 143, f"Stopped by SIGTERM. {str(error) or 'The same command resumes.'}"
+        cause = "Interrupted" if error.number == signal.SIGINT else f"Stopped by {signal.Signals(error.number).name}"
+        return 128 + error.number, f"{cause}. {str(error) or 'The same command resumes.'}"
     if isinstance(error, KeyboardInterrupt):
         return 130, "Interrupted."
-    if isinstance(error, Outage):
-        return TRY_AGAIN, f"error: {error}"
+    if outage := outage_behind(error):
+        return TRY_AGAIN, f"error: {outage}"
     if type(error).__module__.partition(".")[0] == "gcsfs":
         return 2, f"error: Cloud Storage answered: {error}. Check the gs:// paths and your credentials."
     return (2, f"error: {error}") if isinstance(error, UserError | OSError) else None
@@ -73,5 +132,8 @@ def run_command(command: Callable[[argparse.Namespace], int], arguments: argpars
     except BaseException as error:
         if (outcome := outcome_of(error)) is None:
             raise
-        print(outcome[1], file=sys.stderr)
+        try:
+            print(outcome[1], file=sys.stderr, flush=True)
+        except OSError:  # The terminal is gone. Python would fail to flush at exit, and change the status.
+            os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stderr.fileno())
         return outcome[0]

@@ -2,6 +2,8 @@
 
 import contextlib
 import errno
+import functools
+import glob
 import hashlib
 import json
 import os
@@ -11,7 +13,7 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import Any, cast
 
-from xflax.errors import StorageError, UserError
+from xflax.errors import BucketOutage, StorageError, UserError, outage_behind
 
 _NO_ROOM = [os.strerror(code) for code in (errno.ENOSPC, errno.EDQUOT, errno.EFBIG)]
 _uses_buckets = False
@@ -34,11 +36,28 @@ def as_path(location: str | os.PathLike[str]) -> Path:
     # epath would otherwise import TensorFlow and use its file layer, which has errors of its own kinds.
     os.environ.setdefault("EPATH_USE_TF", "0")
     import fsspec.config
-    from etils import epath
 
     # gcsfs would remember listings for ever, while Orbax and other hosts write behind its back.
     fsspec.config.conf.setdefault("gs", {}).setdefault("use_listings_cache", False)
-    return cast(Path, epath.Path(location))
+    return _bucket_path_class()(location)
+
+
+@functools.cache
+def _bucket_path_class() -> type[Path]:
+    from etils.epath.gpath import PosixGPath
+
+    class BucketPath(PosixGPath):
+        def is_dir(self) -> bool:
+            """gcsfs says no when the connection fails, and a run would take its checkpoints for absent."""
+            try:
+                return self.stat().is_directory
+            except FileNotFoundError:
+                return False
+
+        def __reduce__(self) -> tuple[Any, ...]:
+            return as_path, (str(self),)
+
+    return cast(type[Path], BucketPath)
 
 
 def uses_buckets() -> bool:
@@ -73,7 +92,11 @@ def writing(path: Path) -> Iterator[None]:
     except (StorageError, UserError):
         raise
     except Exception as error:  # gcsfs, safetensors and TensorStore each have their own kinds.
+        if outage := outage_behind(error):
+            raise outage from None
         cause = cause_of(error)
+        if is_remote(path) and isinstance(error, TimeoutError):  # Orbax gives up before TensorStore does.
+            raise BucketOutage.because(f"writing {path} timed out") from None
         remedy = "Make room" if cause in _NO_ROOM else "Check the path and your right to write there"
         raise StorageError(f"{path}: cannot be written: {cause}. {remedy}, then run the same command again.") from error
 
@@ -140,7 +163,10 @@ def atomic_folder(path: Path) -> Iterator[Path]:
             yield Path(scratch)
             copy_folder(Path(scratch), path)
         return
-    partial = _partial_name(path)
+    path = path.resolve()
+    # A mount point cannot be replaced, and a shell that is in the folder would be left in a deleted one.
+    is_kept = path.is_dir() and (path.is_mount() or path.samefile(".")) and not any(path.iterdir())
+    partial = _partial_name(path / "new" if is_kept else path)
     shutil.rmtree(partial, ignore_errors=True)
     partial.mkdir(parents=True)
     try:
@@ -148,7 +174,11 @@ def atomic_folder(path: Path) -> Iterator[Path]:
         for written in filter(Path.is_file, partial.iterdir()):
             with written.open("rb") as file:
                 os.fsync(file.fileno())  # A preempted machine loses what was only in memory.
-        partial.replace(path)
+        if is_kept:
+            for written in sorted(partial.iterdir(), key=lambda written: written.name in FOLDER_MARKERS):
+                written.replace(path / written.name)
+        else:
+            partial.replace(path)
     finally:
         shutil.rmtree(partial, ignore_errors=True)
 
@@ -173,8 +203,9 @@ def remove_folder(path: Path) -> None:
     if not is_remote(path):
         shutil.rmtree(path)
         return
-    for name in sizes(path):
-        _bucket().rm_file(str(path / name))
+    # With hierarchical namespace, folders outlive their objects. Without, an empty one does not exist.
+    with contextlib.suppress(FileNotFoundError):
+        _bucket().rm(glob.escape(str(path)), recursive=True)
 
 
 def sizes(folder: Path) -> dict[str, int]:
@@ -214,4 +245,4 @@ def _bucket() -> Any:
 
 
 def _partial_name(path: Path) -> Path:
-    return path.with_name(f".{path.name}.{os.getpid()}.partial")
+    return path.absolute().with_name(f".{path.name}.{os.getpid()}.partial")

@@ -1,4 +1,6 @@
+import errno
 import hashlib
+import http.server
 import random
 
 import pytest
@@ -7,6 +9,7 @@ from tests.data_helpers import serve, write_archive
 from tests.helpers import write
 from xflax.data import download
 from xflax.data.download import DownloadError, OfflineError, Remote, fetch
+from xflax.errors import Outage, outcome_of
 
 CONTENT = random.Random(0).randbytes(1 << 21)
 DIGEST = hashlib.sha256(CONTENT).hexdigest()
@@ -54,13 +57,21 @@ def test_passing_faults_are_overcome(mirror, tmp_path, faults, resumes):
 
 
 @pytest.mark.parametrize(
-    ("fault", "cause", "requests"),
-    [(404, "answers 404", 1), (503, "answers 503", 3), ("flip", f"not the published {DIGEST}", 2), ("cut", "cut", 4)],
+    ("fault", "cause", "requests", "status"),
+    [
+        (404, "answers 404", 1, 2),
+        (403, "answers 403", 1, 2),
+        ("flip", f"not the published {DIGEST}", 2, 2),
+        (503, "answers 503", 3, 75),
+        (429, "answers 429", 3, 75),
+        ("cut", "cut", 4, 75),
+    ],
 )
-def test_lasting_faults_end_promptly_with_the_remedy(mirror, tmp_path, fault, cause, requests):
+def test_lasting_faults_end_promptly_with_the_remedy(mirror, tmp_path, fault, cause, requests, status):
     mirror.faults, mirror.resumes = [fault] * 9, False
-    with pytest.raises(DownloadError, match=cause) as error:
+    with pytest.raises((DownloadError, Outage), match=cause) as error:
         fetch(remote(mirror), tmp_path, mirror.url)
+    assert outcome_of(error.value)[0] == status
     assert f"save it as {tmp_path / 't/f.bin'}" in str(error.value)
     assert [path for path, _ in mirror.requests] == ["/t/f.bin"] * requests
     assert not (tmp_path / "t/f.bin").exists()
@@ -69,7 +80,7 @@ def test_lasting_faults_end_promptly_with_the_remedy(mirror, tmp_path, fault, ca
 def test_an_unreachable_mirror_is_named_without_its_password(mirror, tmp_path):
     with serve(tmp_path) as closed:
         address = closed.url.replace("//", "//me:secret@")
-    with pytest.raises(DownloadError, match=f"{closed.url}/t/f.bin: the server cannot be reached") as error:
+    with pytest.raises(Outage, match=f"{closed.url}/t/f.bin: the server cannot be reached") as error:
         fetch(remote(mirror), tmp_path, address)
     assert "secret" not in str(error.value) and not mirror.requests
 
@@ -101,3 +112,31 @@ def test_with_no_mirror_the_files_home_is_asked(mirror, tmp_path, monkeypatch):
 def test_a_mirror_may_be_a_folder(mirror, tmp_path):
     for index, address in enumerate((str(mirror.root), mirror.root.as_uri())):
         assert fetch(remote(mirror), tmp_path / str(index), address) == DIGEST
+
+
+@pytest.mark.parametrize("changed", [False, True])
+def test_a_weak_etag_resumes_unless_the_file_has_changed(mirror, tmp_path, monkeypatch, changed):
+    send = http.server.BaseHTTPRequestHandler.send_header
+    monkeypatch.setattr(
+        mirror.RequestHandlerClass,
+        "send_header",
+        lambda self, name, value: send(self, name, f"W/{value}" if name == "ETag" else value),
+    )
+    mirror.faults, unpinned = ["cut", 404], remote(mirror, sha256=None)
+    with pytest.raises(DownloadError):
+        fetch(unpinned, tmp_path, mirror.url)
+    content = CONTENT[::-1] if changed else CONTENT
+    (mirror.root / "t/f.bin").write_bytes(content)
+    starts, save = [], download._save
+    monkeypatch.setattr(download, "_save", lambda *given: (starts.append(given[2]), save(*given)))
+    assert fetch(unpinned, tmp_path, mirror.url) == hashlib.sha256(content).hexdigest()
+    assert starts == [0 if changed else len(CONTENT) // 2]
+
+
+def test_a_cache_without_locks_still_serves(mirror, tmp_path, monkeypatch):
+    def unsupported(file, operation):
+        raise OSError(errno.ENOSYS, "Function not implemented")
+
+    monkeypatch.setattr(download.fcntl, "flock", unsupported)
+    with download.taking_turns():
+        assert fetch(remote(mirror), tmp_path, mirror.url) == DIGEST

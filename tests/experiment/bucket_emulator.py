@@ -1,4 +1,7 @@
-"""As much of Cloud Storage's JSON API as gcsfs and TensorStore use, on loopback and in memory."""
+"""As much of Cloud Storage's JSON API as gcsfs and TensorStore use, on loopback and in memory.
+
+With hierarchical namespace, folders are made for an object and outlive it.
+"""
 
 import base64
 import hashlib
@@ -7,6 +10,7 @@ import json
 import re
 import threading
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
+from types import SimpleNamespace
 from urllib.parse import parse_qsl, unquote, urlsplit
 
 BUCKET = "bucket"
@@ -15,13 +19,16 @@ BUCKET = "bucket"
 class Emulator(ThreadingHTTPServer):
     request_queue_size = 128
 
-    def __init__(self):
+    def __init__(self, *, is_hierarchical=False):
         super().__init__(("127.0.0.1", 0), _Handler)
         self.objects, self.generations, self.uploads = {}, {}, {}
+        self.is_hierarchical, self.folders = is_hierarchical, set()
+        # The status that every request gets, if any, and how many uploads are stored but answered with 503.
+        self.outage, self.lost_replies = None, 0
         # Requests for anything but storage, such as credentials.
         self.strays = []
         self.lock, self.counter = threading.Lock(), itertools.count(1000)
-        threading.Thread(target=self.serve_forever, daemon=True).start()
+        threading.Thread(target=self.serve_forever, args=(0.02,), daemon=True).start()
 
     def environment(self):
         """Points every Google client here, and keeps them from looking for credentials or a metadata server."""
@@ -42,6 +49,8 @@ class Emulator(ThreadingHTTPServer):
 
     def put(self, name, content):
         self.objects[name], self.generations[name] = content, next(self.counter)
+        if self.is_hierarchical:
+            self.folders |= {name[: slash.end()] for slash in re.finditer("/", name)}
 
     def below(self, prefix):
         with self.lock:
@@ -49,6 +58,49 @@ class Emulator(ThreadingHTTPServer):
 
     def handle_error(self, request, address):
         pass  # A client was killed.
+
+
+class StorageControl:
+    """In place of the gRPC client through which gcsfs learns a bucket's kind and reaches its folders."""
+
+    def __init__(self, emulator):
+        self._emulator = emulator
+
+    async def get_storage_layout(self, name, **options):
+        from google.cloud.storage_control_v2 import StorageLayout
+
+        return StorageLayout(location_type="region", hierarchical_namespace={"enabled": self._emulator.is_hierarchical})
+
+    async def get_folder(self, request, **options):
+        return self._describe(self._existing(request.name))
+
+    async def list_folders(self, request, **options):
+        async def folders():
+            for name in sorted(self._emulator.folders):
+                if name.startswith(request.prefix):
+                    yield self._describe(name)
+
+        return folders()
+
+    async def delete_folder(self, request, **options):
+        from google.api_core.exceptions import FailedPrecondition
+
+        name = self._existing(request.name)
+        if self._emulator.below(name) or sum(other.startswith(name) for other in self._emulator.folders) > 1:
+            raise FailedPrecondition("The folder is not empty.")
+        self._emulator.folders.remove(name)
+
+    def _existing(self, resource):
+        from google.api_core.exceptions import NotFound
+
+        name = resource.partition("/folders/")[2].rstrip("/") + "/"
+        if name not in self._emulator.folders:
+            raise NotFound("The folder does not exist.")
+        return name
+
+    def _describe(self, name):
+        resource = f"projects/_/buckets/{BUCKET}/folders/{name}"
+        return SimpleNamespace(name=resource, create_time=None, update_time=None, metageneration=1)
 
 
 class _Handler(BaseHTTPRequestHandler):
@@ -83,6 +135,8 @@ class _Handler(BaseHTTPRequestHandler):
         if not match:
             self.server.strays.append(path)
             return 404, "No such page."
+        if self.server.outage:
+            return self.server.outage, self.responses[self.server.outage][0]
         if match[2] == "private":
             return 401, "Anonymous caller does not have access."
         if match[2] != BUCKET:
@@ -133,6 +187,8 @@ class _Handler(BaseHTTPRequestHandler):
                     prefixes.add(name[: name.index(delimiter, len(prefix)) + 1])
                 else:
                     items.append(self._describe(name))
+        if delimiter and self.query.get("includeFoldersAsPrefixes", "").lower() == "true":
+            prefixes |= {name for name in self.server.folders if re.fullmatch(f"{re.escape(prefix)}[^/]*/", name)}
         return 200, {"kind": "storage#objects", "items": items, "prefixes": sorted(prefixes)}
 
     def _download(self, name):
@@ -167,4 +223,7 @@ class _Handler(BaseHTTPRequestHandler):
         if not self._generation_matches(name):
             return 412, "Precondition Failed"
         self.server.put(name, content)
+        if self.server.lost_replies:
+            self.server.lost_replies -= 1
+            return 503, "Service Unavailable"
         return 200, self._describe(name)

@@ -27,6 +27,7 @@ def anonymously(command):
     """fsspec read its settings before this process was forked."""
     import fsspec.config
 
+    signal.signal(signal.SIGHUP, signal.SIG_DFL)  # The tests may run under nohup.
     fsspec.config.set_conf_env(fsspec.config.conf)
     assert fsspec.config.conf["gs"]["token"] == "anon"
     return command()
@@ -61,8 +62,8 @@ def test_a_run_in_a_bucket_resumes_exports_and_equals_one_on_disk(bucket, tiny_m
     results = json.loads(bucket.objects["run/results.json"])
     assert results["scores"] == json.loads((tmp_path / "local/results.json").read_text())["scores"]
     assert results["model"]["name"] == "gs://bucket/model"
-    assert saved_steps(bucket) == [20, 30]
-    assert {name.partition("/")[0] for name in bucket.below("run/checkpoints/panx/steps/")} == {"20", "30"}
+    assert saved_steps(bucket) == [30, 40]
+    assert {name.partition("/")[0] for name in bucket.below("run/checkpoints/panx/steps/")} == {"30", "40"}
     assert not bucket.below("run/.lease/")
     logged = bucket.below("run/tensorboard/panx/")
     assert any(name.startswith("events.out.tfevents.") for name in logged)
@@ -91,9 +92,9 @@ def test_two_hosts_hold_a_bucket_against_another_machine_and_save_there(bucket, 
     # With a cache of its own it has no flock in common with the first, so only the lease stops it.
     elsewhere = bucket.environment() | {"XFLAX_CACHE": str(tmp_path / "cache")}
     Forked(endless, tmp_path / "other", environment=elsewhere, around=anonymously).ends(2, "Another run, on ")
-    hosts[1].send(signal.SIGTERM)
+    hosts[1].send(signal.SIGHUP)
     for host in hosts:
-        host.ends(143, "is saved")
+        host.ends(129, "is saved")
     assert len(saved_steps(bucket)) == 1
     assert not bucket.below("run/.lease/")
     alone = Forked(endless, tmp_path / "alone", **options)

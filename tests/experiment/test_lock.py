@@ -67,7 +67,9 @@ def test_a_run_that_stalled_and_lost_its_lease_writes_nothing(tmp_path, without_
 
 def test_claiming_a_folder_removes_what_killed_runs_left_half_written(tmp_path):
     names = (".results.json.12.partial", "predictions/xnli/.test-en.tsv.9.partial", "records/.xnli.json.3.partial")
-    for name in (*names, "checkpoints/xnli/.model.77.partial/model.safetensors", "notes.partial"):
-        write(tmp_path / name, "half")
-    with RunFolder(tmp_path).claim(load_experiments(["configs/xtreme/xnli.gin"])):
+    experiments = load_experiments(["configs/xtreme/xnli.gin"])
+    with RunFolder(tmp_path).claim(experiments):
+        for name in (*names, "checkpoints/xnli/.model.77.partial/model.safetensors", "notes.partial"):
+            write(tmp_path / name, "half")
+    with RunFolder(tmp_path).claim(experiments):
         assert [path.name for path in tmp_path.rglob("*.partial")] == ["notes.partial"]

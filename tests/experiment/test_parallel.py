@@ -16,6 +16,7 @@ TASKS = ["xquad", "mlqa", "tydiqa", "udpos"]
 def leaving_jax_alone(command):
     from jax._src import xla_bridge
 
+    signal.signal(signal.SIGINT, signal.default_int_handler)  # The tests may run with it ignored.
     status = command()
     assert not xla_bridge.backends_are_initialized()
     return status
@@ -86,7 +87,7 @@ def hold_in_training(command, out):
 def test_a_sweep_is_stopped_in_every_way_and_resumes_with_or_without_the_flag(sweep, tmp_path):
     settings, out = ("Train.steps=400", "Train.checkpoint_every=50"), tmp_path / "parallel"
     in_turn = Forked(sweep(tmp_path / "turn", *settings), tmp_path / "turn.log")
-    for number, status in ((signal.SIGKILL, -9), (signal.SIGINT, 130), (signal.SIGTERM, 143)):
+    for number, status in ((signal.SIGKILL, -9), (signal.SIGTERM, 143), (signal.SIGINT, 130)):
         shutil.rmtree(out, ignore_errors=True)
         command = in_parallel(sweep(out, *settings), tmp_path / "log")
         workers = hold_in_training(command, out)
@@ -94,8 +95,9 @@ def test_a_sweep_is_stopped_in_every_way_and_resumes_with_or_without_the_flag(sw
             Forked(sweep(out, *settings), tmp_path / "rival.log").ends(2, "Another run is writing")
         command.send(number)
         for worker in workers:
-            if number != signal.SIGINT:
-                worker.resume()
+            if number == signal.SIGINT:  # A terminal sends it to all.
+                worker.send_signal(number)
+            worker.resume()
         output = command.ends(status)
         if number == signal.SIGKILL:
             assert all(has_ended(worker) for worker in workers)

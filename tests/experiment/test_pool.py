@@ -9,10 +9,10 @@ import psutil
 import pytest
 
 from xflax.config import Mesh
-from xflax.errors import StorageError, UserError
+from xflax.errors import BucketOutage, Outage, StorageError, UserError
 from xflax.experiment import pool
 from xflax.experiment.device_groups import Devices, Group, divide
-from xflax.experiment.pool import Failure, Job, Pool, groups_for
+from xflax.experiment.pool import Failure, Job, Pool, groups_for, in_turn
 from xflax.progress import log, progress_bar
 
 GROUPS = divide(Devices("cpu", 4), 2, {})
@@ -65,6 +65,24 @@ def test_a_full_disk_stops_all():
     jobs = [Job("long", partial(time.sleep, 1000)), Job("full", partial(fail, StorageError("no room")))]
     with pytest.raises(StorageError, match="no room"), Pool(GROUPS) as workers:
         list(workers.run(jobs))
+
+
+def reword(error):
+    try:
+        raise error
+    except OSError:
+        raise UserError("cannot be read") from None
+
+
+@pytest.mark.parametrize("in_parallel", [False, True])
+def test_an_outage_is_no_jobs_failure_and_a_buckets_stops_all(in_parallel):
+    with Pool([None]) as workers:
+        run = workers.run if in_parallel else in_turn
+        for outage, expected in ((Outage("down"), {"next": 1}), (BucketOutage("down"), {})):
+            outcomes = {}
+            with pytest.raises(type(outage), match="down"):
+                outcomes.update(run([Job("first", partial(reword, outage)), Job("next", partial(abs, -1), "first")]))
+            assert outcomes == expected
 
 
 def test_a_worker_without_its_accelerator_does_no_work():

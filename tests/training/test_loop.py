@@ -1,7 +1,8 @@
-"""Resuming, SIGTERM, checkpoints and logs, on a model of four matrices."""
+"""Resuming, signals, checkpoints and logs, on a model of four matrices."""
 
 import json
 import os
+import shutil
 import signal
 import time
 from dataclasses import replace
@@ -13,7 +14,7 @@ import pytest
 from flax import nnx
 
 from xflax.config import Mesh, Train
-from xflax.errors import Preempted, UserError
+from xflax.errors import Preempted, UserError, outcome_of
 from xflax.models import params
 from xflax.models.flops import FlopCount
 from xflax.models.layer_loop import through_layers
@@ -90,8 +91,8 @@ def train(
         return fit(trainer, weights, {}, batches_from, evaluate=evaluate if scores else None, **options)
 
 
-def sigterm_at(target):
-    return lambda step: step == target and os.kill(os.getpid(), signal.SIGTERM)
+def sigterm_at(target, number=signal.SIGTERM):
+    return lambda step: step == target and os.kill(os.getpid(), number)
 
 
 def saved(folder):
@@ -116,6 +117,31 @@ def test_sigterm_saves_that_step_and_resuming_is_exact(tmp_path, undisturbed, st
     assert steps == list(range(step + 1, STEPS + 1))
 
 
+@pytest.mark.parametrize(("number", "status"), [(signal.SIGINT, 130), (signal.SIGHUP, 129)])
+def test_ctrl_c_and_sighup_save_too(tmp_path, number, status):
+    before = signal.signal(number, lambda *_: None)  # The tests may run with it ignored.
+    try:
+        with pytest.raises(Preempted, match="Step 3 is saved") as stop:
+            train(tmp_path, on_step=sigterm_at(3, number))
+    finally:
+        signal.signal(number, before)
+    assert (outcome_of(stop.value)[0], saved(tmp_path)) == (status, [3])
+
+
+@pytest.mark.parametrize("scores", [None, SCORES])
+def test_finished_training_is_not_done_again(tmp_path, monkeypatch, scores):
+    options, steps = as_on_an_accelerator(monkeypatch, layout=Layout(Mesh(fsdp=-1))) if scores else {}, []
+    first = train(tmp_path, scores=scores, **options)
+    again = train(tmp_path, scores=scores, on_step=steps.append, **options)
+    assert (as_bytes(again), again.last_step, steps) == (as_bytes(first), STEPS, [])
+    assert {name: weight.sharding for name, weight in again.weights.items()} == {
+        name: weight.sharding for name, weight in first.weights.items()
+    }
+    # It needs no room for the optimiser's state.
+    assert "optimizer" in (tmp_path / "steps/8/_METADATA").read_text()
+    assert "optimizer" not in (tmp_path / "steps/12/_METADATA").read_text()
+
+
 def as_on_an_accelerator(monkeypatch, *, has_room=True, layout=None):
     """Stacked layers, several steps in a dispatch, batches placed ahead, and saving from a copy."""
     monkeypatch.setattr("xflax.training.loop.has_room_for_copy", lambda _: has_room)
@@ -138,10 +164,12 @@ def test_an_accelerators_pace_changes_nothing_that_is_evaluated_or_stored(tmp_pa
     options = as_on_an_accelerator(monkeypatch, has_room=has_room)
     chosen = train(tmp_path / "quick", settings, scores=scores, seen=quick, **options)
     assert_close(chosen, expected)
-    assert list(quick) == list(SCORES) and saved(tmp_path / "quick") == [4, 8]
+    assert list(quick) == list(SCORES) and saved(tmp_path / "quick") == [8, 12]
     np.testing.assert_allclose(list(quick.values()), list(plain.values()), atol=2e-6)
     # Each resumes from step 8 of the other, and now the last evaluation is the best.
     scores = scores | {12: 90.0}
+    for last in tmp_path.glob("*/steps/12"):
+        shutil.rmtree(last)
     crossed = train(tmp_path / "plain", settings, scores=scores, **options)
     assert_close(crossed, train(tmp_path / "quick", settings, scores=scores))
     assert crossed.step == 12
@@ -226,37 +254,37 @@ def test_the_polyak_average_is_what_is_evaluated_kept_and_resumed(tmp_path):
 
 def test_only_the_newest_checkpoints_are_kept(tmp_path):
     train(tmp_path, replace(TRAIN, checkpoint_every=2, keep_checkpoints=3))
-    assert saved(tmp_path) == [6, 8, 10]
+    assert saved(tmp_path) == [8, 10, 12]
 
 
 def test_checkpoints_are_also_saved_by_time(tmp_path):
     settings = replace(TRAIN, checkpoint_every=1000, checkpoint_minutes=1 / 60, keep_checkpoints=STEPS)
     train(tmp_path, settings, on_step=lambda step: step == 7 and time.sleep(1.1))
     assert 7 in saved(tmp_path)
-    assert len(saved(tmp_path)) < 5
+    assert len(saved(tmp_path)) < 6
 
 
 @pytest.mark.parametrize("name", ["manifest.json", "_METADATA", "manifest.ocdbt", "ocdbt.process_0/d/*"])
 def test_a_cut_off_checkpoint_is_passed_over(tmp_path, undisturbed, caplog, name):
     train(tmp_path)
-    path = next(tmp_path.glob(f"steps/8/{name}"))
+    path = next(tmp_path.glob(f"steps/12/{name}"))
     os.truncate(path, path.stat().st_size // 2)
-    (tmp_path / "steps/9.orbax-checkpoint-tmp").mkdir()
+    (tmp_path / "steps/13.orbax-checkpoint-tmp").mkdir()
     assert as_bytes(train(tmp_path)) == as_bytes(undisturbed)
-    assert "is damaged" in caplog.text and "Resuming from step 4." in caplog.text
-    assert saved(tmp_path) == [4, 8]
+    assert "is damaged" in caplog.text and "Resuming from step 8." in caplog.text
+    assert saved(tmp_path) == [8, 12]
 
 
 def test_a_checkpoint_that_cannot_be_read_is_not_deleted(tmp_path):
     train(tmp_path)
-    path = tmp_path / "steps/8/manifest.ocdbt"
+    path = tmp_path / "steps/12/manifest.ocdbt"
     path.write_bytes(bytes(path.stat().st_size))
-    with pytest.raises(UserError, match="steps/8: cannot be read"):
+    with pytest.raises(UserError, match="steps/12: cannot be read"):
         train(tmp_path)
-    (tmp_path / "steps/8/manifest.json").write_text(json.dumps({"format": 2}))
+    (tmp_path / "steps/12/manifest.json").write_text(json.dumps({"format": 2}))
     with pytest.raises(UserError, match="newer xflax"):
         train(tmp_path)
-    assert saved(tmp_path) == [4, 8]
+    assert saved(tmp_path) == [8, 12]
 
 
 def test_tensorflow_reads_the_log_of_real_tokens_and_mfu(tmp_path, monkeypatch):

@@ -3,25 +3,26 @@
 import contextlib
 import fcntl
 import os
-import time
 from collections.abc import Iterator
 from dataclasses import dataclass
 from pathlib import Path, PurePosixPath
 from urllib.parse import unquote, urlsplit
 
 import requests
+from requests.adapters import HTTPAdapter
+from urllib3 import Retry
 
 from xflax import files
 from xflax.data.archives import is_archive, unpacked
-from xflax.errors import UserError
+from xflax.errors import PASSING_STATUSES, Outage, UserError
 from xflax.progress import log, progress_bar
 
-# The wait before each new try. A try that gets further than any before it is not counted.
-RETRY_SECONDS: tuple[float, ...] = (0.5, 2)
+# The factor of urllib3's waits between tries, and the longest wait, even if the server asks for more.
+RETRY_SECONDS = (1, 30)
+_RETRIES = 2
 _CONNECT_SECONDS, _SILENCE_SECONDS = 5, 30
 # A cut loses the block that it falls in.
 _BLOCK_BYTES = 1 << 13
-_WORTH_RETRYING = (408, 429, 500, 502, 503, 504)
 
 
 @dataclass(frozen=True)
@@ -34,7 +35,7 @@ class Remote:
 
 
 class DownloadError(UserError):
-    """A file could not be had."""
+    """A file could not be had, and trying again later would not help. Where it may, the error is an Outage."""
 
 
 class OfflineError(DownloadError):
@@ -45,8 +46,12 @@ class _Dead(Exception):
     """Trying again would not help."""
 
 
-class _Interrupted(Exception):
-    """Trying again may help."""
+class _Unavailable(Exception):
+    """Trying again later may help."""
+
+
+class _Cut(_Unavailable):
+    """The reply began, so urllib3 has not tried again."""
 
 
 @contextlib.contextmanager
@@ -60,6 +65,8 @@ def taking_turns() -> Iterator[None]:
         except BlockingIOError:
             log.info("Waiting for another xflax process that is preparing data.")
             fcntl.flock(lock, fcntl.LOCK_EX)
+        except OSError:
+            pass  # Some file systems, such as Lustre by default, have no locks.
         yield
 
 
@@ -79,8 +86,11 @@ def fetch(remote: Remote, folder: Path, mirror: str | None = None) -> str:
     partial.parent.mkdir(parents=True, exist_ok=True)
     try:
         digest = _fetch_checked(remote, source, partial)
-    except (_Dead, _Interrupted) as error:
+    except _Dead as error:
         raise DownloadError(f"Cannot download {_shown(source)}: {error}. {_remedy(remote, target)}") from None
+    except _Unavailable as error:
+        cause = f"Cannot download {_shown(source)}: {error}"
+        raise Outage(f"{cause}. Try again later. If it lasts: {_remedy(remote, target)}") from None
     partial.replace(target)
     _discard(partial)
     return digest
@@ -123,50 +133,69 @@ def _copy(source: str, partial: Path) -> None:
 
 
 def _download(url: str, partial: Path) -> None:
-    furthest, waits = _size(partial), list(RETRY_SECONDS)
-    while True:
-        try:
-            return _request(url, partial)
-        except _Interrupted as error:
-            if _size(partial) > furthest:
-                furthest, waits = _size(partial), [0, *RETRY_SECONDS]
-            if not waits:
-                raise
-            log.info(f"{partial.name}: {error}; trying again.")
-            time.sleep(waits.pop(0))
+    """urllib3 tries each request again. A cut reply is resumed for as long as that gets further."""
+    factor, longest = RETRY_SECONDS
+    retry = Retry(
+        _RETRIES,
+        other=0,
+        status_forcelist=PASSING_STATUSES,
+        raise_on_status=False,
+        backoff_factor=factor,
+        retry_after_max=longest,
+    )
+    furthest, stalls = _size(partial), 0
+    with requests.Session() as session:
+        for scheme in ("http://", "https://"):
+            session.mount(scheme, HTTPAdapter(max_retries=retry))
+        while True:
+            try:
+                return _request(session, url, partial)
+            except _Cut as error:
+                stalls = 0 if _size(partial) > furthest else stalls + 1
+                furthest = max(furthest, _size(partial))
+                if stalls > _RETRIES:
+                    raise
+                log.info(f"{partial.name}: {error}; trying again.")
 
 
-def _request(url: str, partial: Path) -> None:
-    have, version = _size(partial), _version_file(partial)
+def _request(session: requests.Session, url: str, partial: Path) -> None:
+    have, version_file = _size(partial), _version_file(partial)
+    version = version_file.read_text() if version_file.exists() else ""
     headers = {"Accept-Encoding": "identity"}
     if have:
         headers["Range"] = f"bytes={have}-"
-        if _size(version):
+        if version and not version.startswith("W/"):  # A weak ETag never matches in If-Range.
             # A file that has changed since then comes whole, and is not joined to its old start.
-            headers["If-Range"] = version.read_text()
+            headers["If-Range"] = version
     try:
-        with requests.get(url, headers=headers, stream=True, timeout=(_CONNECT_SECONDS, _SILENCE_SECONDS)) as reply:
+        with session.get(url, headers=headers, stream=True, timeout=(_CONNECT_SECONDS, _SILENCE_SECONDS)) as reply:
             resumed = reply.status_code == 206
-            misplaced = resumed and not reply.headers.get("Content-Range", "").startswith(f"bytes {have}-")
-            if reply.status_code == 416 or misplaced:
+            is_misplaced = not reply.headers.get("Content-Range", "").startswith(f"bytes {have}-")
+            has_changed = version.startswith("W/") and _version_of(reply) != version
+            if reply.status_code == 416 or (resumed and (is_misplaced or has_changed)):
                 _discard(partial)
-                raise _Interrupted("the server cannot resume")
+                raise _Cut("the server cannot resume")
             if not reply.ok:
-                kind = _Interrupted if reply.status_code in _WORTH_RETRYING else _Dead
+                kind = _Unavailable if reply.status_code in PASSING_STATUSES else _Dead
                 raise kind(f"the server answers {reply.status_code} {reply.reason}")
             if not resumed:
-                files.write_text(version, reply.headers.get("ETag") or reply.headers.get("Last-Modified") or "")
-            _save(reply, partial, have if resumed else 0)
+                files.write_text(version_file, _version_of(reply))
+            try:
+                _save(reply, partial, have if resumed else 0)
+            except (requests.ConnectionError, requests.exceptions.ChunkedEncodingError):
+                raise _Cut("the connection was cut") from None
     except requests.Timeout:
-        raise _Interrupted("the server does not answer") from None
+        raise _Unavailable("the server does not answer") from None
     except requests.exceptions.SSLError:
         raise _Dead("no secure connection could be made; the server's certificate may be invalid") from None
-    except requests.exceptions.ChunkedEncodingError:
-        raise _Interrupted("the connection was cut") from None
     except requests.ConnectionError:
-        raise _Interrupted("the server cannot be reached") from None
+        raise _Unavailable("the server cannot be reached") from None
     except requests.RequestException as error:
         raise _Dead(f"the request failed ({type(error).__name__})") from None
+
+
+def _version_of(reply: requests.Response) -> str:
+    return reply.headers.get("ETag") or reply.headers.get("Last-Modified") or ""
 
 
 def _save(reply: requests.Response, partial: Path, start: int) -> None:
@@ -192,7 +221,7 @@ def _remedy(remote: Remote, target: Path) -> str:
 def _shown(source: str) -> str:
     """Without any user name and password."""
     parts = urlsplit(source)
-    return source.replace(parts.netloc, parts.netloc.rpartition("@")[2], 1)
+    return parts._replace(netloc=parts.netloc.rpartition("@")[2]).geturl()
 
 
 def _size(path: Path) -> int:

@@ -102,7 +102,9 @@ class Lock:
                 if now != (last, content):
                     raise self._in_use(_parsed(now[1]).get("host"))
         self._number = last + 1
-        if not files.create(self._leases / str(self._number), self._content()) or not self._is_mine():
+        # Its content tells whose it is: an upload whose reply was lost is sent again, and then finds itself there.
+        files.create(self._leases / str(self._number), self._content())
+        if not self._is_mine():
             raise self._in_use()
         files.remove_partials(self._leases)
         for number in self._numbers():

@@ -16,7 +16,7 @@ from dataclasses import dataclass
 from typing import Any
 
 from xflax import config
-from xflax.errors import Preempted, StorageError, UserError
+from xflax.errors import Outage, Preempted, StorageError, UserError, outage_behind
 from xflax.experiment.device_groups import Devices, Group, divide
 from xflax.progress import log
 from xflax.runtime import cluster, hosts, preemption
@@ -56,6 +56,7 @@ class Failure:
 
 def in_turn(jobs: Sequence[Job], *, alone: bool = False) -> Iterator[tuple[str, Any]]:
     """As Pool.run, in this process. An error that all hosts cannot go on from is raised, as is any if `alone`."""
+    outage = None
     for number, job in enumerate(jobs):
         if number:
             gc.collect()  # A cycle of references may still hold the last job's arrays.
@@ -63,6 +64,11 @@ def in_turn(jobs: Sequence[Job], *, alone: bool = False) -> Iterator[tuple[str, 
             outcome = job.work()
         except Exception as error:
             preemption.check()
+            if found := outage_behind(error):
+                if isinstance(found, StorageError) or hosts.count() > 1 or len(jobs) == 1:
+                    raise found from None
+                outage = _put_off(job.name, found)
+                continue
             is_shared = hosts.count() == 1 or isinstance(error, UserError)
             if (
                 alone
@@ -72,6 +78,14 @@ def in_turn(jobs: Sequence[Job], *, alone: bool = False) -> Iterator[tuple[str, 
                 raise
             outcome = Failure.of(error)
         yield job.name, outcome
+    if outage:
+        raise outage
+
+
+def _put_off(name: str, outage: Outage) -> Outage:
+    """It is no failure of the job's, so nothing is recorded. The others may need nothing from that server."""
+    log.info(f"{name} has met an outage, and is left for the next run.")
+    return outage
 
 
 def groups_for(parts: int, meshes: Iterable[config.Mesh]) -> list[Group]:
@@ -103,7 +117,7 @@ def _find_devices() -> Devices:
 
 
 class Pool:
-    """On leaving, every worker has ended. After an error or SIGTERM, those that train have saved first."""
+    """On leaving, every worker has ended. After an error or a signal, those that train have saved first."""
 
     def __init__(self, groups: Sequence[Group | None]) -> None:
         """None stands for all the devices."""
@@ -120,8 +134,7 @@ class Pool:
             with preemption.deferred():
                 for worker in workers:
                     if error is not None:
-                        is_urgent = isinstance(error, KeyboardInterrupt)
-                        worker.process.send_signal(signal.SIGKILL if is_urgent else signal.SIGTERM)
+                        worker.process.terminate()
                     worker.connection.close()
                 for worker in workers:
                     worker.process.wait()
@@ -131,7 +144,11 @@ class Pool:
                 worker.end()
 
     def run(self, jobs: Sequence[Job]) -> Iterator[tuple[str, Any]]:
-        """Starts them in order. As each ends, yields its name with its result or its Failure."""
+        """Starts them in order. As each ends, yields its name with its result or its Failure.
+
+        A job that meets an Outage yields nothing, and that is raised once the others have ended.
+        """
+        outage = None
         waiting, running, ended = list(jobs), dict[int, Job](), set[str | None]([None])
         while waiting or running:
             free = [slot for slot in range(len(self._groups)) if slot not in running]
@@ -146,7 +163,12 @@ class Pool:
                 if isinstance(outcome, Failure) and outcome.trace:
                     self._workers[slot].end()  # A device's error may last as long as its process.
                 ended.add(name)
-                yield name, outcome
+                if isinstance(outcome, Outage):
+                    outage = _put_off(name, outcome)
+                else:
+                    yield name, outcome
+        if outage:
+            raise outage
 
     def _worker(self, slot: int) -> "_Worker":
         if slot in self._workers and self._workers[slot].process.poll() is not None:
@@ -184,7 +206,7 @@ class _Worker:
             if status == -signal.SIGKILL:
                 return Failure("Its process was killed, perhaps for lack of memory. Try a lower --parallel.")
             return Failure(f"Its process ended with {signal.strsignal(-status) if status < 0 else f'status {status}'}.")
-        if isinstance(outcome, Exception):
+        if isinstance(outcome, StorageError) or (isinstance(outcome, Exception) and not isinstance(outcome, Outage)):
             raise outcome
         return outcome
 

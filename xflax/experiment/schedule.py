@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING
 
 from xflax import files, user_code
 from xflax.config import Experiment
+from xflax.errors import Outage, StorageError
 from xflax.experiment.device_groups import Group
 from xflax.experiment.lock import Lease
 from xflax.experiment.pool import Failure, Job, Pool, in_turn
@@ -35,7 +36,13 @@ def run_side_by_side(experiments: Sequence[Experiment], groups: Sequence[Group],
     with Pool(groups) as pool:
         # Only the data tells which tasks train alike.
         asked = [Job(name, partial(_fingerprint, tasks[name], lease)) for name in _may_train_alike(experiments)]
-        fingerprints = dict(pool.run(asked))
+        fingerprints: dict[str, str | Failure | None] = {}
+        try:
+            fingerprints.update(pool.run(asked))
+        except StorageError:
+            raise
+        except Outage:
+            pass  # That task tries again below, where it keeps no other from running.
         jobs, last = [], dict[str, str]()
         for name, experiment in tasks.items():
             fingerprint = fingerprints.get(name)

@@ -10,8 +10,9 @@ from multiprocessing.connection import Connection
 from typing import Any
 
 if __name__ == "__main__":
-    # Before the slower imports. Ctrl-C reaches the pool too, which ends its workers.
+    # Before the slower imports. These reach the pool too, which then sends its workers SIGTERM.
     signal.signal(signal.SIGINT, signal.SIG_IGN)
+    signal.signal(signal.SIGHUP, signal.SIG_IGN)
 
 from xflax.errors import Preempted, UserError
 from xflax.experiment.command import as_command
@@ -34,13 +35,14 @@ def main(descriptor: int, slot: int) -> int:
             preemption.check()
     except Preempted as stop:
         if str(stop):
-            log.info(str(stop))
+            with contextlib.suppress(OSError):  # The terminal may be gone.
+                log.info(str(stop))
         return 128 + signal.SIGTERM
     return 0
 
 
 def _outcome(job: Job, expected: Devices | None) -> Any:
-    """The result, a Failure, or an error that ends all jobs."""
+    """The result, a Failure, an Outage, or an error that ends all jobs."""
     label_lines(job.name)
     try:
         # JAX falls back to the CPU if it cannot have its accelerator.

@@ -11,10 +11,10 @@ import threading
 from collections.abc import Iterator, Mapping
 from typing import Any
 
-from xflax.errors import UserError
+from xflax.errors import TRY_AGAIN, UserError
 from xflax.progress import log
 from xflax.runtime import hosts
-from xflax.runtime.watchdog import HOST_LOST, Watchdog, cleanups, leave_now
+from xflax.runtime.watchdog import Watchdog, cleanups, leave_now
 
 _VARIABLES = ("XFLAX_COORDINATOR", "XFLAX_PROCESSES", "XFLAX_PROCESS_ID")
 _TPU_PORT = 8482  # The one that JAX itself would choose.
@@ -71,7 +71,7 @@ def _initialize(arguments: dict[str, Any], patience: int) -> None:
     seconds, place = _JOIN_FACTOR * patience, arguments.get("coordinator_address", "the coordinator")
     message = f"error: Not every host joined {place} within {seconds} s. Start the same command on all of them."
     # JAX's own time limits end in an abort, so they are set later than ours.
-    timer = threading.Timer(seconds, leave_now, (HOST_LOST, message))
+    timer = threading.Timer(seconds, leave_now, (TRY_AGAIN, message))
     timer.start()
     try:
         jax.distributed.initialize(
@@ -102,8 +102,8 @@ def _connections_kept(seconds: int) -> Iterator[None]:
                 with socket.socket(fileno=os.dup(descriptor)) as copy:
                     if copy.getsockname()[1:2] == (port,) and copy.getpeername():
                         connections.append(descriptor)
-    # `read` returns when this process ends. A SIGTERM for the whole job is not meant for the child.
-    script = f"trap '' TERM INT; read -r _; exec sleep {seconds}"
+    # `read` returns when this process ends. A signal for the whole job is not meant for the child.
+    script = f"trap '' TERM INT HUP; read -r _; exec sleep {seconds}"
     silent = subprocess.DEVNULL
     with subprocess.Popen(
         ["sh", "-c", script], stdin=subprocess.PIPE, stdout=silent, stderr=silent, pass_fds=connections

@@ -12,7 +12,7 @@ import time
 from collections.abc import Callable
 from typing import Any, TypeVar
 
-from xflax.errors import UserError
+from xflax.errors import UserError, outage_behind
 
 T = TypeVar("T")
 
@@ -67,7 +67,8 @@ def on_first(work: Callable[[], T]) -> T:
     try:
         result = work()
     except UserError as error:
-        store().key_value_set(key, json.dumps({"error": str(error)}))
+        if not outage_behind(error):  # That reaches the others through the watchdog, with its own status.
+            store().key_value_set(key, json.dumps({"error": str(error)}))
         raise
     finally:
         _is_alone = False

@@ -14,11 +14,9 @@ import traceback
 from collections.abc import Callable
 from typing import NoReturn
 
-from xflax.errors import outcome_of
+from xflax.errors import TRY_AGAIN, outcome_of
 from xflax.runtime import hosts
 
-# EX_TEMPFAIL: nothing is wrong with the command, and it resumes.
-HOST_LOST = 75
 # Called before the process is ended without unwinding, to give back what outlives it.
 cleanups: list[Callable[[], None]] = []
 
@@ -93,7 +91,7 @@ class Watchdog:
         if not silent:
             return None
         cause = f"Host {silent[0]} of {hosts.count()} has died or cannot be reached, so all hosts stop."
-        return HOST_LOST, f"error: {cause} The same command resumes from the last checkpoint."
+        return TRY_AGAIN, f"error: {cause} The same command resumes from the last checkpoint."
 
     def _cause_of(self, error: BaseException) -> tuple[int, str]:
         """Collectives and saves fail obscurely when a host has gone, so first see whether all are there."""

@@ -61,13 +61,16 @@ def fit(
 
     `evaluate` is handed the trainer's stacks; the result has an array for each layer.
     `batches_from(step)` yields this host's share of every batch from that step on.
-    Under `preemption.handling_sigterm`, SIGTERM saves a checkpoint and raises Preempted.
+    Under `preemption.handling_sigterm`, a signal saves a checkpoint and raises Preempted.
+    The result is saved too, as the last step's checkpoint, so that a failure to write the model costs no training.
     """
     stacks = trainer.pace.stacks
     state, frozen = trainer.initial_state(weights), arrange(frozen, stacks)
     kept = {name: layout.of_optimizer_state(weight.shape, name) for name, weight in state.weights.items()}
     copy = jax.jit(lambda tree: jax.tree.map(jnp.copy, tree), out_shardings=kept)
     best = Selection(copy(state.weights) if evaluate else {})
+    if checkpoints and checkpoints.is_final:
+        return _finished(checkpoints, state, best, layout)
     if checkpoints and checkpoints.newest is not None:
         state, best = _resume(checkpoints, state, best, layout, stacks)
     step, votes = int(state.step), preemption.Votes(layout)
@@ -79,7 +82,7 @@ def fit(
         monitor.catch_up()
         release_freed_memory()
         tree = _as_tree(state, best, layout)
-        if not wait and hosts.count() == 1 and has_room_for_copy(tree):
+        if not wait and all(hosts.gather(has_room_for_copy(tree))):
             saves.save(step, _arranged(_copied(tree), consume=True), is_copy=True)
         else:
             saves.save(step, tree := _arranged(tree, consume=True))
@@ -121,7 +124,7 @@ def fit(
     )
     with preemption.deferred(), contextlib.closing(monitor), contextlib.closing(dispatches):
         try:
-            evaluate_if_due()  # SIGTERM may have cut this step's evaluation short.
+            evaluate_if_due()  # A signal may have cut this step's evaluation short.
             while best.trials < train.trials and (dispatch := next(dispatches, None)):
                 if is_new := (shape := tuple(dispatch.shapes.values())) not in has_run:
                     has_run.add(shape)
@@ -138,27 +141,28 @@ def fit(
                 if layout.platform == "cpu" and time.monotonic() - last_release > _SECONDS_BETWEEN_RELEASES:
                     release_freed_memory()
                     last_release = time.monotonic()
-                decision = votes.decide(0 < 60 * train.checkpoint_minutes <= time.monotonic() - last_save)
-                if decision == preemption.STOP:
-                    raise Preempted
+                is_time_to_save = votes.decide(0 < 60 * train.checkpoint_minutes <= time.monotonic() - last_save)
                 evaluate_if_due()
                 if saves:
                     saves.check()
-                    if step < steps and (decision == preemption.SAVE or step % train.checkpoint_every == 0):
+                    if step < steps and (is_time_to_save or step % train.checkpoint_every == 0):
                         save(saves)
             monitor.catch_up()
         except Preempted:
             if not saves:
                 raise Preempted("Train.checkpoint_every is 0, so nothing was saved.") from None
             save(saves, wait=True)
-            saves.wait()
             hosts.gather(None)  # A host that left now would take the others with it, before they commit.
             raise Preempted(f"Step {step} is saved; the same command resumes from it.") from None
-    chosen = jax.device_put(best.weights, trainer.shardings.weights) if evaluate else state.evaluated
-    del state  # Adam's moments make room for the layers' own arrays.
-    release_freed_memory()
-    chosen = arrange(chosen, consume=True)
-    return replace(best, weights=chosen, last_step=step) if evaluate else Selection(chosen, step, last_step=step)
+        chosen = jax.device_put(best.weights, trainer.shardings.weights) if evaluate else state.evaluated
+        del state  # Adam's moments make room for the layers' own arrays.
+        release_freed_memory()
+        best = replace(
+            best, weights=arrange(chosen, consume=True), step=best.step if evaluate else step, last_step=step
+        )
+        if saves:
+            saves.save(step, {"best_weights": best.weights, "best": _packed(best, layout)}, is_final=True)
+    return best
 
 
 @jax.jit
@@ -178,28 +182,43 @@ def _arranged(tree: Any, stacks: Sequence[str] = (), *, consume: bool = False) -
 
 
 def _as_tree(state: TrainState, best: Selection, layout: Layout) -> dict[str, Any]:
+    return {"state": state._asdict(), "best_weights": best.weights, "best": _packed(best, layout)}
+
+
+def _packed(best: Selection, layout: Layout) -> jax.Array:
     # The score goes as its float64 bits: rounded, it could settle a tie differently after resuming.
     score_bits = np.array([np.nan if best.score is None else best.score]).view(np.int32)
     counts = best.step, best.evaluated_step, best.waited, best.trials
-    selection = layout.place(np.array([*counts, *score_bits], np.int32), layout.replicated)
-    return {"state": state._asdict(), "best_weights": best.weights, "best": selection}
+    return layout.place(np.array([*counts, *score_bits], np.int32), layout.replicated)
+
+
+def _selection_in(tree: dict[str, Any]) -> Selection:
+    packed = np.asarray(tree["best"])
+    step, evaluated_step, waited, trials = packed[:-2].tolist()
+    score = float(packed[-2:].view(np.float64)[0])
+    return Selection(
+        tree["best_weights"], step, None if np.isnan(score) else score, waited, trials, evaluated_step=evaluated_step
+    )
 
 
 def _resume(
     checkpoints: "Checkpoints", state: TrainState, best: Selection, layout: Layout, stacks: Sequence[str]
 ) -> tuple[TrainState, Selection]:
-    abstract = jax.tree.map(
-        lambda array: jax.ShapeDtypeStruct(array.shape, array.dtype, sharding=array.sharding),
-        _as_tree(state, best, layout),
-    )
+    tree = _arranged(_restore(checkpoints, _as_tree(state, best, layout), state, best), stacks, consume=True)
+    return TrainState(**tree["state"]), _selection_in(tree)
+
+
+def _finished(checkpoints: "Checkpoints", state: TrainState, best: Selection, layout: Layout) -> Selection:
+    tree = _restore(checkpoints, {"best_weights": state.weights, "best": _packed(best, layout)}, state, best)
+    return replace(_selection_in(tree), last_step=checkpoints.newest or 0)
+
+
+def _restore(checkpoints: "Checkpoints", like: dict[str, Any], state: TrainState, best: Selection) -> dict[str, Any]:
+    """The newest checkpoint, with an array for each layer. It takes the place of `state` and `best`."""
+    abstract = jax.tree.map(lambda array: jax.ShapeDtypeStruct(array.shape, array.dtype, sharding=array.sharding), like)
     for array in jax.tree.leaves((state, best.weights)):
         array.delete()  # Otherwise resuming would need twice the state's memory.
     release_freed_memory()
-    tree = _arranged(checkpoints.restore(_arranged(abstract)), stacks, consume=True)
-    selection = np.asarray(tree["best"])
-    step, evaluated_step, waited, trials = selection[:-2].tolist()
-    score = float(selection[-2:].view(np.float64)[0])
-    log.info(f"Resuming from step {int(tree['state']['step'])}.")
-    return TrainState(**tree["state"]), Selection(
-        tree["best_weights"], step, None if np.isnan(score) else score, waited, trials, evaluated_step=evaluated_step
-    )
+    tree = checkpoints.restore(_arranged(abstract))
+    log.info(f"Resuming from step {checkpoints.newest}.")
+    return tree
