@@ -9,6 +9,7 @@ import numpy as np
 
 from xflax.data.packing import Sequences
 from xflax.formats.examples import TextExample
+from xflax.learners.encoder.long_texts import first_pieces
 from xflax.learners.encoder.objective import Encoded, Objective, best_label, cross_entropy, first_tokens
 from xflax.models.heads import TaskModel
 from xflax.models.layers import Batch
@@ -49,8 +50,8 @@ class Classify(Objective):
 
     def _encode_part(self, examples: Sequence[TextExample], language: str, changes: Counter[str]) -> Sequences:
         tokenizer = self.tokenizer
-        firsts = tokenizer.pieces([example.text for example in examples], language)
-        seconds = tokenizer.pieces([example.second or "" for example in examples], language)
+        firsts = first_pieces(tokenizer, [example.text for example in examples], language, self.max_length)
+        seconds = first_pieces(tokenizer, [example.second or "" for example in examples], language, self.max_length)
         rows, second_starts = [], []
         for example, first, second in zip(examples, firsts, seconds, strict=True):
             between = [] if example.second is None else tokenizer.between_pair

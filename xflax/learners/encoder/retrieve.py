@@ -13,6 +13,7 @@ from xflax.errors import UserError
 from xflax.formats.examples import Bitext, TextExample
 from xflax.learners.base import Predicted
 from xflax.learners.encoder.learner import EncoderLearner
+from xflax.learners.encoder.long_texts import first_pieces
 from xflax.learners.encoder.objective import Encoded, Objective, membership
 from xflax.learners.pair_finder import PairFinder
 from xflax.models.heads import TaskModel
@@ -39,7 +40,7 @@ class Retrieve(Objective):
         texts = list(examples.foreign.values()) if isinstance(examples, Bitext) else [one.text for one in examples]
         tokenizer, budget = self.tokenizer, self.max_length - 2
         numbers = {sentence: number for number, sentence in enumerate(dict.fromkeys(texts))}
-        pieces = tokenizer.pieces(list(numbers), language)
+        pieces = first_pieces(tokenizer, list(numbers), language, budget)
         rows = [[tokenizer.first_id, *ids[:budget], tokenizer.separator_id] for ids in pieces]
         order = np.asarray([numbers[sentence] for sentence in texts])
         cut = sum(len(pieces[number]) > budget for number in order)

@@ -13,6 +13,7 @@ from xflax.config import Experiment
 from xflax.data.packing import Sequences
 from xflax.errors import UserError
 from xflax.formats.examples import Answer, Question
+from xflax.learners.encoder.long_texts import first_pieces
 from xflax.learners.encoder.objective import Encoded, Objective
 from xflax.models.attention import same_segment
 from xflax.models.heads import TaskModel
@@ -59,7 +60,7 @@ class Span(Objective):
 
         changes: Counter[str] = Counter()
         windows, rows = [], []
-        questions = tokenizer.pieces([example.question.strip() for example in examples], language)
+        questions = first_pieces(tokenizer, [example.question.strip() for example in examples], language, longest)
         for index, (example, question) in enumerate(zip(examples, questions, strict=True)):
             if len(question) > longest:
                 changes[f"questions cut to {longest} pieces"] += 1
