@@ -41,3 +41,44 @@ def test_accents_are_composed_only_if_the_run_composed_them(predict, compose, le
     question = record("span", "e\u0301", "--context", "e\u0301")
     assert (question["question"], question["context"]) == (letter, "e\u0301")
     assert record("generate", "e\u0301")["text"] == "e\u0301"
+
+
+def test_csv_keeps_signed_labels_and_defuses_text(predict):
+    found = predict(
+        "classify", "x;=1+1", "b", "--format=csv", model=lambda example: "+1" if example.id == "0" else "-1"
+    )
+    assert found == '"id","text","prediction"\n"0","x;\'=1+1","+1"\n"1","b","-1"\n'
+
+
+def test_a_blank_line_keeps_its_place(predict, tmp_path):
+    def answer(example):
+        return example.text.upper()
+
+    path = write(tmp_path / "f.txt", "\na\n \nb c\n\n")
+    assert predict("classify", "--file", path, model=answer) == "\nA\n\nB C\n\n"
+    records = map(json.loads, predict("classify", "--file", path, "--format=jsonl", model=answer).splitlines())
+    assert [(one["id"], one["prediction"]) for one in records] == list(
+        zip("12345", [None, "A", None, "B C", None], strict=True)
+    )
+    assert predict("classify", "--file", path, "--format=csv", model=answer).splitlines()[1:3] == [
+        '"1","",""',
+        '"2","a","A"',
+    ]
+    tags = predict("tag", "--file", write(path, "a b\n\nc\n"), model=lambda example: ["O"] * len(example.words))
+    assert tags == "a\tO\nb\tO\n\n\nc\tO\n"
+    assert predict("span", "--file", write(path, "a\tb\n\nc\td\n")) == "x\n\nx\n"
+
+
+@pytest.mark.parametrize(
+    ("family", "text", "name"),
+    [("classify", "I loved it\tgood\n", ".tsv"), ("tag", "a\tO\nb\tO\n", ".conll"), ("tag", "a\nb\n\nc\n", ".conll")],
+)
+def test_plain_text_that_looks_like_a_table_is_asked_about(predict, family, text, name, tmp_path):
+    path = write(tmp_path / "f.txt", text)
+    assert f"named {name}. If each line is one text, add --whole-lines" in predict(family, "--file", path, status=2)
+    assert predict(family, "--file", path, "--whole-lines", "--format=jsonl").count("\n") == text.count("\n")
+
+
+def test_chinese_sentences_are_not_taken_for_words(predict, tmp_path):
+    found = predict("tag", "--file", write(tmp_path / "f.txt", "北京\n上海\n"), model=lambda _: ["B", "E"])
+    assert found == "北\tB\n京\tE\n\n上\tB\n海\tE\n"

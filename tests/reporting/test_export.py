@@ -5,7 +5,7 @@ import subprocess
 
 import pytest
 
-from xflax.reporting.export import export
+from xflax.reporting.export import csv_lines, export
 from xflax.reporting.tables import Number, Table
 
 TABLE = Table(
@@ -56,8 +56,21 @@ def test_csv_keeps_numbers_whole_and_marks_and_notes():
     ]
 
 
-@pytest.mark.parametrize("text", ["=1+1", "+1", "-A1", "@SUM(A1)", " =1", "\t1", "＝1"])
+@pytest.mark.parametrize("text", ["=1+1", "+1+1", "-A1", "@SUM(A1)", " =1", "\t1", "＝1"])
 def test_no_text_in_a_csv_is_a_formula(text):
     table = Table(text, [text], [[text]], [text])
     cells = [cell for row in csv.reader(io.StringIO(export([table, table], "csv"))) for cell in row]
     assert set(cells) == {f"'{text}", "notes"}
+
+
+@pytest.mark.parametrize("separator", ",;\t|")
+def test_no_cell_is_a_formula_whatever_the_spreadsheet_splits_at(separator):
+    texts = [f"x{mark}{formula}{mark}" for mark in ",;\t|\n\r" for formula in ("=1+1", ' "@A1"', "-1+A1")]
+    text = export([Table("t", ["name", "text"], [["a", text] for text in texts])], "csv")
+    cells = [cell.strip(' "') for row in csv.reader(io.StringIO(text, ""), delimiter=separator) for cell in row]
+    assert len(cells) >= len(texts) and not [cell for cell in cells if cell.startswith(("=", "@", "-"))]
+
+
+def test_numbers_written_as_text_and_harmless_text_stay_intact():
+    row = ["+1", "-1", "-0.5", "-.5e-3", "a-b; c", "1+1=2", "a;-1"]
+    assert list(csv.reader([csv_lines([row])])) == [row]

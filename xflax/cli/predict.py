@@ -1,10 +1,7 @@
 """xflax predict: labels new text or a file with a finished run's model."""
 
 import argparse
-import csv
-import io
 import json
-from collections.abc import Callable
 from dataclasses import asdict
 from pathlib import Path
 from typing import Any
@@ -18,7 +15,7 @@ from xflax.experiment.finished import FinishedRun
 from xflax.formats.own.columns import columns_of
 from xflax.formats.text import read_lines, suffix_of
 from xflax.progress import log
-from xflax.reporting.export import inert
+from xflax.reporting.export import csv_lines
 from xflax.runtime import hosts
 from xflax.tasks.families.base import Family
 
@@ -30,6 +27,11 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     add("texts", nargs="*", metavar="TEXT", help="a text, a sentence to tag, a question or an intent")
     add("--file", help="in the formats of your own data, or .txt with a text on each line; - is standard input")
     add("--second", "--context", metavar="TEXT", help="the second text of each pair, or each question's context")
+    add(
+        "--whole-lines",
+        action="store_true",
+        help="each line of a .txt file is one text, even if they look like a table",
+    )
     add("--language", help="of the texts; it matters to XLM and to language adapters (default: the training data's)")
     add("--task", help="which task's model, if the run has several")
     add("--out", metavar="FILE", help="a new file to write in place of standard output")
@@ -56,12 +58,18 @@ def run(arguments: argparse.Namespace) -> int:
 
 
 def _predict(finished: FinishedRun, arguments: argparse.Namespace, out: Path | None) -> int:
-    examples = _examples(finished, arguments)
+    examples, blanks = _examples(finished, arguments)
     with as_command():
-        predictions, is_first = finished.predict(examples), hosts.is_first()
+        predictions, is_first = (
+            finished.predict([one for index, one in enumerate(examples) if index not in blanks]),
+            hosts.is_first(),
+        )
     if not is_first:
         return 0
     kind = arguments.format or {".jsonl": "jsonl", ".csv": "csv"}.get(suffix_of(out) if out else "", "text")
+    # A blank line keeps its place, so that the output lines up with the input.
+    given, nothing = iter(predictions), "" if kind == "text" else None
+    predictions = [nothing if index in blanks else next(given) for index in range(len(examples))]
     if kind == "text":
         text = finished.task.family.as_text(examples, predictions)
     else:
@@ -71,11 +79,12 @@ def _predict(finished: FinishedRun, arguments: argparse.Namespace, out: Path | N
         print(text, end="", flush=True)
     else:
         files.write_text(out, text)
-        log.info(f"Wrote {len(examples)} predictions to {out}.")
+        log.info(f"Wrote {len(examples) - len(blanks)} predictions to {out}.")
     return 0
 
 
-def _examples(finished: FinishedRun, arguments: argparse.Namespace) -> list[Any]:
+def _examples(finished: FinishedRun, arguments: argparse.Namespace) -> tuple[list[Any], set[int]]:
+    """Also, the indexes of those that stand for blank lines."""
     family, language = finished.task.family, arguments.language or finished.facts["source_language"]
     takes_two, flag, second = family.takes_two(finished.facts), family.second_flag, arguments.second
     if second is not None and not takes_two:
@@ -92,10 +101,19 @@ def _examples(finished: FinishedRun, arguments: argparse.Namespace) -> list[Any]
             raise UserError(f"The {finished.task.name} model reads two texts. Give the other with {flag}.")
         if not all(text.strip() for text in arguments.texts):
             raise UserError("A text is empty.")
-        return [example(index, text, second) for index, text in enumerate(arguments.texts)]
+        return [example(index, text, second) for index, text in enumerate(arguments.texts)], set()
     path = Path("/dev/stdin") if arguments.file == "-" else files.as_path(arguments.file)
     if suffix_of(path) in ("", ".txt"):
-        return _read_plain(path, family, example, second, takes_two)
+        lines, has_both = read_lines(path, keep_closing_blanks=True), takes_two and second is None
+        blanks = {index for index, line in enumerate(lines) if not line.strip()}
+        if len(blanks) == len(lines):
+            raise UserError(f"{path}: holds no text.")
+        # An example's id is its line number.
+        texts = (_two_texts(path, n, line) if has_both else (line, second) for n, line in enumerate(lines, 1))
+        examples = [example(number, *pair) for number, pair in enumerate(texts, 1)]
+        if not has_both and not arguments.whole_lines:
+            _check_no_table(path, family, lines, examples)
+        return examples, blanks
     if second is not None:
         raise UserError(f"{flag} goes with texts or a .txt file. {path.name} must hold both texts of each row.")
     if not family.read_own:
@@ -104,29 +122,28 @@ def _examples(finished: FinishedRun, arguments: argparse.Namespace) -> list[Any]
     if "pairs" in finished.facts and takes_two != (examples[0].second is not None):
         found, wanted = ("single texts", "pairs") if takes_two else ("pairs", "single texts")
         raise UserError(f"{path}: holds {found}, but the model was trained on {wanted}. Check Columns.second.")
-    return examples
+    return examples, set()
 
 
-def _read_plain(
-    path: Path, family: Family, example: Callable[..., Any], second: str | None, takes_two: bool
-) -> list[Any]:
-    """An example's id is its line number."""
-    lines, examples = read_lines(path), []
-    for number, line in enumerate(lines, 1):
-        if line.strip():
-            texts = line.split("\t") if takes_two and second is None else [line, second]
-            if len(texts) != 2:
-                raise error_at(path, number, "expected two texts with one tab between them.")
-            examples.append(example(number, *texts))
-    if not examples:
-        raise UserError(f"{path}: holds no text.")
-    if blank := len(lines) - len(examples):
-        log.warning(f"{path}: {blank} blank lines get no prediction.")
-    if family.tags_words and len(examples) > 1 and all("\t" in line or " " not in line.strip() for line in lines):
-        log.warning(f"{path}: each line is read as a sentence. For a word on each line, name the file .conll.")
-    elif not takes_two and all("\t" in line.strip() for line in lines if line.strip()):
-        log.warning(f"{path}: each whole line is read as a text, tabs and all. If it has columns, name it .tsv.")
-    return examples
+def _two_texts(path: Path, number: int, line: str) -> list[str]:
+    if len(texts := line.split("\t") if line.strip() else ["", ""]) != 2:
+        raise error_at(path, number, "expected two texts with one tab between them.")
+    return texts
+
+
+def _check_no_table(path: Path, family: Family, lines: list[str], examples: list[Any]) -> None:
+    """A label would be read as part of its text, and a word without its sentence."""
+    filled = [(line.strip(), example) for line, example in zip(lines, examples, strict=True) if line.strip()]
+    otherwise = "If each line is one text, add --whole-lines."
+    if sum("\t" in line for line, _ in filled) > len(filled) / 2:
+        name = ".conll" if family.tags_words else ".tsv"
+        raise UserError(f"{path}: most lines hold a tab. If it has columns, give a file named {name}. {otherwise}")
+    # Chinese and Japanese have no spaces either, but are split into characters.
+    are_unspaced = family.tags_words and len(filled) > 1 and not any(" " in line for line, _ in filled)
+    if are_unspaced and sum(len(example.words) == 1 for _, example in filled) > len(filled) / 2:
+        raise UserError(
+            f"{path}: no line holds a space. For a word on each line, give a file named .conll. {otherwise}"
+        )
 
 
 def _record(example: Any, prediction: Any) -> dict[str, Any]:
@@ -135,10 +152,7 @@ def _record(example: Any, prediction: Any) -> dict[str, Any]:
 
 
 def _as_csv(records: list[dict[str, Any]]) -> str:
-    text = io.StringIO()
-    writer = csv.writer(text)
-    writer.writerow(records[0])
-    for record in records:
-        cells = (" ".join(map(str, value)) if isinstance(value, list | tuple) else value for value in record.values())
-        writer.writerow(inert(cell) if isinstance(cell, str) else cell for cell in cells)
-    return text.getvalue()
+    def cell(value: Any) -> Any:
+        return " ".join(map(str, value)) if isinstance(value, list | tuple) else value
+
+    return csv_lines([list(records[0]), *(map(cell, record.values()) for record in records)]) + "\n"

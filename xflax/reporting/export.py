@@ -4,13 +4,20 @@ import csv
 import io
 import math
 import re
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from itertools import pairwise
 
 from xflax.reporting.tables import Cell, Number, Table
 
-# A spreadsheet takes a cell that begins so for a formula, in full-width forms too.
-_FORMULA = re.compile(r"\s*[=+\-@＝＋－＠]|[\t\r]")
+# Where a spreadsheet would see a formula begin, in full-width forms too. One that splits at semicolons or tabs does not
+# see the quotes around a later cell, so a cell may begin inside the text as well. A number is no formula.
+_FORMULA = re.compile(
+    r"""
+    (?: \A (?= \s* [=+\-@＝＋－＠] | [\t\r] ) | (?<= [;|\t\r\n] ) (?= (?: " | [^\S\t\r\n] )*+ [=+\-@＝＋－＠] ) )
+    (?! [+-] (?: [0-9]++ \.? [0-9]*+ | \. [0-9]++ ) (?: [eE] [+-]? [0-9]++ )? \Z )
+    """,
+    re.VERBOSE,
+)
 _MARKDOWN_SYNTAX = re.compile(r"[\\`*\[\]<>|&~$#]|(?<![^\W_])_|_(?![^\W_])")
 _LATEX_SYMBOLS = str.maketrans(
     {character: f"\\{character}" for character in "&%$#_{}"}
@@ -26,7 +33,7 @@ _LINES_ON_A_PAGE, _CHARACTERS_IN_A_LINE = 40, 70
 def export(tables: Sequence[Table], kind: str) -> str:
     """Several tables follow one another, with a blank line between them."""
     if kind == "csv" and len(tables) > 1:
-        return "\n\n".join(f"{_csv_lines([[inert(table.title)]])}\n{_csv(table)}" for table in tables)
+        return "\n\n".join(f"{csv_lines([[table.title]])}\n{_csv(table)}" for table in tables)
     return "\n\n".join(map(FORMATS[kind], tables))
 
 
@@ -48,7 +55,7 @@ def _csv(table: Table) -> str:
     for index, name in enumerate(table.header):
         cells = [row[index] for row in table.rows]
         numbers = [cell if isinstance(cell, Number) else Number(0) for cell in cells]
-        columns.append([inert(name), *(cell.value if isinstance(cell, Number) else inert(cell) for cell in cells)])
+        columns.append([name, *(cell.value if isinstance(cell, Number) else cell for cell in cells)])
         details: dict[str, Sequence[object]] = {
             "low": [number.interval[0] if number.interval else None for number in numbers],
             "high": [number.interval[1] if number.interval else None for number in numbers],
@@ -56,25 +63,21 @@ def _csv(table: Table) -> str:
             "mark": [number.mark or None for number in numbers],
         }
         given = {detail: values for detail, values in details.items() if any(value is not None for value in values)}
-        columns += [[inert(f"{name} {detail}"), *values] for detail, values in given.items()]
+        columns += [[f"{name} {detail}", *values] for detail, values in given.items()]
     rows = [list(row) for row in zip(*columns, strict=True)]
     if table.notes:
         rows += [] if table.rows else [[None] * len(columns)]
-        notes = ["notes", inert(" ".join(table.notes)), *[None] * (len(rows) - 2)]
+        notes = ["notes", " ".join(table.notes), *[None] * (len(rows) - 2)]
         rows = [[*row, note] for row, note in zip(rows, notes, strict=True)]
-    return _csv_lines(rows)
+    return csv_lines(rows)
 
 
-def _csv_lines(rows: Sequence[Sequence[object]]) -> str:
+def csv_lines(rows: Iterable[Iterable[object]]) -> str:
+    """Text is quoted, with an apostrophe before whatever a spreadsheet might run. The last line has no end."""
     text = io.StringIO()
-    # Text is always quoted, so that a spreadsheet that splits at semicolons cannot start a cell inside it.
     writer = csv.writer(text, lineterminator="\n", quoting=csv.QUOTE_NONNUMERIC)
-    writer.writerows(rows)
+    writer.writerows((_FORMULA.sub("'", cell) if isinstance(cell, str) else cell for cell in row) for row in rows)
     return text.getvalue().removesuffix("\n")
-
-
-def inert(text: str) -> str:
-    return f"'{text}" if _FORMULA.match(text) else text
 
 
 def _latex(table: Table) -> str:
