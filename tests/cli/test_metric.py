@@ -35,12 +35,16 @@ def test_lists_and_shows_every_metric(run):
         ("f1 --option average=None", {"p": "cat\ndog\n", "r.jsonl": '"cat"\n"cat"\n'}, {"f1": [2 / 3, 0]}),
         ("recall --config multilabel --option average=micro", {"p": "1 0\n", "r": "1 1\n"}, {"recall": 0.5}),
         ("accuracy", {"p.csv": "Run 3\nid;Prediction\n1;a\n2;b\n", "r": '"a"\n"a"\n'}, {"accuracy": 0.5}),
-        ("exact_match", {"p.jsonl": '\n{"snippet": "a\\nb"}\n', "r.tsv": 'reference\n"a\nb"\n'}, {"exact_match": 1}),
+        (
+            "exact_match",
+            {"p.jsonl": '\n{"snippet": "a\\nb"}\n', "r.tsv": 'id\treference\n1\t"a\nb"\n'},
+            {"exact_match": 1},
+        ),
         ("mse --option squared=False", {"p": "0.5\n", "r": "2.5"}, {"mse": 2}),
         ("pearsonr", {"p": "1\n1\n", "r": "1\n2\n"}, {"pearsonr": None}),
-        ("wer", {"p": "a\u2028b\n\n", "r": "a\u2028b\nc\n"}, {"wer": 0.5}),
+        ("wer", {"p": "a\u2028b\n\n", "r": "a\u2028b\nc\n"}, {"wer": 1 / 3}),
         ("exact_match", {"p": "007\n", "r": "7\n"}, {"exact_match": 0}),
-        ("rouge --option tokenizer=unicode", {"p": "你好\n", "r1": "再见\n", "r2": "你好\n"}, {"rouge2": 1}),
+        ("rouge", {"p": "你好\n", "r1": "再见\n", "r2": "你好\n"}, {"rouge2": 1}),
         ("seqeval", {"p": "B-X O\nB-X\n", "r.jsonl": '["B-X", "O"]\n["O"]\n'}, {"overall_precision": 0.5}),
         ("seqeval", {"p": "B-X\nO\n\nB-X\n", "r": "B-X\nI-X\n\nB-X\n\n"}, {"overall_recall": 0.5}),
         ("gleu --sources p", {"p": "a b c d\n", "r": "a b c d\n"}, {"gleu": 1}),
@@ -68,9 +72,73 @@ def test_an_option_from_a_file(run):
 
 
 def test_warnings_go_to_stderr(run):
-    status, out, err = run("rouge --predictions p --references p", {"p": "你好\n"})
-    assert (status, json.loads(out)["rouge1"]) == (0, 0)
-    assert err.startswith("warning: rouge keeps only a-z")
+    status, out, err = run("bleu --predictions p --references p", {"p": "good night\n"})
+    assert (status, json.loads(out)["bleu"]) == (0, 0)
+    assert err.startswith("warning: BLEU is 0 because")
+
+
+def test_the_result_states_its_tokenizer_and_recoded_accents(run):
+    out = run("wer --predictions p --references r", {"p": "か\u3099っこう\n", "r": "がっこう\n"})[1]
+    assert json.loads(out) == {"wer": 0, "tokenizer": "unspaced", "accents_recoded": 1}
+
+
+@pytest.mark.parametrize(
+    ("command", "table", "expected", "read"),
+    [
+        (
+            "accuracy",
+            "text,label,predicted_label a,pos,neg b,neg,pos c,pos,pos d,neg,pos",
+            0.25,
+            "predicted_label label",
+        ),
+        ("accuracy", "y_true,y_pred 1,0 0,1 1,1 0,1", 0.25, "y_pred y_true"),
+        ("accuracy", "text,true_label,prediction a,pos,pos b,neg,neg", 1, "prediction true_label"),
+        ("accuracy", "premise,hypothesis,label,pred a,b,0,0 c,d,1,0", 0.5, "pred label"),
+        ("exact_match", "text,translation,reference Hund,dog,dog", 1, "translation reference"),
+        ("mae", ",score,prediction 0,1,2 1,3,3", 0.5, "prediction score"),
+        ("accuracy --column predictions=b --column references=a", "a,b 1,0 1,1", 0.5, "b a"),
+        ("google_bleu --column references=a --column references=b", "a,b,mt x,y,y", 1, "mt b"),
+    ],
+)
+def test_one_table_holds_both_inputs(run, command, table, expected, read):
+    _, out, err = run(f"{command} --predictions t.csv --references t.csv", {"t.csv": table.replace(" ", "\n")})
+    assert list(json.loads(out).values()) == [expected]
+    for name, title in zip(("predictions", "references"), read.split(), strict=True):
+        assert f"{name}: the column '{title}' of t.csv" in err
+
+
+@pytest.mark.parametrize(
+    ("table", "message"),
+    [
+        ("text,label a,pos b,neg", "'label' cannot be both the predictions and the references"),
+        ("text,label,mine a,pos,neg", "cannot tell which column holds the predictions"),
+        ("label,pred,output 1,0,1", "--column predictions=NAME"),
+        ("label,target,pred 1,0,1", "--column references=NAME"),
+        ("mine,theirs 1,0 1,1", "no header that names the predictions"),
+        ("label,pred pos,pos neg,Neg.", "line 3: no reference is 'Neg.', but some are 'neg'"),
+        ("label,pred 1,0 0,", "t.csv, line 3: is blank"),
+    ],
+)
+def test_doubtful_tables_are_refused(run, table, message):
+    status, _, err = run("accuracy --predictions t.csv --references t.csv", {"t.csv": table.replace(" ", "\n")})
+    assert status == 2 and message in err
+
+
+def test_a_row_of_totals_is_no_example(run):
+    err = run("mae --predictions t.csv --references t.csv", {"t.csv": "id,gold,pred\n1,1,2\n2,1,2\nTotal,2,4\n"})[2]
+    assert "t.csv, line 4: 'Total' seems to sum up" in err
+
+
+def test_rows_are_matched_by_id(run):
+    def accuracy(rows, more=""):
+        files = {"p.csv": "\n".join(["id,prediction", *rows.split()]), "g.txt": "id\tlabel\n1\t1\n2\t0\n"}
+        _, out, err = run(f"accuracy --predictions p.csv --references g.txt {more}", files)
+        return json.loads(out)["accuracy"] if out else err
+
+    assert (accuracy("2.0,0 1.0,1"), accuracy("2,0 1,1", "--column id=")) == (1, 0)
+    assert "g.txt: lacks 1 id(s) of p.csv, such as '3'" in accuracy("3,0 1,1")
+    assert "the id '1' has several rows" in accuracy("1,0 1,1")
+    assert "p.csv, line 2" in accuracy("2,0.5 1,1")
 
 
 @pytest.mark.parametrize(

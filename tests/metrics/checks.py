@@ -14,6 +14,8 @@ def assert_same(found, expected, tolerance=1e-5):
         assert len(found) == len(expected)
         for pair in zip(found, expected, strict=True):
             assert_same(*pair, tolerance)
+    elif isinstance(expected, str):
+        assert found == expected
     else:
         assert found == pytest.approx(math.nan if expected is None else expected, rel=tolerance, abs=1e-9, nan_ok=True)
 

@@ -81,5 +81,5 @@ def test_equals_the_bleu_metric_given_code_tokens():
 
     for _ in range(20):
         inputs = {"predictions": [code() for _ in range(9)], "references": [[code(), code()] for _ in range(9)]}
-        expected = metrics.load("bleu").compute(**inputs, tokenizer=code_tokens)["bleu"]
+        expected = metrics.load("bleu").compute(**inputs, tokenizer=code_tokens, keep_empty_references=True)["bleu"]
         assert metrics.load("conala_bleu").compute(**inputs)["score"] == pytest.approx(100 * expected)

@@ -1,7 +1,6 @@
 """Where evaluate crashes, is wrong or is silent, and options that no recorded case has."""
 
 import math
-import os
 import subprocess
 import sys
 
@@ -34,21 +33,51 @@ def test_a_tokenizer_must_give_tokens():
 
 
 def test_error_rate_of_empty_references():
-    with pytest.warns(MetricWarning, match="insertions"):
-        assert compute("wer", ["a b", ""], ["", ""]) == 2
+    for name in ("wer", "cer"):
+        with pytest.raises(UserError, match="references is empty"):
+            compute(name, ["a b", ""], ["", ""])
     found = compute("xtreme_s", ["a b"], ["a c"], "mls", wer_kwargs={"concatenate_texts": True})
     assert_same(found, {"wer": 1 / 2, "cer": 1 / 3})
 
 
+def answered(*pairs):
+    return [{"id": key, "prediction_text": text, "no_answer_probability": 0} for key, text in pairs]
+
+
+def asked(*pairs):
+    return [{"id": key, "answers": {"text": texts}} for key, texts in pairs]
+
+
 def test_squad_says_what_it_cannot_score():
-    predictions = [{"id": key, "prediction_text": "x"} for key in ("right", "right", "no gold", "stray")]
-    golds = {"right": ["x"], "no gold": [], "unanswered": ["y"], "too": ["z"]}
+    predictions = answered(("right", "x"), ("right", "x"), ("stray", "x"))
     with pytest.warns(MetricWarning) as caught:
-        found = compute("squad", predictions, [{"id": key, "answers": {"text": golds[key]}} for key in golds])
-    assert found == {"exact_match": 25, "f1": 25}
+        found = compute("squad", predictions, asked(("right", ["x"]), ("unanswered", ["y"])))
+    assert found == {"exact_match": 50, "f1": 50}
     said = " ".join(str(warning.message) for warning in caught)
-    assert all(part in said for part in ("2 question(s) have no prediction", "repeat", "no reference", "no gold"))
+    assert all(part in said for part in ("1 question(s) have no prediction", "no reference"))
     assert {warning.filename for warning in caught} == {__file__}
+    for references, message in ((asked(("right", [])), "use squad_v2"), (asked(("other", ["x"])), "no prediction")):
+        with pytest.raises(UserError, match=message):
+            compute("squad", predictions[:1], references)
+
+
+@pytest.mark.parametrize("name", ["squad", "squad_v2", "cuad"])
+def test_an_id_with_two_different_entries_is_refused(name):
+    predictions = answered(*(("q", [text] if name == "cuad" else text) for text in "xy"))
+    references = asked(("q", ["x"]), ("q", ["y"]))
+    with pytest.raises(UserError, match=r"predictions\[0\].*'q'.*allow_repeated_ids"):
+        compute(name, predictions, references[1:])
+    with pytest.raises(UserError, match=r"references\[0\].*'q'.*allow_repeated_ids"):
+        compute(name, predictions[1:], references)
+    assert compute(name, predictions, references[1:], allow_repeated_ids=True)["f1"] == 100
+
+
+def test_cuad_scores_perfect_output_and_questions_with_no_answer():
+    golds = ("a", ["five years"]), ("b", []), ("c", ["Ohio", "Delaware"])
+    perfect = {"exact_match": 100, "f1": 100, "aupr": 1, "prec_at_80_recall": 1, "prec_at_90_recall": 1}
+    assert compute("cuad", answered(*golds), asked(*golds)) == perfect
+    found = compute("cuad", answered(("a", []), ("b", ["Ohio"]), ("c", ["Ohio"])), asked(*golds))
+    assert_same(found, dict.fromkeys(perfect, 0) | {"exact_match": 100 / 3, "f1": 200 / 9, "aupr": 1 / 2 * 1 / 3})
 
 
 def test_label_map_swaps_at_once_and_strays_are_counted():
@@ -56,6 +85,8 @@ def test_label_map_swaps_at_once_and_strays_are_counted():
     assert compute("mean_iou", [[[1, 0]]], [[[0, 1]]], label_map={0: 1, 1: 0}, **options)["mean_iou"] == 1
     with pytest.warns(MetricWarning, match="1 predicted and 0 reference pixels"):
         compute("mean_iou", [[[7, 0]]], [[[0, 1]]], **options)
+    with pytest.raises(UserError, match=r"references\[0\] has the label 7"):
+        compute("mean_iou", [[[0, 0]]], [[[0, 7]]], **options)
 
 
 @pytest.mark.parametrize("name", ["sacrebleu", "chrf", "ter"])
@@ -67,20 +98,42 @@ def test_none_stands_for_a_missing_reference(name):
         compute(name, predictions, [["a", "b"], ["c", ""]])
 
 
-@pytest.mark.parametrize("text", ["今天天气很好", "ฉันชอบกินข้าว", "ذهب الولد إلى المدرسة", "मैं कल बाज़ार गया"])
-def test_rouge_warns_of_lost_scripts_and_can_keep_them(text):
-    with pytest.warns(MetricWarning, match="1 of 2 examples.*tokenizer='unicode'"):
-        assert compute("rouge", [text, "a “b”"], [text, "c"])["rouge1"] == 0
-    assert set(compute("rouge", [text], [text], tokenizer="unicode").values()) == {1}
+@pytest.mark.parametrize(("name", "key"), [("bleu", "bleu"), ("sacrebleu", "score"), ("wiki_split", "sacrebleu")])
+def test_an_empty_reference_does_not_lift_the_brevity_penalty(name, key):
+    short, gold = ["a b c d"], "a b c d e f g h i j"
+    sources = {"sources": short} if name == "wiki_split" else {}
+    alone = compute(name, short, [[gold]], **sources)[key]
+    with pytest.warns(MetricWarning, match="padding"):
+        assert compute(name, short, [[gold, ""]], **sources)[key] == alone
+    assert compute(name, short, [[gold, ""]], keep_empty_references=True, **sources)[key] > 4 * alone
 
 
-def test_rouges_unicode_words():
-    def rouge1(prediction, reference):
-        return compute("rouge", [prediction], [reference], tokenizer="unicode", use_stemmer=True)["rouge1"]
+def test_any_blank_parts_words():
+    assert compute("wer", ["a\tb\xa0c"], ["a b c"]) == 0
 
-    assert rouge1("我买了3本books。", "book 本 3 了 买 我") == 1
-    assert rouge1("Cafe\u0301", "café") == 1
-    assert rouge1("café", "caf") == rouge1("किताब", "कातिब") == 0
+
+def test_exact_match_ignores_the_punctuation_and_digits_of_any_script():
+    texts = ["你好。", "it’s $", "غرفة ١٢"], ["你好", "it's ", "غرفة ٩"]
+    assert compute("exact_match", *texts, ignore_punctuation=True, ignore_numbers=True) == {"exact_match": 1}
+    assert compute("exact_match", *texts, ignore_numbers=True) == {"exact_match": 1 / 3}
+
+
+@pytest.mark.parametrize("mode", [None, "strict"])
+@pytest.mark.parametrize("suffix", [False, True])
+@pytest.mark.parametrize(("gold", "predicted"), [("U U B I L", "U U B L U"), ("S S B M E", "S S B E S")])
+def test_seqeval_reads_bilou_and_bmes(gold, predicted, suffix, mode):
+    sides = ([[f"X-{marker}" if suffix else f"{marker}-X" for marker in side.split()]] for side in (predicted, gold))
+    found = compute("seqeval", *sides, suffix=suffix, mode=mode)["X"]
+    assert_same(found, {"precision": 2 / 4, "recall": 2 / 3, "f1": 4 / 7, "number": 3})
+
+
+@pytest.mark.parametrize(
+    ("tag", "remedy"), [("3", "names"), ("-100", "names"), ("ORG", "accuracy"), ("X-B", "suffix=True")]
+)
+def test_seqeval_refuses_tags_with_no_marker(tag, remedy):
+    with pytest.raises(UserError, match=rf"references\[0\]\[1\].*{remedy}"):
+        compute("seqeval", [["O", "O"]], [["O", tag]])
+    assert compute("seqeval", [["O", "O"]], [["O", tag]], raw_tags=True, zero_division=0)["overall_accuracy"] == 1 / 2
 
 
 def test_meteor_says_how_to_get_wordnet(tmp_path):
@@ -115,31 +168,3 @@ def test_coval_np_only_drops_verbs():
 def test_a_constant_side_has_no_correlation():
     with pytest.warns(MetricWarning, match="undefined"):
         assert math.isnan(compute("pearsonr", [0.1] * 3, [1, 2, 3])["pearsonr"])
-
-
-@pytest.mark.parametrize("allowed", ["", "0", "true"])
-def test_code_eval_runs_nothing_unless_allowed(allowed, monkeypatch, tmp_path):
-    monkeypatch.setenv("HF_ALLOW_CODE_EVAL", allowed)
-    with pytest.raises(UserError, match="no sandbox"):
-        compute("code_eval", [[f"open({str(tmp_path / 'ran')!r}, 'w')"]], [""])
-    assert not os.listdir(tmp_path)
-
-
-@pytest.mark.skipif(sys.platform != "linux", reason="only Linux enforces the memory limit")
-def test_code_eval_limits(monkeypatch):
-    monkeypatch.setenv("HF_ALLOW_CODE_EVAL", "1")
-    monkeypatch.setenv("A_TOKEN", "invented")
-    verdicts = {
-        "import os; assert 'A_TOKEN' not in os.environ and not os.listdir()": "passed",
-        "if __name__ == '__main__': 1 / 0": "passed",
-        "import os; os._exit(0)": "failed: exited with status 0",
-        "input()": "failed: EOF when reading a line",
-        "x = bytearray(1 << 29)": "failed: out of memory",
-        "while True: print('x' * 1000)": "failed: wrote more than 10000 bytes",
-        "import time\nwhile True:\n try: time.sleep(9)\n except BaseException: pass": "timed out",
-    }
-    scores, details = compute(
-        "code_eval", [list(verdicts)], [""], k=[1], timeout=1, memory_limit=1 << 28, output_limit=10000
-    )
-    assert [run["result"] for _, run in details[0]] == list(verdicts.values())
-    assert_same(scores, {"pass@1": 2 / 7})

@@ -47,6 +47,11 @@ def test_perplexity(gpt2):
             metric.compute(predictions=["ab", text], model_id=folder, add_start_token=False, mesh=SHARDED)
 
 
+def test_mauve_refuses_an_empty_text():
+    with pytest.raises(UserError, match=r"predictions\[1\] is empty.*skip_empty=True"):
+        load("mauve").compute(predictions=["a", ""], references=["a", "b"])
+
+
 def test_mauve_embeds_the_last_token(gpt2):
     folder, model, tokenizer = gpt2
     expected = [model.transformer(torch.tensor([tokenizer.encode(text)[:20]]))[0][0, -1] for text in PREDICTIONS]
@@ -112,6 +117,8 @@ def test_bertscore_builds_its_idf_for_each_call(tiny_model):
     other = {"predictions": PREDICTIONS[:2], "references": [REFERENCES[0], "the fish"]}
     assert metric.compute(**other, **options)["recall"][0] != pytest.approx(first["recall"][0])
     assert metric.compute(**TEXTS, **options) == first
+    with pytest.raises(UserError, match="truncate=True"):
+        metric.compute(predictions=["the fish " * 999], references=["the fish"], **options)
 
 
 def test_frugalscore(tiny_model):
@@ -119,8 +126,10 @@ def test_frugalscore(tiny_model):
     model = transformers.AutoModelForSequenceClassification.from_pretrained(folder).requires_grad_(False)
     tokenizer = transformers.AutoTokenizer.from_pretrained(folder)
     batch = tokenizer(PREDICTIONS, REFERENCES, max_length=24, truncation=True, padding=True, return_tensors="pt")
+    with pytest.raises(UserError, match=r"1 of 4 pairs are longer than 24.*truncate=True"):
+        load("frugalscore", folder).compute(**TEXTS, max_length=24)
     with pytest.warns(MetricWarning, match="1 of 4 pairs were cut"):
-        found = load("frugalscore", folder).compute(**TEXTS, max_length=24, mesh=SHARDED)
+        found = load("frugalscore", folder).compute(**TEXTS, max_length=24, truncate=True, mesh=SHARDED)
     assert found["scores"] == pytest.approx(model(**batch).logits[:, 0].tolist(), abs=1e-5)
     with pytest.raises(UserError, match="not a FrugalScore model"):
         load("frugalscore", tiny_model("bert")).compute(**TEXTS)
@@ -138,12 +147,14 @@ def test_bleurt(name, tmp_path, monkeypatch):
             (first if len(first) > len(second) else second).pop()
         ids, types = [2, *first, 3, *second, 3], [0] * (len(first) + 2) + [1] * (len(second) + 1)
         expected.append(model(torch.tensor([ids]), token_type_ids=torch.tensor([types])).logits.item())
-    assert load("bleurt", tmp_path / name).compute(**TEXTS, mesh=SHARDED)["scores"] == pytest.approx(expected, abs=1e-5)
+    assert load("bleurt", tmp_path / name).compute(**TEXTS, truncate=True, mesh=SHARDED)["scores"] == pytest.approx(
+        expected, abs=1e-5
+    )
 
     with pytest.raises(UserError, match=f"{name}.zip another way"):
         load("bleurt", name).compute(**TEXTS)
     shutil.make_archive(files.cache_folder("bleurt") / name, "zip", tmp_path, name)
-    assert load("bleurt", name.lower()).compute(**TEXTS)["scores"] == pytest.approx(expected, abs=1e-5)
+    assert load("bleurt", name.lower()).compute(**TEXTS, truncate=True)["scores"] == pytest.approx(expected, abs=1e-5)
 
 
 @pytest.mark.parametrize(
@@ -171,7 +182,7 @@ def test_comet(settings, mix, tiny_model, tmp_path):
     sources = [*SOURCES[:3], "x" * 200]
     s, p, r = (torch.stack([embed(text) for text in side]) for side in (sources, PREDICTIONS, REFERENCES))
     expected = model.estimator.ff(torch.cat([p, r, p * r, (p - r).abs(), p * s, (p - s).abs()], 1))[:, 0].tolist()
-    found = load("comet", tmp_path).compute(sources=sources, **TEXTS, mesh=SHARDED, gpus=0)
+    found = load("comet", tmp_path).compute(sources=sources, **TEXTS, truncate=True, mesh=SHARDED, gpus=0)
     assert found["scores"] == pytest.approx(expected, abs=2e-5)
     assert found["mean_score"] == pytest.approx(np.mean(expected), abs=2e-5)
     assert not (tmp_path / "ran").exists()

@@ -149,7 +149,7 @@ def test_seqeval_equals_seqeval(scheme):
         predictions = [[tag if rng.random() < 0.8 else rng.choice(tags) for tag in row] for row in references]
         options = {"suffix": suffix, "mode": scheme and "strict", "zero_division": rng.choice(["warn", 0, 1])}
         named = scheme if rng.random() < 0.8 else None
-        inputs = {"predictions": predictions, "references": references, "scheme": named}
+        inputs = {"predictions": predictions, "references": references, "scheme": named, "raw_tags": True}
         try:
             report = seqeval.metrics.classification_report(
                 references, predictions, output_dict=True, scheme=named and getattr(seqeval.scheme, named), **options
@@ -171,7 +171,10 @@ def test_error_rates_equal_jiwer(name):
     for rng in trials(200):
         predictions, golds = corpus(rng, [" ", " ", " ", "  ", "\t", "\xa0", " \n"])
         references = [texts[0] for texts in golds]
-        found = load(name).compute(predictions=predictions, references=references, concatenate_texts=rng.random() < 0.5)
+        if not "".join(references):
+            continue
+        options = {"spaces_only": True, "split_unspaced": False} if name == "wer" else {}
+        found = load(name).compute(predictions=predictions, references=references, **options)
         assert_same(found, getattr(jiwer, name)(references, predictions))
 
 
@@ -191,7 +194,7 @@ def test_rouge_equals_rouge_score():
             rouge_types=types,
             use_stemmer=stem,
             use_aggregator=False,
-            tokenizer=str.split if own else None,
+            tokenizer=str.split if own else "ascii",
         )
         assert_same(found, {name: [score[name].fmeasure for score in scores] for name in types})
 
@@ -205,7 +208,9 @@ def test_bleu_and_google_bleu_equal_nltk():
         expected = gleu_score.corpus_gleu(wanted, found, **orders)
         assert_same(load("google_bleu").compute(**inputs, **orders), {"google_bleu": expected})
         # NLTK's brevity penalty is another, so the matches are compared.
-        for order, precision in enumerate(load("bleu").compute(**inputs, max_order=3)["precisions"], 1):
+        for order, precision in enumerate(
+            load("bleu").compute(**inputs, max_order=3, keep_empty_references=True)["precisions"], 1
+        ):
             counts = [bleu_score.modified_precision(*pair, order) for pair in zip(wanted, found, strict=True)]
             total = sum(max(len(tokens) - order + 1, 0) for tokens in found)
             assert_same(precision * total, sum(count.numerator for count in counts))
@@ -216,7 +221,10 @@ def test_bleu_with_one_reference_equals_unsmoothed_sacrebleu():
         predictions, references = corpus(rng, references=1)
         oracle = sacrebleu.BLEU(smooth_method="none", max_ngram_order=2)
         expected = oracle.corpus_score(predictions, [[texts[0] for texts in references]]).score / 100
-        assert_same(load("bleu").compute(predictions=predictions, references=references, max_order=2)["bleu"], expected)
+        assert_same(
+            load("bleu").compute(predictions=predictions, references=references, max_order=2, tokenizer="13a")["bleu"],
+            expected,
+        )
 
 
 def test_meteor_equals_nltk():
@@ -228,7 +236,7 @@ def test_meteor_equals_nltk():
             meteor_score.meteor_score([word_tokenize(text) for text in golds], word_tokenize(prediction), **options)
             for prediction, golds in zip(predictions, references, strict=True)
         ]
-        found = load("meteor").compute(predictions=predictions, references=references, **options)
+        found = load("meteor").compute(predictions=predictions, references=references, split_unspaced=False, **options)
         assert_same(found, {"meteor": np.mean(scores)})
 
 

@@ -5,13 +5,12 @@ import json
 import math
 import warnings
 from collections.abc import Mapping
-from pathlib import Path
 from typing import Any
 
 import numpy as np
 
 from xflax import files
-from xflax.cli.metric_files import line_of, read_input
+from xflax.cli.metric_files import Column, read_inputs
 from xflax.errors import UserError
 from xflax.formats.text import read_json
 from xflax.metrics import MetricWarning, describe, load
@@ -28,6 +27,13 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     add("--predictions", metavar="FILE", help="for mahalanobis, X")
     add("--references", metavar="FILE", nargs="+", action="extend", help="several files give several references")
     add("--sources", metavar="FILE", help="for sari, wiki_split, gleu and comet")
+    add(
+        "--column",
+        action="append",
+        default=[],
+        metavar="INPUT=NAME",
+        help="the column of a table that holds the predictions, references, sources or id; may be repeated",
+    )
     add("--config", help="such as multilabel, a suite's task, or a checkpoint")
     add(
         "--option",
@@ -63,28 +69,34 @@ def _compute(arguments: argparse.Namespace) -> Mapping[str, Any]:
         raise UserError(f"{spec.name} takes no --{name}. See `xflax metric show {spec.name}`.")
     for name in form.keys() - paths.keys() - spec.replaced_by.keys():
         raise UserError(f"{spec.name} needs --{'predictions' if name == 'X' else name} FILE.")
-    inputs = {name: read_input(found, form[name], name) for name, found in paths.items()}
+    named: dict[str, list[str]] = {}
+    for text in arguments.column:
+        name, equals, title = text.partition("=")
+        if not equals or name not in (*paths, "id"):
+            raise UserError(f"--column {text}: expected INPUT=NAME, where INPUT is {', '.join(paths)} or id.")
+        named.setdefault(name, []).append(title)
+    inputs, columns = read_inputs(paths, form, named, aligned=spec.aligned)
     options = dict(map(_option, arguments.option))
     with warnings.catch_warnings(record=True) as caught:
         warnings.simplefilter("always", MetricWarning)
         try:
             result = load(spec.name, arguments.config).compute(**inputs | options)
         except UserError as error:
-            raise UserError(f"{error}{_whereabouts(str(error), paths)}") from None
+            raise UserError(f"{error}{_whereabouts(str(error), columns)}") from None
     for warning in caught:
         log.warning(str(warning.message))
     return keyed(spec.name, result)
 
 
-def _whereabouts(message: str, paths: Mapping[str, list[Path]]) -> str:
+def _whereabouts(message: str, columns: Mapping[str, list[Column]]) -> str:
     """The file, and the line where it has one, of each input that a message names."""
     places = []
-    for name, found in paths.items():
+    for name, found in columns.items():
         _, named, rest = message.partition(f" {name}")
         index = rest[1:].partition("]")[0] if rest.startswith("[") else ""
         if named:
-            line = line_of(found[0], int(index)) if index.isdecimal() else ""
-            places.append(f"{name}: {' and '.join(map(str, found))}{line}")
+            line = "".join(f", {place}" for place in found[0].places[int(index) :][:1]) if index.isdecimal() else ""
+            places.append(f"{name}: {' and '.join(str(column.path) for column in found)}{line}")
     return f" ({'; '.join(places)})" if places else ""
 
 

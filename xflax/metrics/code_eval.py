@@ -1,27 +1,25 @@
 """pass@k. Each program runs in a process of its own with limits, which is no sandbox."""
 
+import ast
 import contextlib
-import functools
+import json
 import math
 import os
-import signal
+import queue
 import subprocess
 import sys
 import tempfile
-import threading
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 from typing import Any
 
 from xflax.errors import UserError
+from xflax.formats.python_code import parse_code
 
 _RUNNER = Path(__file__).with_name("code_runner.py")
-# The runner times the program itself. This much longer, it is stopped from outside.
-_GRACE_SECONDS = 5
-_LONGEST_VERDICT = 1000
 # Tokens and keys in the caller's environment are not passed on.
-_INHERITED = ("PATH", "PYTHONPATH", "PYTHONHOME", "LD_LIBRARY_PATH", "LANG")
+_INHERITED = ("PATH", "PYTHONPATH", "PYTHONHOME", "LD_LIBRARY_PATH", "LANG", "HOME")
 
 
 def code_eval(
@@ -30,7 +28,7 @@ def code_eval(
     *,
     k: Sequence[int],
     num_workers: int,
-    **limits: Any,
+    **settings: Any,
 ) -> tuple[dict[str, float], dict[int, list[tuple[int, dict[str, Any]]]]]:
     if os.environ.get("HF_ALLOW_CODE_EVAL") != "1":
         raise UserError(
@@ -39,12 +37,16 @@ def code_eval(
         )
     if os.name != "posix":
         raise UserError("its limits need Linux or macOS.")
+    for task, tests in enumerate(references if settings["tests_as_main"] else ()):
+        if name := _never_run(tests):
+            raise UserError(
+                f"references[{task}] defines {name} and runs nothing, so a wrong program would pass. "
+                "End it with a call, such as check(solution) or unittest.main()."
+            )
     runs = [(task, number) for task, programs in enumerate(predictions) for number in range(len(programs))]
-    programs = [f"{predictions[task][number]}\n{references[task]}" for task, number in runs]
-    with ThreadPoolExecutor(num_workers) as pool:
-        verdicts = list(pool.map(functools.partial(_run, **limits), programs))
+    jobs = [{"candidate": predictions[task][number], "tests": references[task], **settings} for task, number in runs]
     details: dict[int, list[tuple[int, dict[str, Any]]]] = {}
-    for (task, number), verdict in zip(runs, verdicts, strict=True):
+    for (task, number), verdict in zip(runs, _verdicts(jobs, num_workers), strict=True):
         run = {"task_id": task, "passed": verdict == "passed", "result": verdict, "completion_id": number}
         details.setdefault(task, []).append((number, run))
     counts = [(len(task), sum(not run["passed"] for _, run in task)) for task in details.values()]
@@ -57,51 +59,57 @@ def code_eval(
     return scores, details
 
 
-def _run(program: str, *, timeout: float, memory_limit: int, output_limit: int) -> str:
-    with (
-        tempfile.TemporaryDirectory(prefix="xflax-code-", ignore_cleanup_errors=True) as folder,
-        tempfile.TemporaryFile() as source,
-        tempfile.TemporaryFile() as output,
-        tempfile.TemporaryFile() as verdict,
-    ):
-        source.write(program.encode("utf-8", "surrogatepass"))
-        source.seek(0)
-        environment = {name: os.environ[name] for name in _INHERITED if name in os.environ}
-        environment |= {"HOME": folder, "TMPDIR": folder, "OMP_NUM_THREADS": "1", "PYTHONHASHSEED": "0"}
-        settings = map(str, (verdict.fileno(), timeout, memory_limit, output_limit))
-        process = subprocess.Popen(
-            [sys.executable, "-P", "-B", "-X", "utf8", _RUNNER, *settings],
-            stdin=source,
-            stdout=output,
-            stderr=output,
-            pass_fds=[verdict.fileno()],
-            cwd=folder,
-            env=environment,
-            start_new_session=True,
-        )
-        stopped = threading.Event()
+def _never_run(tests: str) -> str | None:
+    """The last function or class of tests that only define things, as HumanEval's do until a call is added."""
+    try:
+        statements = parse_code(tests).body
+    except SyntaxError:
+        return None
+    name = None
+    for statement in statements:
+        if isinstance(statement, ast.FunctionDef | ast.AsyncFunctionDef | ast.ClassDef):
+            name = statement.name
+        elif any(isinstance(node, ast.Call | ast.Assert | ast.Raise) for node in ast.walk(statement)):
+            return None
+    return name
 
-        def stop() -> None:
-            stopped.set()
-            _end_group(process.pid)
 
-        watchdog = threading.Timer(timeout + _GRACE_SECONDS, stop)
-        watchdog.start()
+def _verdicts(jobs: Sequence[dict[str, Any]], workers: int) -> list[str]:
+    idle: queue.SimpleQueue[Any] = queue.SimpleQueue()
+
+    def ask(job: dict[str, Any]) -> str:
+        runner = idle.get()
         try:
-            status = process.wait()
+            print(json.dumps(job), file=runner.stdin, flush=True)
+            if not (reply := runner.stdout.readline()):
+                raise OSError(f"code_eval: the process that runs the programs ended with status {runner.wait()}.")
+            return json.loads(reply)
         finally:
-            watchdog.cancel()
-            _end_group(process.pid)
-        if stopped.is_set() or status == -signal.SIGALRM:
-            return "timed out"
-        if status == -signal.SIGXFSZ:
-            return f"failed: wrote more than {output_limit} bytes"
-        verdict.seek(0)
-        # An exit status of 0 proves nothing: the program may have left before its tests.
-        return verdict.read(_LONGEST_VERDICT).decode(errors="replace") or f"failed: exited with status {status}"
+            idle.put(runner)
+
+    # The runners close first, so that Ctrl-C need not wait for the programs.
+    with ThreadPoolExecutor(workers) as pool, contextlib.ExitStack() as runners:
+        for _ in range(min(workers, len(jobs))):
+            idle.put(runners.enter_context(_runner()))
+        return list(pool.map(ask, jobs))
 
 
-def _end_group(leader: int) -> None:
-    """The program and whatever it started."""
-    with contextlib.suppress(ProcessLookupError, PermissionError):
-        os.killpg(leader, signal.SIGKILL)
+@contextlib.contextmanager
+def _runner() -> Iterator[subprocess.Popen[str]]:
+    environment = {name: os.environ[name] for name in _INHERITED if name in os.environ}
+    environment |= {"TMPDIR": tempfile.gettempdir(), "OMP_NUM_THREADS": "1", "PYTHONHASHSEED": "0"}
+    process: Any = subprocess.Popen(
+        [sys.executable, "-P", "-B", "-X", "utf8", _RUNNER],
+        stdin=subprocess.PIPE,
+        stdout=subprocess.PIPE,
+        text=True,
+        env=environment,
+        start_new_session=True,
+    )
+    try:
+        yield process
+    finally:
+        with contextlib.suppress(BrokenPipeError):
+            process.stdin.close()
+        process.wait()
+        process.stdout.close()

@@ -1,16 +1,19 @@
-"""Word and character error rates, with jiwer's splitting."""
+"""Word and character error rates."""
 
 import re
 from collections.abc import Callable, Sequence
 
 from rapidfuzz.distance import Levenshtein
 
-from xflax.metrics.schema import warn
+from xflax.errors import UserError
+from xflax.metrics.schema import stating
+from xflax.metrics.unspaced import into_words
 
 _BLANK_RUN = re.compile(r"\s\s+")
 
 
-def _words(text: str) -> list[str]:
+def _between_spaces(text: str) -> list[str]:
+    """As jiwer splits: a lone tab or no-break space joins two words."""
     text = _BLANK_RUN.sub(" ", text).strip()
     return text.split(" ") if text else []
 
@@ -21,13 +24,21 @@ def _error_rate(predictions: Sequence[str], references: Sequence[str], split: Ca
         edits += Levenshtein.distance(predicted, gold)
         length += len(gold)
     if not length:
-        warn("Every reference is empty, so the error rate is the number of insertions.")
-    return edits / max(length, 1)
+        raise UserError("every one of the references is empty, so there is no rate of errors.")
+    return edits / length
 
 
-def wer(predictions: Sequence[str], references: Sequence[str], *, concatenate_texts: bool = False) -> float:
+def wer(
+    predictions: Sequence[str],
+    references: Sequence[str],
+    *,
+    concatenate_texts: bool,
+    split_unspaced: bool | None,
+    spaces_only: bool,
+) -> float:
     """jiwer 4 aligns each pair on its own even if given them all at once, so `concatenate_texts` changes nothing."""
-    return _error_rate(predictions, references, _words)
+    predictions, references, stated = into_words(split_unspaced, predictions, references)
+    return stating(_error_rate(predictions, references, _between_spaces if spaces_only else str.split), stated)
 
 
 def cer(predictions: Sequence[str], references: Sequence[str], *, concatenate_texts: bool = False) -> float:

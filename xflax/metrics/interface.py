@@ -12,9 +12,10 @@ from typing import Any
 import numpy as np
 
 from xflax.errors import UserError, suggest
+from xflax.metrics.accents import recode_accents
 from xflax.metrics.catalogue import SPECS
 from xflax.metrics.kinds import Mismatch, as_sequence
-from xflax.metrics.schema import Form, Spec, check_options
+from xflax.metrics.schema import Form, Spec, check_options, stating
 
 Columns = dict[str, Any]
 
@@ -102,7 +103,10 @@ class Metric:
             for name, column in columns.items():
                 if not len(column) and options.get(spec.replaced_by.get(name, "")) is None:
                     raise UserError(f"{name} is empty, so there is nothing to score.")
-            return self._function(**columns, **options)
+            options, recoded = options if self._variant.uses_options else {}, 0
+            if options.pop("recode_accents", False):
+                columns, recoded = recode_accents(columns)
+            return stating(self._function(**columns, **options), {"accents_recoded": recoded} if recoded else {})
 
     def _split(self, arguments: Mapping[str, Any]) -> tuple[Columns, dict[str, Any]]:
         renamed = {self._spec.aliases.get(name, name): value for name, value in arguments.items()}
@@ -239,5 +243,5 @@ def keyed(name: str, result: Any) -> Mapping[str, Any]:
     if isinstance(result, tuple):
         return result[0]
     if isinstance(result, float):
-        return {name: result}
+        return {name: float(result), **getattr(result, "__dict__", {})}
     return result if isinstance(result, Mapping) else vars(result)

@@ -5,6 +5,8 @@ import re
 import string
 from collections.abc import Iterable, Sequence
 
+import regex
+
 from xflax.errors import UserError
 
 
@@ -16,6 +18,7 @@ def exact_match(
     ignore_case: bool,
     ignore_punctuation: bool,
     ignore_numbers: bool,
+    ascii_only: bool,
 ) -> dict[str, float]:
     patterns = []
     for index, pattern in enumerate(regexes_to_ignore or ()):
@@ -24,11 +27,14 @@ def exact_match(
         except re.error as error:
             raise UserError(f"regexes_to_ignore[{index}]: {pattern!r} is not a regular expression: {error}.") from None
     removed = str.maketrans("", "", string.punctuation * ignore_punctuation + string.digits * ignore_numbers)
+    beyond_ascii = "" if ascii_only else r"\p{P}" * ignore_punctuation + r"\p{Nd}" * ignore_numbers
 
     def tidy(texts: Iterable[str]) -> Iterable[str]:
         for pattern in patterns:
             texts = [pattern.sub("", text) for text in texts]
         texts = map(str.lower, texts) if ignore_case else texts
+        if beyond_ascii:
+            texts = [text if text.isascii() else regex.sub(f"[{beyond_ascii}]", "", text) for text in texts]
         return [text.translate(removed) for text in texts] if removed else texts
 
     return {"exact_match": sum(map(operator.eq, tidy(predictions), tidy(references))) / len(references)}

@@ -3,12 +3,14 @@
 import functools
 import itertools
 from collections.abc import Callable, Collection, Sequence
+from typing import Any
 
 import nltk
 from nltk.corpus import wordnet
 from nltk.stem.porter import PorterStemmer
 
 from xflax.errors import UserError
+from xflax.metrics.unspaced import into_words
 
 # Words that are not yet matched, by their place in the sentence.
 Unmatched = dict[int, str]
@@ -24,9 +26,16 @@ def _synonyms(word: str) -> frozenset[str]:
 
 
 def meteor(
-    predictions: Sequence[str], references: Sequence[Sequence[str]], *, alpha: float, beta: float, gamma: float
-) -> dict[str, float]:
+    predictions: Sequence[str],
+    references: Sequence[Sequence[str]],
+    *,
+    alpha: float,
+    beta: float,
+    gamma: float,
+    split_unspaced: bool | None,
+) -> dict[str, Any]:
     _require_data()
+    predictions, references, stated = into_words(split_unspaced, predictions, references)
 
     def score(predicted: list[str], gold: list[str]) -> float:
         pairs = _align(predicted, gold)
@@ -40,7 +49,7 @@ def meteor(
     for prediction, golds in zip(predictions, references, strict=True):
         predicted, *wanted = ([word.lower() for word in nltk.word_tokenize(text)] for text in (prediction, *golds))
         total += max(score(predicted, gold) for gold in wanted)
-    return {"meteor": total / len(predictions)}
+    return {"meteor": total / len(predictions), **stated}
 
 
 def _require_data() -> None:

@@ -10,9 +10,13 @@ from typing import Any
 
 import numpy as np
 from sacrebleu.tokenizers.tokenizer_13a import Tokenizer13a
+from sacrebleu.tokenizers.tokenizer_char import TokenizerChar
+from sacrebleu.tokenizers.tokenizer_zh import TokenizerZh
 
 from xflax.errors import UserError
 from xflax.metrics.counting import count_shared, ngrams
+from xflax.metrics.schema import warn
+from xflax.metrics.unspaced import space_out, suited_tokenizer, texts_of
 
 Tokens = Sequence[str]
 Tokenize = Callable[[str], Tokens]
@@ -20,9 +24,33 @@ Tokenize = Callable[[str], Tokens]
 _GLEU_ORDER = 4
 
 
-def split_13a() -> Tokenize:
-    tokenizer = Tokenizer13a()
+def named_tokenizer(name: str) -> Tokenize:
+    if name == "unspaced":
+        rest = named_tokenizer("13a")
+        return lambda text: rest(space_out(text))
+    tokenizer = {"13a": Tokenizer13a, "zh": TokenizerZh, "char": TokenizerChar}[name]()
     return lambda text: tokenizer(text).split()
+
+
+def choose_tokenizer(named: Any, predictions: Any, references: Any) -> tuple[Any, dict[str, str]]:
+    """The tokenizer, and what the result should state of it."""
+    if named or not isinstance(predictions[0], str):
+        return named, {}
+    suited = suited_tokenizer(predictions, texts_of(references))
+    return (suited, {"tokenizer": suited}) if suited else ("13a", {})
+
+
+def without_padding(references: Any) -> Any:
+    """None takes the place of an empty reference beside others, whose length of 0 would lift the brevity penalty."""
+    if not (padded := sum(any(golds) and any(gold in ("", []) for gold in golds) for golds in references)):
+        return references
+    warn(f"{padded} example(s) have an empty reference beside others, which is taken for padding.")
+    return [[gold or None for gold in golds] if any(golds) else golds for golds in references]
+
+
+def explain_zero(totals: Sequence[int], remedy: str) -> None:
+    if totals[0] and not totals[-1]:
+        warn(f"BLEU is 0 because no prediction has {len(totals)} tokens. For such short texts use chrf, or {remedy}.")
 
 
 def checked_tokenizer(function: Callable[[str], Any]) -> Tokenize:
@@ -41,7 +69,7 @@ def _tokenized(predictions: Any, references: Any, tokenizer: Any) -> Iterator[tu
     pairs = zip(predictions, references, strict=True)
     if not isinstance(predictions[0], str):
         return pairs
-    tokenize = split_13a() if tokenizer == "13a" else checked_tokenizer(tokenizer)
+    tokenize = named_tokenizer(tokenizer) if isinstance(tokenizer, str) else checked_tokenizer(tokenizer)
     return ((tokenize(prediction), [tokenize(gold) for gold in golds]) for prediction, golds in pairs)
 
 
@@ -63,7 +91,12 @@ def geometric_mean(values: Sequence[float]) -> float:
     return math.exp(sum(map(math.log, values)) / len(values)) if all(values) else 0.0
 
 
-def bleu(predictions: Any, references: Any, *, tokenizer: Any, max_order: int, smooth: bool) -> dict[str, Any]:
+def bleu(
+    predictions: Any, references: Any, *, tokenizer: Any, max_order: int, smooth: bool, keep_empty_references: bool
+) -> dict[str, Any]:
+    if not keep_empty_references:
+        references = [[gold for gold in golds if gold is not None] for golds in without_padding(references)]
+    tokenizer, stated = choose_tokenizer(tokenizer, predictions, references)
     matches, totals = [0] * max_order, [0] * max_order
     gold_length, has_gold = 0, False
     for predicted, golds in _tokenized(predictions, references, tokenizer):
@@ -74,6 +107,8 @@ def bleu(predictions: Any, references: Any, *, tokenizer: Any, max_order: int, s
             totals[index] += len(predicted) - index
     precisions = [(matched + smooth) / max(total + smooth, 1) for matched, total in zip(matches, totals, strict=True)]
     penalty = brevity_penalty(totals[0], gold_length)
+    if not smooth:
+        explain_zero(totals, "a lower max_order")
     return {
         "bleu": penalty * geometric_mean(precisions) if has_gold else 0.0,
         "precisions": precisions,
@@ -81,12 +116,14 @@ def bleu(predictions: Any, references: Any, *, tokenizer: Any, max_order: int, s
         "length_ratio": totals[0] / gold_length if gold_length else 0.0,
         "translation_length": totals[0],
         "reference_length": gold_length,
+        **stated,
     }
 
 
-def google_bleu(predictions: Any, references: Any, *, tokenizer: Any, min_len: int, max_len: int) -> dict[str, float]:
+def google_bleu(predictions: Any, references: Any, *, tokenizer: Any, min_len: int, max_len: int) -> dict[str, Any]:
     if min_len > max_len:
         raise UserError(f"min_len is {min_len}, which is above max_len, {max_len}.")
+    tokenizer, stated = choose_tokenizer(tokenizer, predictions, references)
     orders = range(min_len, max_len + 1)
     all_shared = all_counted = 0
     for predicted, golds in _tokenized(predictions, references, tokenizer):
@@ -98,7 +135,7 @@ def google_bleu(predictions: Any, references: Any, *, tokenizer: Any, min_len: i
                 candidates.append((sum(map(count_shared, found, wanted)), counted))
         shared, counted = max(candidates, key=lambda counts: counts[0] / counts[1], default=(0, 0))
         all_shared, all_counted = all_shared + shared, all_counted + counted
-    return {"google_bleu": all_shared / max(all_counted, 1)}
+    return {"google_bleu": all_shared / max(all_counted, 1), **stated}
 
 
 def gleu(

@@ -36,36 +36,24 @@ def _over_columns(errors: np.ndarray, multioutput: str | np.ndarray) -> Any:
 
 
 def pearsonr(predictions: np.ndarray, references: np.ndarray, *, return_pvalue: bool = False) -> dict[str, float]:
-    r = _correlation(predictions, references)
-    if not return_pvalue:
-        return {"pearsonr": r}
-    # Any two points lie on a line.
-    return {"pearsonr": r, "p-value": 1.0 if len(references) == 2 and r == r else _p_value(r, len(references))}
+    r, p_value = _correlation("pearsonr", predictions, references)
+    return {"pearsonr": r} | ({"p-value": p_value} if return_pvalue else {})
 
 
 def spearmanr(predictions: np.ndarray, references: np.ndarray, *, return_pvalue: bool = False) -> dict[str, float]:
-    r = _correlation(_ranks(predictions), _ranks(references))
-    return {"spearmanr": r} | ({"spearmanr_pvalue": _p_value(r, len(references))} if return_pvalue else {})
+    r, p_value = _correlation("spearmanr", predictions, references)
+    return {"spearmanr": r} | ({"spearmanr_pvalue": p_value} if return_pvalue else {})
 
 
-def _correlation(x: np.ndarray, y: np.ndarray) -> float:
+def _correlation(name: str, x: np.ndarray, y: np.ndarray) -> tuple[float, float]:
+    """With its two-sided p-value."""
+    import scipy.stats  # Slow to import, and the other metrics here do without it.
+
     if x.min() == x.max() or y.min() == y.max():
         warn("The correlation is undefined, because the predictions or the references are all the same.")
-        return math.nan
-    x, y = x - x.mean(), y - y.mean()
-    return float(np.clip(x @ y / math.sqrt((x @ x) * (y @ y)), -1, 1))
-
-
-def _ranks(values: np.ndarray) -> np.ndarray:
-    _, places, counts = np.unique(values, return_inverse=True, return_counts=True)
-    return (np.cumsum(counts) - (counts - 1) / 2)[places]
-
-
-def _p_value(r: float, count: int) -> float:
-    """Two-sided, from Student's t with count - 2 degrees of freedom."""
-    from scipy.special import betainc
-
-    return float(betainc(count / 2 - 1, 0.5, (1 - r) * (1 + r))) if count > 2 else math.nan
+        return math.nan, math.nan
+    result = getattr(scipy.stats, name)(x, y)
+    return float(result.statistic), float(result.pvalue)
 
 
 def mahalanobis(X: np.ndarray, *, reference_distribution: np.ndarray) -> dict[str, np.ndarray]:

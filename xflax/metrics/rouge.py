@@ -6,19 +6,18 @@ import unicodedata
 from collections.abc import Sequence
 from typing import Any
 
+import regex
 from rapidfuzz.distance import LCSseq
 
 from xflax.metrics.counting import count_shared, ngrams
 from xflax.metrics.ngram_scores import Tokenize, Tokens, checked_tokenizer
-from xflax.metrics.schema import warn
 from xflax.metrics.spans import precision_recall_f1
+from xflax.metrics.unspaced import SCRIPTS
 
 _DEFAULT_TYPES = ("rouge1", "rouge2", "rougeL", "rougeLsum")
 _ASCII_WORD = re.compile("[a-z0-9]+")
-_OTHER_LETTER = re.compile(r"[^\W\x00-\x7f]")
-_UNSPACED = r"[\p{Han}\p{Hiragana}\p{Katakana}\p{Thai}\p{Lao}\p{Khmer}\p{Myanmar}\p{Tibetan}]"
 # One character of a script written without spaces, or a run of other letters; marks stay with their letter.
-_UNICODE_WORD = rf"(?V1)(?=[\p{{L}}\p{{N}}])(?:{_UNSPACED}\p{{M}}*|[[\p{{L}}\p{{M}}\p{{N}}]--{_UNSPACED}]+)"
+_UNICODE_WORD = regex.compile(rf"(?V1)(?=[\p{{L}}\p{{N}}])(?:{SCRIPTS}\p{{M}}*|[[\p{{L}}\p{{M}}\p{{N}}]--{SCRIPTS}]+)")
 
 
 def rouge(
@@ -30,17 +29,9 @@ def rouge(
     use_aggregator: bool,
     tokenizer: Any,
 ) -> dict[str, Any]:
-    examples = list(zip(predictions, references, strict=True))
-    if tokenizer is None:
-        texts = ("".join((prediction, *golds)) for prediction, golds in examples)
-        if affected := sum(not text.isascii() and bool(_OTHER_LETTER.search(text)) for text in texts):
-            warn(
-                f"rouge keeps only a-z and 0-9, so it discards accented or non-Latin letters in {affected} of "
-                f"{len(examples)} examples. Pass tokenizer='unicode' to score them."
-            )
     tokenize = checked_tokenizer(tokenizer) if callable(tokenizer) else _built_in(tokenizer, use_stemmer)
     scores: dict[str, list[float]] = {name: [] for name in rouge_types or _DEFAULT_TYPES}
-    for prediction, golds in examples:
+    for prediction, golds in zip(predictions, references, strict=True):
         predicted, *wanted = (_Text(text, tokenize) for text in (prediction, *golds))
         for name, values in scores.items():
             values.append(max(_f_score(name, predicted, gold) for gold in wanted))
@@ -49,13 +40,10 @@ def rouge(
 
 def _built_in(name: str | None, use_stemmer: bool) -> Tokenize:
     def split(text: str) -> Tokens:
-        return words.findall((unicodedata.normalize("NFKC", text) if name else text).lower())
+        if name == "ascii" or text.isascii():
+            return _ASCII_WORD.findall(text.lower())
+        return _UNICODE_WORD.findall(unicodedata.normalize("NFKC", text).lower())
 
-    words: Any = _ASCII_WORD
-    if name:
-        import regex
-
-        words = regex.compile(_UNICODE_WORD)
     if not use_stemmer:
         return split
     from nltk.stem.porter import PorterStemmer

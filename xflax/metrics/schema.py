@@ -19,6 +19,22 @@ class MetricWarning(UserWarning):
     """The score was computed, but may not mean what it seems to."""
 
 
+class StatedNumber(float):
+    """A bare result whose attributes state what a dictionary's further keys would."""
+
+
+def stating(result: Any, facts: Mapping[str, Any]) -> Any:
+    """The result, with what was chosen or changed to compute it."""
+    if not facts:
+        return result
+    if isinstance(result, dict):
+        return {**result, **facts}
+    if type(result) is float:
+        result = StatedNumber(result)
+    vars(result).update(facts)
+    return result
+
+
 def warn(message: str) -> None:
     import inspect
 
@@ -48,6 +64,8 @@ class Variant:
     outputs: str
     configs: tuple[str | None, ...] = (None,)
     older_inputs: Form | None = None
+    # A suite's options may be meant for its other configs.
+    uses_options: bool = True
 
 
 @dataclass(frozen=True)

@@ -20,6 +20,7 @@ def mean_iou(
     nan_to_num: float | None,
     label_map: Mapping[int, int] | None,
     reduce_labels: bool,
+    allow_unknown_labels: bool,
 ) -> dict[str, Any]:
     # Correct, predicted and gold pixels. The first and last columns gather labels that are out of range.
     counts = np.zeros((3, num_labels + 2), np.int64)
@@ -32,6 +33,11 @@ def mean_iou(
         if reduce_labels:
             gold = np.where((gold == 0) | (gold == _VOID), _VOID, gold - 1)
         kept = gold != ignore_index
+        if not allow_unknown_labels and len(unknown := gold[kept & ((gold < 0) | (gold >= num_labels))]):
+            raise UserError(
+                f"references[{index}] has the label {unknown[0]}, outside 0 to {num_labels - 1}. Check num_labels and "
+                "ignore_index, or set allow_unknown_labels=True to count such pixels against the class predicted there."
+            )
         predicted, gold = (np.clip(side[kept], -1, num_labels) + 1 for side in (predicted, gold))
         counts += [np.bincount(side, minlength=num_labels + 2) for side in (gold[predicted == gold], predicted, gold)]
     if (strays := counts[1:, [0, -1]].sum(axis=1)).any():

@@ -2,23 +2,32 @@
 
 from collections import Counter
 from collections.abc import Sequence
+from typing import Any
 
 from xflax.metrics.answers import score_answer
 from xflax.metrics.counting import ngrams
-from xflax.metrics.ngram_scores import Tokens, split_13a
+from xflax.metrics.ngram_scores import Tokens, named_tokenizer
 from xflax.metrics.sacre import sacrebleu
+from xflax.metrics.unspaced import into_words
 
 _ORDERS = (1, 2, 3, 4)
 
 
-def sari(sources: Sequence[str], predictions: Sequence[str], references: Sequence[Sequence[str]]) -> dict[str, float]:
-    split = split_13a()
+def sari(
+    sources: Sequence[str],
+    predictions: Sequence[str],
+    references: Sequence[Sequence[str]],
+    *,
+    split_unspaced: bool | None,
+) -> dict[str, Any]:
+    *_, stated = into_words(split_unspaced, [*sources, *predictions], references)
+    split = named_tokenizer("unspaced" if stated else "13a")
     total = 0.0
     for source, prediction, golds in zip(sources, predictions, references, strict=True):
         # The published scorer reads an empty text as one empty token.
         original, predicted, *wanted = (split(text.lower()) or [""] for text in (source, prediction, *golds))
         total += sum(_operations_score(original, predicted, wanted, order) for order in _ORDERS)
-    return {"sari": 100 * total / len(_ORDERS) / len(sources)}
+    return {"sari": 100 * total / len(_ORDERS) / len(sources), **stated}
 
 
 def _operations_score(source: Tokens, predicted: Tokens, golds: Sequence[Tokens], order: int) -> float:
@@ -53,11 +62,15 @@ def _harmonic(precision: float, recall: float) -> float:
 
 
 def wiki_split(
-    sources: Sequence[str], predictions: Sequence[str], references: Sequence[Sequence[str]]
-) -> dict[str, float]:
+    sources: Sequence[str],
+    predictions: Sequence[str],
+    references: Sequence[Sequence[str]],
+    *,
+    split_unspaced: bool | None,
+    keep_empty_references: bool,
+) -> dict[str, Any]:
     exact = sum(score_answer(*example)[0] for example in zip(predictions, references, strict=True))
-    return {
-        **sari(sources, predictions, references),
-        "sacrebleu": sacrebleu(predictions, references)["score"],
-        "exact": 100 * exact / len(predictions),
-    }
+    result = sari(sources, predictions, references, split_unspaced=split_unspaced)
+    tokenize = result.get("tokenizer", "13a")
+    bleu = sacrebleu(predictions, references, tokenize=tokenize, keep_empty_references=keep_empty_references)
+    return result | {"sacrebleu": bleu["score"], "exact": 100 * exact / len(predictions)}

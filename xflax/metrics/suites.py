@@ -8,6 +8,7 @@ import numpy as np
 
 from xflax.errors import UserError
 from xflax.metrics.classification import accuracy, check_widths, f1, matthews_correlation
+from xflax.metrics.interface import keyed
 from xflax.metrics.question_answering import Examples, squad
 from xflax.metrics.regression import pearsonr, spearmanr
 
@@ -37,8 +38,9 @@ def correlations(predictions: np.ndarray, references: np.ndarray) -> Scores:
     return {"pearson": pearsonr(predictions, references)["pearsonr"]} | spearmanr(predictions, references)
 
 
-def record(predictions: Examples, references: Examples) -> Scores:
-    return {name: score / 100 for name, score in squad(predictions, references).items()}
+def record(predictions: Examples, references: Examples, *, allow_repeated_ids: bool) -> Scores:
+    scores = squad(predictions, references, allow_repeated_ids=allow_repeated_ids, split_unspaced=False)
+    return {name: score / 100 for name, score in scores.items()}
 
 
 def multirc(predictions: Examples, references: np.ndarray) -> Scores:
@@ -68,23 +70,18 @@ def precision_at_10(predictions: np.ndarray, references: np.ndarray) -> Scores:
     return {"precision@10": hits / len(keys)}
 
 
-def speech_accuracy(predictions: np.ndarray, references: np.ndarray, **_: Any) -> Scores:
-    return accuracy(predictions, references)
-
-
-def speech_intent(predictions: np.ndarray, references: np.ndarray, **_: Any) -> Scores:
-    return accuracy_and_macro_f1(predictions, references)
-
-
-def speech_recognition(predictions: Sequence[str], references: Sequence[str], **_: Any) -> Scores:
+def speech_recognition(
+    predictions: Sequence[str], references: Sequence[str], *, wer_kwargs: Mapping[str, Any], **_: Any
+) -> Mapping[str, Any]:
     from xflax.metrics.error_rates import cer, wer
 
-    return {"wer": wer(predictions, references), "cer": cer(predictions, references)}
+    return {**keyed("wer", wer(predictions, references, **wer_kwargs)), "cer": cer(predictions, references)}
 
 
 def speech_translation(
     predictions: Sequence[str], references: Sequence[str], *, bleu_kwargs: Mapping[str, Any], **_: Any
-) -> Scores:
+) -> dict[str, Any]:
     from xflax.metrics.sacre import sacrebleu
 
-    return {"bleu": sacrebleu(predictions, [[reference] for reference in references], **bleu_kwargs)["score"]}
+    result = sacrebleu(predictions, [[reference] for reference in references], **bleu_kwargs)
+    return {"bleu": result["score"]} | {key: result[key] for key in result.keys() & {"tokenizer"}}

@@ -3,6 +3,7 @@
 import functools
 import itertools
 import operator
+import re
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -32,7 +33,11 @@ _SCHEMES = {
     "IOE2": _Scheme("IOE", "OI OE EI EE II! IE!", "II= IE=", "E*"),
     "IOBES": _Scheme("IOBES", "*B *S", "BI= BE= II= IE=", "S* E*"),
     "BILOU": _Scheme("BILOU", "*B *U", "BI= BL= II= IL=", "U* L*"),
+    "BMES": _Scheme("BMESO", "*B *S", "BM= BE= MM= ME=", "S* E*"),
 }
+# BILOU's and BMES's markers, as the lenient rules know them.
+_AS_IOBES = str.maketrans("ULM", "SEI")
+_PREFIXED_TAG = re.compile(r"O|[BIESULM]([-_].*)?", re.DOTALL)
 
 
 def seqeval(
@@ -43,6 +48,7 @@ def seqeval(
     scheme: str | None,
     mode: str | None,
     zero_division: str | int,
+    raw_tags: bool,
 ) -> dict[str, Any]:
     for index, (predicted, gold) in enumerate(zip(predictions, references, strict=True)):
         if len(predicted) != len(gold):
@@ -50,13 +56,14 @@ def seqeval(
     found, wanted = (list(itertools.chain.from_iterable(side)) for side in (predictions, references))
     if not wanted:
         raise UserError("every sentence is empty, so there is nothing to score.")
+    if not raw_tags:
+        _check_tags({*found, *wanted}, predictions, references, suffix)
     if mode:
         counts = _count_strictly(predictions, references, suffix, scheme)
     else:
         if scheme:
             warn(f"scheme={scheme!r} changes nothing without mode='strict'.")
-        _warn_of_odd_tags({*found, *wanted}, suffix)
-        counts = count_spans(predictions, references, parse_suffixed if suffix else parse_prefixed)
+        counts = count_spans(predictions, references, functools.partial(_parse_leniently, suffix, raw_tags))
 
     occurs = counts.gold + counts.predicted > 0
     # One entry per type, and then their sum.
@@ -76,13 +83,39 @@ def seqeval(
     }
 
 
-def _warn_of_odd_tags(tags: set[str], suffix: bool) -> None:
-    usual = ("O", "B", "I", "E", "S", "B-", "I-", "E-", "S-")
-    if odd := sorted(tag for tag in tags if (tag[::-1] if suffix else tag)[:2] not in usual):
-        warn(
-            f"{len(odd)} tag(s), such as {odd[0]!r}, have no B-, I-, E- or S- marker, so neighbours merge into spans. "
-            "U- and L- need mode='strict'; for part-of-speech tags use accuracy."
-        )
+def _parse_leniently(suffix: bool, raw: bool, tag: str) -> tuple[str, str]:
+    marker, kind = parse_suffixed(tag) if suffix else parse_prefixed(tag)
+    return marker if raw else marker.translate(_AS_IOBES), kind
+
+
+def _check_tags(tags: set[str], predictions: Sentences, references: Sentences, suffix: bool) -> None:
+    def has_marker(tag: str, at_end: bool) -> bool:
+        return bool(_PREFIXED_TAG.fullmatch(tag[::-1] if at_end else tag))
+
+    if not (odd := {tag for tag in tags if not has_marker(tag, suffix)}):
+        return
+    place, tag = _first_of(odd, predictions, references)
+    if tag.lstrip("-").isdecimal():
+        remedy = "Numbers do not say where spans begin: give the tags' names."
+    elif has_marker(tag, not suffix):
+        remedy = f"Set suffix={not suffix} if the marker stands at the other end."
+    else:
+        remedy = "For part-of-speech tags use accuracy. If neighbours of one type form a span, mark each with I-."
+    raise UserError(
+        f"{place}: expected O or a tag such as {'PER-B' if suffix else 'B-PER'}, but got {tag!r}. {remedy} "
+        "raw_tags=True reads any tag as evaluate does."
+    )
+
+
+def _first_of(odd: set[str], predictions: Sentences, references: Sentences) -> tuple[str, str]:
+    """The place of the first of these tags, and that tag."""
+    return next(
+        (f"{argument}[{row}][{column}]", tag)
+        for argument, side in (("references", references), ("predictions", predictions))
+        for row, tags in enumerate(side)
+        for column, tag in enumerate(tags)
+        if tag in odd
+    )
 
 
 def _count_strictly(predictions: Sentences, references: Sentences, suffix: bool, name: str | None) -> SpanCounts:
@@ -90,19 +123,19 @@ def _count_strictly(predictions: Sentences, references: Sentences, suffix: bool,
         marker, kind = (tag[-1], tag[:-1]) if suffix else (tag[0], tag[1:])
         return marker, kind.strip("-") or "_"
 
-    name = name or _detect({parse(tag)[0] for tag in set().union(*references)})
+    found, wanted = (set().union(*side) for side in (predictions, references))
+    # Short gold spans look the same in BMES as in IOBES.
+    name = name or _detect({parse(tag)[0] for tag in wanted} | ({parse(tag)[0] for tag in found} & {"M"}))
     scheme = _SCHEMES[name]
-    for argument, side in (("references", references), ("predictions", predictions)):
-        if odd := {tag for tag in set().union(*side) if parse(tag)[0] not in scheme.markers}:
-            row, column = next((i, j) for i, tags in enumerate(side) for j, tag in enumerate(tags) if tag in odd)
-            raise UserError(
-                f"{argument}[{row}][{column}]: expected a tag of the scheme {name}, but got {side[row][column]!r}."
-            )
+    if odd := {tag for tag in found | wanted if parse(tag)[0] not in scheme.markers}:
+        place, tag = _first_of(odd, predictions, references)
+        raise UserError(f"{place}: expected a tag of the scheme {name}, but got {tag!r}.")
     return count_spans(predictions, references, parse, functools.partial(_strict_spans, scheme))
 
 
 def _detect(markers: set[str]) -> str:
-    for name, needed, alone in (("IOB2", "B", ""), ("IOE2", "E", ""), ("IOBES", "BE", "S"), ("BILOU", "BL", "U")):
+    signs = (("IOB2", "B", ""), ("IOE2", "E", ""), ("IOBES", "BE", "S"), ("BILOU", "BL", "U"), ("BMES", "M", ""))
+    for name, needed, alone in signs:
         if set(needed) <= markers <= set(_SCHEMES[name].markers) or markers == {alone}:
             return name
     raise UserError(f"the references' markers ({', '.join(sorted(markers))}) do not show their scheme. Set scheme.")

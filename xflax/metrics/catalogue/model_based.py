@@ -3,7 +3,7 @@
 from typing import Any
 
 from xflax.metrics.catalogue.numeric import both
-from xflax.metrics.catalogue.text import WITH_REFERENCES
+from xflax.metrics.catalogue.text import ACCENTS, WITH_REFERENCES
 from xflax.metrics.kinds import (
     COUNT,
     FLAG,
@@ -36,6 +36,11 @@ _MESH = {
         "by default every device holds the model and takes a share of the rows",
     )
 }
+_PAIRED = {
+    "truncate": Option(FLAG, False, "score the beginning of a text that is too long, in place of refusing it"),
+    **ACCENTS,
+    **_MESH,
+}
 _TWO_OR_MORE = Integer("an integer from 2", 2)
 _UNVERIFIED = "Unverified against the published weights."
 
@@ -53,7 +58,7 @@ SPECS = (
             "rescale_with_baseline": Option(FLAG, False, "map the baseline to 0"),
             "baseline_path": Option(LOCATION, None, "a LAYER,P,R,F file; by default an installed bert-score's"),
             "use_fast_tokenizer": Option(FLAG, False, "for BERT and DistilBERT, do not compose accents (NFC) first"),
-            **_MESH,
+            **_PAIRED,
         },
         notes="Empty text scores 0. Precision, recall and F1 each take their own best reference. RoBERTa's text "
         "gets a leading space, as bert-score gave it before Transformers 5.",
@@ -64,7 +69,7 @@ SPECS = (
         "bleurt",
         "A regression model's rating of a prediction against its reference; unbounded.",
         (Variant("neural.bleurt:Bleurt", both(TEXT), "scores, a list"),),
-        _MESH,
+        _PAIRED,
         notes=f"{_UNVERIFIED} The config is a checkpoint's folder or zip file, or its name, such as BLEURT-20.",
         checkpoint="bleurt-base-128",
     ),
@@ -72,7 +77,7 @@ SPECS = (
         "comet",
         "A regression model's rating of a translation against its source and reference.",
         (Variant("neural.comet:Comet", {"sources": TEXT, **both(TEXT)}, "mean_score, and the list scores"),),
-        _MESH,
+        _PAIRED,
         notes=f"{_UNVERIFIED} The config is a hub name or a folder with hparams.yaml and checkpoints/model.ckpt. "
         "Only regression_metric checkpoints are read, not CometKiwi or xCOMET.",
         checkpoint="Unbabel/wmt22-comet-da",
@@ -82,7 +87,7 @@ SPECS = (
         "frugalscore",
         "A small model's estimate of a costlier metric.",
         (Variant("neural.frugalscore:FrugalScore", both(TEXT), "scores, a list"),),
-        {"max_length": Option(Integer("an integer from 6", 6), 128, "pieces per pair"), **_MESH},
+        {"max_length": Option(Integer("an integer from 6", 6), 128, "pieces per pair"), **_PAIRED},
         notes=f"{_UNVERIFIED} The config is a hub name or folder.",
         checkpoint="moussaKam/frugalscore_tiny_bert-base_bert-score",
         ignored=("batch_size", "device"),
@@ -111,9 +116,10 @@ SPECS = (
             "divergence_curve_discretization_size": Option(_TWO_OR_MORE, 25, "points on the curve"),
             "mauve_scaling_factor": Option(NOT_NEGATIVE, 5, "scales the divergences"),
             "seed": Option(Integer("an integer from 0 to 2**30", 0, 2**30), 25, "for the clustering"),
+            "skip_empty": Option(FLAG, False, "leave out empty texts, in place of refusing them"),
+            **ACCENTS,
             **_MESH,
         },
-        notes="Empty texts are left out, with a warning.",
         differences="The two sets may differ in size, and features need no texts beside them.",
         aligned=False,
         replaced_by={"predictions": "p_features", "references": "q_features"},

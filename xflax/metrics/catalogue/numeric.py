@@ -125,9 +125,11 @@ SPECS = (
             "nan_to_num": Option(kinds.NUMBER, None, "replaces NaN in the results"),
             "label_map": Option(Checked("a dictionary of integers", _label_map), None, "renumbers the references"),
             "reduce_labels": Option(FLAG, False, "in the references, 0 becomes 255 and the rest drop by 1"),
+            "allow_unknown_labels": Option(FLAG, False, "do not refuse references out of range"),
         },
         notes="Means skip absent classes. Ignoring the background hides false positives on it. "
-        "Labels out of range are not counted, with a warning.",
-        differences="label_map works, and renumbers all labels at once; evaluate crashes.",
+        "A predicted label out of range is a miss, with a warning.",
+        differences="label_map works, and renumbers all labels at once; evaluate crashes. "
+        "A reference out of range is refused.",
     ),
 )

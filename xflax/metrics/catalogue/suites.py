@@ -4,13 +4,14 @@ from collections.abc import Mapping
 from typing import Any
 
 from xflax.metrics.catalogue.numeric import both
-from xflax.metrics.catalogue.text import SACREBLEU_OPTIONS
-from xflax.metrics.kinds import FLAG, FLOAT, INTEGER, TEXT, TEXTS, VECTOR, Checked, Record
+from xflax.metrics.catalogue.structured import REPEATS
+from xflax.metrics.catalogue.text import ACCENTS, SACREBLEU_OPTIONS, WER_OPTIONS
+from xflax.metrics.kinds import FLOAT, INTEGER, TEXT, TEXTS, VECTOR, Checked, Record
 from xflax.metrics.schema import Option, Spec, Variant, check_options
 
 
 def _labelled(function: str, outputs: str, configs: str) -> Variant:
-    return Variant(f"suites:{function}", both(INTEGER), outputs, tuple(configs.split()))
+    return Variant(f"suites:{function}", both(INTEGER), outputs, tuple(configs.split()), uses_options=False)
 
 
 def _nested(declared: Mapping[str, Option], purpose: str) -> Option:
@@ -61,9 +62,11 @@ SPECS = (
                 },
                 "exact_match, f1_m (the mean of each question's macro F1), f1_a",
                 ("multirc",),
+                uses_options=False,
             ),
         ),
-        notes="record joins examples by query alone.",
+        REPEATS,
+        notes="record joins examples by query alone, and no other config reads the option.",
     ),
     Spec(
         "indic_glue",
@@ -80,15 +83,16 @@ SPECS = (
         "xtreme_s",
         "Each XTREME-S speech task's scores.",
         (
-            _labelled("speech_accuracy", "accuracy", "fleurs-lang_id"),
-            _labelled("speech_intent", "accuracy, f1 (macro)", "minds14"),
+            _labelled("accuracy", "accuracy", "fleurs-lang_id"),
+            _labelled("accuracy_and_macro_f1", "accuracy, f1 (macro)", "minds14"),
             Variant("suites:speech_recognition", both(TEXT), "wer, cer", ("fleurs-asr", "mls", "voxpopuli", "babel")),
             Variant("suites:speech_translation", both(TEXT), "bleu, from 0 to 100", ("covost2",)),
         ),
         {
             "bleu_kwargs": _nested(SACREBLEU_OPTIONS, "sacrebleu's options"),
-            "wer_kwargs": _nested({"concatenate_texts": Option(FLAG, False, "")}, "wer's options"),
+            "wer_kwargs": _nested(WER_OPTIONS, "wer's options"),
+            **ACCENTS,
         },
-        differences="concatenate_texts is accepted, as by wer; evaluate crashes.",
+        differences="Words are split as by wer and sacrebleu. concatenate_texts is accepted; evaluate crashes.",
     ),
 )

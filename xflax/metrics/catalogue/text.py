@@ -10,20 +10,44 @@ _WITH_SOURCES = {"sources": TEXT, **WITH_REFERENCES}
 _TOKENS = ListOf(TEXT, "a list of tokens", spaced=True)
 _TOKENISED = {"predictions": _TOKENS, "references": ListOf(_TOKENS, "a list of one or more token lists", 1)}
 _WITH_GAPS = {"predictions": TEXT, "references": References(Either(TEXT, Choice(None)))}
-_TOKENIZER = {"tokenizer": Option(Either(Choice("13a"), FUNCTION), "13a", "13a does not split Chinese or Thai")}
+_TOKENIZER = {
+    "tokenizer": Option(
+        Either(Choice("13a", "zh", "char", "unspaced"), FUNCTION), None, "by default one that suits the references"
+    )
+}
+ACCENTS = {"recode_accents": Option(FLAG, True, "encode accents as the references do")}
+UNSPACED = {
+    "split_unspaced": Option(
+        FLAG,
+        None,
+        "a character of Chinese, Japanese, Thai and the like is a word; by default if the references need it",
+    )
+}
+_PADDING = {"keep_empty_references": Option(FLAG, False, "score against an empty reference that stands beside others")}
+_SUITED = "Text without spaces gets a tokeniser that splits it; evaluate's is always 13a."
 _EQUAL_COUNTS = "Every example needs equally many references, listed by example."
 _GAPS = "None stands for a reference that an example lacks."
 _CONCATENATE = {"concatenate_texts": Option(FLAG, False, "changes nothing, as in evaluate with jiwer 4")}
-_NO_WORDS = "If every reference is empty, the result is the number of insertions, with a warning; evaluate crashes."
+WER_OPTIONS = {
+    **_CONCATENATE,
+    **UNSPACED,
+    "spaces_only": Option(FLAG, False, "a lone tab or no-break space joins two words, as in evaluate"),
+}
 _ROUGE_TYPE = Choice(*(f"rouge{order}" for order in range(1, 10)), "rougeL", "rougeLsum")
 
 SACREBLEU_OPTIONS = {
-    "tokenize": Option(TEXT, None, "13a (the default), none, zh, intl, char, or one that needs sacrebleu's extras"),
+    "tokenize": Option(
+        TEXT,
+        None,
+        "13a, none, zh, intl, char, unspaced, or one that needs sacrebleu's extras; "
+        "by default one that suits the references",
+    ),
     "smooth_method": Option(Choice("exp", "none", "floor", "add-k"), "exp", "for orders with no match"),
     "smooth_value": Option(kinds.NOT_NEGATIVE, None, "by default 0.1 for floor and 1 for add-k"),
     "lowercase": Option(FLAG, False, "ignore case"),
     "force": Option(FLAG, False, "do not warn about text that looks tokenised"),
     "use_effective_order": Option(FLAG, False, "leave out orders longer than the text"),
+    **_PADDING,
 }
 
 SPECS = (
@@ -42,17 +66,19 @@ SPECS = (
             **_TOKENIZER,
             "max_order": Option(POSITIVE, 4, "the longest n-gram"),
             "smooth": Option(FLAG, False, "add 1 to every order's matches and total"),
+            **_PADDING,
+            **ACCENTS,
         },
         notes="Texts shorter than max_order score 0 even if identical. To report a score, prefer sacrebleu.",
-        differences="A side with no tokens scores 0; evaluate crashes.",
+        differences=f"{_SUITED} A side with no tokens scores 0; evaluate crashes.",
     ),
     Spec(
         "sacrebleu",
         "Corpus BLEU by sacreBLEU, from 0 to 100, with the closest reference's length.",
         (Variant("sacre:sacrebleu", _WITH_GAPS, "score, counts, totals, precisions, bp, sys_len, ref_len"),),
-        SACREBLEU_OPTIONS,
+        SACREBLEU_OPTIONS | ACCENTS,
         notes=f"{_EQUAL_COUNTS} sacreBLEU downloads the model of an spm or flores tokeniser.",
-        differences=f"{_GAPS} Padding with empty strings inflates the score, and gets a warning.",
+        differences=f"{_SUITED} {_GAPS}",
     ),
     Spec(
         "conala_bleu",
@@ -88,8 +114,11 @@ SPECS = (
             "lowercase": Option(FLAG, False, "ignore case"),
             "whitespace": Option(FLAG, False, "keep blanks in character n-grams"),
             "eps_smoothing": Option(FLAG, False, "smooth as chrF++.py does"),
+            **UNSPACED,
+            **_PADDING,
+            **ACCENTS,
         },
-        notes=_EQUAL_COUNTS,
+        notes=f"{_EQUAL_COUNTS} split_unspaced matters only with word_order.",
         differences=_GAPS,
     ),
     Spec(
@@ -101,6 +130,9 @@ SPECS = (
             "ignore_punct": Option(FLAG, False, "remove punctuation"),
             "support_zh_ja_chars": Option(FLAG, False, "with normalized, split Chinese and Japanese characters"),
             "case_sensitive": Option(FLAG, False, "keep case"),
+            **UNSPACED,
+            **_PADDING,
+            **ACCENTS,
         },
         notes=_EQUAL_COUNTS,
         differences=_GAPS,
@@ -113,13 +145,18 @@ SPECS = (
             **_TOKENIZER,
             "min_len": Option(POSITIVE, 1, "the shortest n-gram"),
             "max_len": Option(POSITIVE, 4, "the longest n-gram"),
+            **ACCENTS,
         },
+        differences=_SUITED,
     ),
     Spec(
         "gleu",
         "The grammatical error correction score of Napoles et al.; not google_bleu.",
         (Variant("ngram_scores:gleu", {"sources": _TOKENS, **_TOKENISED}, "gleu"),),
-        {"num_iterations": Option(POSITIVE, 500, "seeded rounds, each with one reference drawn per example")},
+        {
+            "num_iterations": Option(POSITIVE, 500, "seeded rounds, each with one reference drawn per example"),
+            **ACCENTS,
+        },
         differences="evaluate has no working gleu. This follows the authors' compute_gleu script.",
     ),
     Spec(
@@ -135,53 +172,55 @@ SPECS = (
             "use_stemmer": Option(FLAG, False, "Porter-stem words of 4 letters or more; not with your own function"),
             "use_aggregator": Option(FLAG, True, "average over the examples"),
             "tokenizer": Option(
-                Either(Choice("unicode"), FUNCTION),
-                None,
+                Either(Choice("unicode", "ascii", None), FUNCTION),
+                "unicode",
                 "'unicode' keeps every script, and splits those written without spaces into characters",
             ),
+            **ACCENTS,
         },
-        notes="The default tokeniser keeps only a-z and 0-9, so identical Chinese, Thai or Arabic scores 0. "
-        "rougeLsum splits sentences at newlines. Each type takes its own best reference.",
+        notes="rougeLsum splits sentences at newlines. Each type takes its own best reference.",
         differences="The aggregate is the mean; evaluate's is a random bootstrap median. "
-        "Discarded letters get a warning, and tokenizer='unicode' keeps them.",
+        "evaluate keeps only a-z and 0-9, as tokenizer='ascii' does.",
     ),
     Spec(
         "meteor",
-        "Matches words, then stems, then WordNet synonyms, and penalises broken order. English only.",
+        "Matches words, then stems, then WordNet synonyms, and penalises broken order.",
         (Variant("meteor:meteor", WITH_REFERENCES, "meteor"),),
         {
             "alpha": Option(kinds.FRACTION, 0.9, "the weight of recall"),
             "beta": Option(kinds.NOT_NEGATIVE, 3, "the penalty's exponent"),
             "gamma": Option(kinds.FRACTION, 0.5, "the penalty's weight"),
+            **UNSPACED,
+            **ACCENTS,
         },
-        notes="It needs NLTK's WordNet and Punkt data. Identical texts score below 1.",
+        notes="It needs NLTK's WordNet and Punkt data. Stems and synonyms are English. Identical texts score below 1.",
         differences="It never downloads that data, but says how to.",
     ),
     Spec(
         "wer",
         "Word error rate: all edits over all reference words. It may pass 1.",
         (Variant("error_rates:wer", both(TEXT), "a bare number"),),
-        _CONCATENATE,
-        notes="Case counts. Words are split at spaces and runs of blanks, so a lone tab or no-break space joins two.",
-        differences=_NO_WORDS,
+        WER_OPTIONS | ACCENTS,
+        notes="Case counts.",
     ),
     Spec(
         "cer",
         "Character error rate: all edits over all reference code points. It may pass 1.",
         (Variant("error_rates:cer", both(TEXT), "a bare number"),),
-        _CONCATENATE,
-        notes="The ends are trimmed and every inner blank counts. Unicode is not normalised.",
-        differences=_NO_WORDS,
+        _CONCATENATE | ACCENTS,
+        notes="The ends are trimmed and every inner blank counts.",
     ),
     Spec(
         "sari",
         "How well a simplification keeps, adds and deletes n-grams, from 0 to 100.",
         (Variant("simplification:sari", _WITH_SOURCES, "sari"),),
+        UNSPACED | ACCENTS,
     ),
     Spec(
         "wiki_split",
         "SARI, BLEU and exact match for sentence splitting, each from 0 to 100.",
         (Variant("simplification:wiki_split", _WITH_SOURCES, "sari, sacrebleu, exact"),),
+        UNSPACED | _PADDING | ACCENTS,
     ),
     Spec(
         "exact_match",
@@ -190,14 +229,17 @@ SPECS = (
         {
             "regexes_to_ignore": Option(TEXTS, None, "patterns that are removed first"),
             "ignore_case": Option(FLAG, False, "then lower the case"),
-            "ignore_punctuation": Option(FLAG, False, "then remove ASCII punctuation"),
-            "ignore_numbers": Option(FLAG, False, "then remove ASCII digits"),
+            "ignore_punctuation": Option(FLAG, False, "then remove punctuation"),
+            "ignore_numbers": Option(FLAG, False, "then remove digits"),
+            "ascii_only": Option(FLAG, False, "those two remove only ASCII characters, as in evaluate"),
+            **ACCENTS,
         },
     ),
     Spec(
         "competition_math",
         "Accuracy of LaTeX answers, tidied as for the MATH data set.",
         (Variant("matching:competition_math", both(TEXT), "accuracy"),),
+        ACCENTS,
         notes="It compares strings: 0.5 equals 1/2, but 0.25 is not 1/4 and 2.0 is not 2.",
     ),
     Spec(
@@ -216,9 +258,10 @@ SPECS = (
             "timeout": Option(kinds.Number("seconds, from 0.001 to a day", 0.001, 86400), 3.0, "for each program"),
             "memory_limit": Option(POSITIVE, 4 << 30, "bytes of address space for each program"),
             "output_limit": Option(POSITIVE, 16 << 20, "bytes that a program may print, or write to any one file"),
+            "tests_as_main": Option(FLAG, True, "run the tests as a script; False runs them as evaluate does"),
         },
         notes="It runs only if HF_ALLOW_CODE_EVAL=1. This is no sandbox: a program can do whatever you can.",
-        differences="Each program gets a new interpreter with memory and output limits. "
-        "evaluate forks, and disables some functions of os, shutil and subprocess, which here work.",
+        differences="Tests under a `__main__` guard run, and tests that are only defined are refused. Each program "
+        "has memory and output limits. evaluate disables some functions of os, shutil and subprocess, which here work.",
     ),
 )

@@ -93,6 +93,7 @@ class BertScore(ModelMetric):
         rescale_with_baseline: bool,
         baseline_path: str | None,
         use_fast_tokenizer: bool,
+        truncate: bool,
         mesh: Mesh | None,
     ) -> dict[str, Any]:
         if not (model_type or lang):
@@ -112,7 +113,7 @@ class BertScore(ModelMetric):
         if runner.text.model_type in ("bert", "distilbert") and not use_fast_tokenizer:
             # BERT's Python tokenizer, bert-score's default, composes accents; the fast one does not.
             predictions, references = _composed(predictions), [_composed(golds) for golds in references]
-        scores = (_score(runner, predictions, references, layers, idf) - baseline) / (1 - baseline)
+        scores = (_score(runner, predictions, references, layers, idf, truncate) - baseline) / (1 - baseline)
         precision, recall, f1 = (scores if all_layers else scores[:, 0]).T.tolist()
         rescaling = ("-custom-rescaled" if baseline_path else "-rescaled") if baseline_file else ""
         hashcode = f"{name}_L{layer}_{'idf' if idf else 'no-idf'}_version=xflax-{xflax.__version__}{rescaling}"
@@ -125,7 +126,12 @@ def _composed(texts: Sequence[str]) -> list[str]:
 
 
 def _score(
-    runner: Runner, predictions: Sequence[str], references: Sequence[Sequence[str]], layers: tuple[int, ...], idf: bool
+    runner: Runner,
+    predictions: Sequence[str],
+    references: Sequence[Sequence[str]],
+    layers: tuple[int, ...],
+    idf: bool,
+    truncate: bool,
 ) -> np.ndarray:
     """(examples, layers, 3): precision, recall and F1."""
     tokenizer, config = runner.text, runner.model.encoder.config
@@ -133,7 +139,7 @@ def _score(
     texts = list(dict.fromkeys(itertools.chain.from_iterable(examples)))
     tidied = [text.strip() and tokenizer.word_prefix + text.strip() for text in texts]
     max_length = min(config.max_length, tokenizer.backend.model_max_length)
-    rows = dict(zip(texts, with_special_tokens(tokenizer, tidied, max_length), strict=True))
+    rows = dict(zip(texts, with_special_tokens(tokenizer, tidied, max_length, truncate), strict=True))
     if empty := sum(any(len(rows[text]) == 2 for text in example) for example in examples):
         warn(f"{empty} example(s) have an empty prediction or reference, which scores 0.")
 

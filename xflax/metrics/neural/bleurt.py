@@ -17,7 +17,7 @@ from xflax.data.download import DownloadError, Remote, fetch
 from xflax.data.packing import Sequences
 from xflax.errors import UserError, suggest
 from xflax.formats.text import read_json
-from xflax.metrics.neural.runner import ModelMetric, regress, warn_of_cuts
+from xflax.metrics.neural.runner import ModelMetric, check_cuts, regress
 from xflax.models.architectures import ARCHITECTURES
 from xflax.models.checkpoint import Place, fill
 from xflax.models.encoder import Embeddings, EncoderConfig
@@ -143,12 +143,13 @@ class Bleurt(ModelMetric):
         return load_bleurt(found[0].parent, place)
 
     def __call__(
-        self, predictions: Sequence[str], references: Sequence[str], *, mesh: Mesh | None
+        self, predictions: Sequence[str], references: Sequence[str], *, truncate: bool, mesh: Mesh | None
     ) -> dict[str, list[float]]:
         runner = self.runner(self.checkpoint, mesh)
         text: BleurtText = runner.text
         pairs, budget = list(zip(text.pieces(references), text.pieces(predictions), strict=True)), text.max_length - 3
-        warn_of_cuts([len(gold) + len(predicted) for gold, predicted in pairs], budget, text.max_length, "pairs")
+        lengths = [len(gold) + len(predicted) for gold, predicted in pairs]
+        check_cuts(lengths, budget, text.max_length, "pairs", truncate=truncate)
         rows, types = [], []
         for gold, predicted in pairs:
             # The longer side loses pieces first, and the prediction on a tie.

@@ -167,12 +167,18 @@ class Comet(ModelMetric):
         return model, base.tokenizer()
 
     def __call__(
-        self, sources: Sequence[str], predictions: Sequence[str], references: Sequence[str], *, mesh: Mesh | None
+        self,
+        sources: Sequence[str],
+        predictions: Sequence[str],
+        references: Sequence[str],
+        *,
+        truncate: bool,
+        mesh: Mesh | None,
     ) -> dict[str, Any]:
         runner = self.runner(self.checkpoint, mesh)
         numbers = {text: number for number, text in enumerate(dict.fromkeys([*sources, *predictions, *references]))}
         # COMET stops two short of what the encoder could take.
-        rows = with_special_tokens(runner.text, list(numbers), runner.model.encoder.config.max_length - 2)
+        rows = with_special_tokens(runner.text, list(numbers), runner.model.encoder.config.max_length - 2, truncate)
         vectors = runner(CometModel.embed, Sequences.from_lists(input_ids=rows), pooled=True)
         places = np.array([[numbers[text] for text in side] for side in (sources, predictions, references)])
         # Padded, so that one shape is compiled.

@@ -30,10 +30,11 @@ class Mauve:
         divergence_curve_discretization_size: int,
         mauve_scaling_factor: float,
         seed: int,
+        skip_empty: bool,
         **embedding: Any,
     ) -> SimpleNamespace:
-        p = self._embed(predictions, "predictions", embedding) if p_features is None else p_features
-        q = self._embed(references, "references", embedding) if q_features is None else q_features
+        p = self._embed(predictions, "predictions", skip_empty, embedding) if p_features is None else p_features
+        q = self._embed(references, "references", skip_empty, embedding) if q_features is None else q_features
         if p.shape[1] != q.shape[1]:
             raise UserError(f"p_features have {p.shape[1]} values each, but q_features {q.shape[1]}.")
         buckets = num_buckets if isinstance(num_buckets, int) else max(2, round(min(len(p), len(q)) / 10))
@@ -65,7 +66,7 @@ class Mauve:
             divergence_curve=curve,
         )
 
-    def _embed(self, texts: Sequence[str], argument: str, options: dict[str, Any]) -> np.ndarray:
+    def _embed(self, texts: Sequence[str], argument: str, skip_empty: bool, options: dict[str, Any]) -> np.ndarray:
         # Given features need no JAX.
         from xflax.metrics.neural.perplexity import LastStates
 
@@ -73,6 +74,11 @@ class Mauve:
         if not filled:
             raise UserError(f"every text of {argument} is empty.")
         if len(filled) < len(texts):
+            if not skip_empty:
+                raise UserError(
+                    f"{argument}[{texts.index('')}] is empty, so the model has no state for it. "
+                    "Set skip_empty=True to compare only the other texts, as evaluate does."
+                )
             warn(f"{len(texts) - len(filled)} of the {argument} are empty, and are left out.")
         self._embedder = self._embedder or LastStates(None)
         return self._embedder(filled, **options)

@@ -10,7 +10,7 @@ import numpy as np
 from xflax.config import Mesh
 from xflax.data.packing import Sequences, max_segments
 from xflax.errors import UserError
-from xflax.metrics.neural.runner import ModelMetric, warn_of_cuts
+from xflax.metrics.neural.runner import ModelMetric, check_cuts
 from xflax.models.checkpoint import Place
 from xflax.models.gpt2 import Gpt2, load_gpt2
 from xflax.models.hub import ModelFiles
@@ -54,7 +54,7 @@ class Perplexity(Gpt2Metric):
             raise UserError(f"{model_id} has no start token. Set add_start_token=False.")
         rows = [start + ids for ids in pieces_of(runner.text, predictions, config.vocab_size)]
         if max_length:
-            warn_of_cuts(list(map(len, rows)), max_length, max_length)
+            check_cuts(list(map(len, rows)), max_length, max_length)
             rows = [row[:max_length] for row in rows]
         for index, row in enumerate(rows):
             if not 2 <= len(row) <= config.max_length:
@@ -83,5 +83,5 @@ class LastStates(Gpt2Metric):
         runner = self.runner(featurize_model_name, mesh)
         limit = min(max_text_length, runner.model.config.max_length)
         pieces = pieces_of(runner.text, texts, runner.model.config.vocab_size)
-        warn_of_cuts(list(map(len, pieces)), limit, limit)
+        check_cuts(list(map(len, pieces)), limit, limit)
         return runner(_last_state, Sequences.from_lists(input_ids=[ids[:limit] for ids in pieces]), pooled=True)

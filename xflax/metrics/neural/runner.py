@@ -10,6 +10,7 @@ import numpy as np
 
 from xflax.config import Mesh
 from xflax.data.packing import Sequences
+from xflax.errors import UserError
 from xflax.inference.predictor import Predictor
 from xflax.metrics.schema import warn
 from xflax.models import params
@@ -77,14 +78,22 @@ class ModelMetric:
         return self._kept[name, mesh]
 
 
-def warn_of_cuts(lengths: Sequence[int], budget: int, max_length: int, what: str = "texts") -> None:
-    if cut := sum(length > budget for length in lengths):
-        warn(f"{cut} of {len(lengths)} {what} were cut to {max_length} pieces.")
+def check_cuts(
+    lengths: Sequence[int], budget: int, max_length: int, what: str = "texts", *, truncate: bool = True
+) -> None:
+    if not (cut := sum(length > budget for length in lengths)):
+        return
+    if not truncate:
+        raise UserError(
+            f"{cut} of {len(lengths)} {what} are longer than {max_length} pieces, and their ends would not be scored. "
+            "Split them, or set truncate=True to score their beginnings, as evaluate does."
+        )
+    warn(f"{cut} of {len(lengths)} {what} were cut to {max_length} pieces.")
 
 
-def with_special_tokens(tokenizer: Any, texts: Sequence[str], max_length: int) -> list[list[int]]:
+def with_special_tokens(tokenizer: Any, texts: Sequence[str], max_length: int, truncate: bool) -> list[list[int]]:
     pieces = tokenizer.pieces(texts, "en")
-    warn_of_cuts(list(map(len, pieces)), max_length - 2, max_length, "distinct texts")
+    check_cuts(list(map(len, pieces)), max_length - 2, max_length, "distinct texts", truncate=truncate)
     return [[tokenizer.first_id, *ids[: max_length - 2], tokenizer.separator_id] for ids in pieces]
 
 
