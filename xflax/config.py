@@ -70,6 +70,8 @@ class Run(Section):
     profile: bool = _setting(False, free=True)
     # Whether details/ and the page quote the worst errors. None: only those of public benchmarks.
     quote_examples: bool | None = _setting(None, free=True)
+    # "name@revision" for a model or adapter on the hub. A run adds the commits that it finds, and keeps to them.
+    revisions: tuple[str, ...] = _setting((), free=True)
     # What gin's `import` lines name, and folders to look for it in.
     imports: tuple[str, ...] = ()
     import_paths: tuple[str, ...] = _setting((), free=True)
@@ -85,6 +87,13 @@ class Data(Section):
     tfds: str | None = None
     # Whether your own texts are brought to Unicode's NFC before the tokenizer sees them.
     compose_accents: bool = False
+    # The name of each tag that your files give as a number, from 0.
+    tag_names: tuple[str, ...] = ()
+    # None refuses data for which these two matter. Free because they act through the examples, which are compared.
+    # Whether labels that differ only in case, width or a final full stop are one.
+    merge_labels: bool | None = _setting(None, free=True)
+    # Whether a tag with no B- or I- marks one word, or a run of such tags marks one span.
+    bare_tags: Literal["words", "spans"] | None = _setting(None, free=True)
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -280,6 +289,8 @@ class Columns(Section):
     id: str | int | None = None
     separator: str | None = None
     header: bool | None = None
+    # Whether a table has CSV's quoting, or its quotes are text. Free because the examples are compared instead.
+    quoted: bool | None = _setting(None, free=True)
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -85,8 +85,8 @@ def test_pairs_are_learnt_and_predicted_without_the_data_or_the_base_model(train
     )
     xflax("predict", run, "--file", new, "--out", tmp_path / "out.csv")
     assert (tmp_path / "out.csv").read_text().splitlines()[1:] == [
-        "x,the cat sees Anna,no,'=bad",
-        "y,the cat sees cat,maybe,unsure",
+        '"x","the cat sees Anna","no","\'=bad"',
+        '"y","the cat sees cat","maybe","unsure"',
     ]
     for arguments, message in (
         (["a"], "Give the other with --second"),
@@ -113,7 +113,7 @@ def test_a_task_adapter_tags_new_text_as_it_tagged_the_test_set(trained, xflax, 
     assert [record["prediction"] for record in records] == [[TAGS[word] for word in words] for words in tested]
     assert last["words"] == ["Anna's", "3.5", ",", "北", "京", "!"]
     shutil.copy(tiny_model("bert", "span") / "model.safetensors", base)
-    assert "no longer holds the weights" in xflax("predict", tmp_path / "run", "Anna", status=2)
+    assert "the weight file differs" in xflax("predict", tmp_path / "run", "Anna", status=2)
 
 
 def test_a_run_that_trains_nothing_answers_with_the_model_that_it_was_given(trained, xflax, tiny_model, tmp_path):
@@ -128,11 +128,12 @@ def test_a_run_that_trains_nothing_answers_with_the_model_that_it_was_given(trai
 
 def test_a_sentence_finds_itself(trained, xflax, tiny_model, tmp_path):
     texts = ["the cat", "big red fish", "Anna in Paris", "who eats"]
+    write(tmp_path / "data/test-fr.csv", as_csv([("fr", "en"), *((text, text) for text in [*texts, texts[1]])]))
     write(
         tmp_path / "data/test-de.tsv",
         as_csv([("de", "en"), *zip(texts, [*texts[:2], *texts[:1:-1]], strict=True)], "\t"),
     )
-    assert trained("retrieve", tiny_model())["accuracy"] == {"de": 50}
+    assert trained("retrieve", tiny_model())["accuracy"] == {"de": 50, "fr": 100}
     assert "has no model that labels text" in xflax("predict", tmp_path / "run", "a", status=2)
 
 
@@ -141,8 +142,9 @@ def test_an_intent_becomes_code(trained, xflax, tiny_code_model, tmp_path):
     for name in ("train.csv", "test-en.csv"):
         write(tmp_path / "data" / name, as_csv(pairs))
     settings = ["Train.steps=50", "Train.warmup_steps=0", "Model.dropout=0", "Generate.max_length=8"]
-    assert trained("generate", tiny_code_model("bart"), *settings, "Generate.beam_size=1")["exact_match"] == {"en": 100}
-    assert "2 of the 2 en test examples are in the training data" in results_of(tmp_path / "run")["warnings"][0]
+    scores = trained("generate", tiny_code_model("bart"), *settings, "Generate.beam_size=1")
+    assert scores["exact_match"] == {"en": 100}
+    assert "2 of the 2 en test examples are in the training data" in scores["partial_reasons"][0]
     assert xflax("predict", tmp_path / "run", "loop") == "x\ny\n"
 
 

@@ -5,6 +5,7 @@ import gzip
 import io
 import json
 import random
+import tracemalloc
 
 import numpy as np
 import pytest
@@ -15,6 +16,7 @@ from xflax.benchmarks.xtreme.tagging import PANX_TAGS
 from xflax.config import Columns
 from xflax.errors import UserError
 from xflax.formats import text as text_layer
+from xflax.formats.delimited import without_closing_separators
 from xflax.formats.examples import Answer
 from xflax.formats.own.questions import read_questions
 from xflax.formats.own.tags import read_sentences_with_tags
@@ -191,6 +193,8 @@ def test_what_is_no_tagged_text_is_refused_or_said(tmp_path, caplog):
         ("token,bio\nAnna,B-PER\nsees,O\n", "no column called tags"),
         ("1\tAnna\tB-PER\t-\tname\n2\tsees\tO\t-\t-\n", "Columns.label=3 or 5"),
         ("tokens,tags\n['a' ... 'z'],['O' ... 'O']\n", "looks like a list"),
+        ("B-PER\tNNP\tAnna\nO\tVBZ\tsees\n", "column 1 holds tags"),
+        ("New B-LOC\n\nYork I-LOC\n\n" * 15, "is one word, yet I-LOC goes on with a span"),
     ):
         with pytest.raises(UserError, match=message):
             read_sentences_with_tags(write(tmp_path / "f.csv", text), "", Columns(), labels="needed")
@@ -212,10 +216,57 @@ def test_a_quoted_cell_keeps_its_spaces_and_may_pass_the_csv_modules_limit(tmp_p
     assert csv.field_size_limit() == limit
 
 
-@pytest.mark.parametrize("text", ['text,label\n"a,x\nb",y\n"c, d",z\n', 'text\n"a\nb"\nc\n'])
-def test_lines_in_a_quoted_cell_that_look_like_rows_are_reported(text, tmp_path, caplog):
+@pytest.mark.parametrize("text", ['text,label\n"a,x\nb",y\n"c, d",z\n', '"text"\n"a\nb"\n"c"\n'])
+def test_a_cell_may_hold_lines_like_rows_if_the_file_is_plainly_quoted(text, tmp_path, caplog):
     assert len(read_classified(write(tmp_path / "f.csv", text), "", Columns())) == 2
     assert "line 2: a quote opens here and closes on a later line, yet line 3" in caplog.text
+
+
+def test_quotes_in_one_column_swallow_no_rows_unasked(tmp_path):
+    path = write(tmp_path / "f.csv", 'text\n"No\nfine\nsize 5"\nlast\n')
+    with pytest.raises(UserError, match=r"line 2: a quote opens here.*Columns\.quoted"):
+        read_classified(path, "", Columns())
+    for quoted, texts in ((False, ['"No', "fine", 'size 5"', "last"]), (True, ["No\nfine\nsize 5", "last"])):
+        assert [example.text for example in read_classified(path, "", Columns(quoted=quoted))] == texts
+
+
+def test_json_objects_with_many_different_keys_take_little_memory(tmp_path):
+    lines = (json.dumps({"text": "a", "label": n % 2, f"key{n}": 1}) for n in range(2000))
+    path = write(tmp_path / "f.jsonl", "\n".join(lines))
+    tracemalloc.start()
+    try:
+        examples = read_classified(path, "", Columns())
+        peak = tracemalloc.get_traced_memory()[1]
+    finally:
+        tracemalloc.stop()
+    assert [example.label for example in examples] == ["0", "1"] * 1000 and peak < 12e6
+
+
+def test_closing_separators_go_in_one_pass():
+    class Cells(list):
+        def __getitem__(self, index):
+            looks.append(index)
+            return Cells(super().__getitem__(index)) if isinstance(index, slice) else super().__getitem__(index)
+
+    looks, rows = [], [(1, Cells(["a", "b", "c", *[""] * 500])), (2, Cells(["d", "e", "", " ", *[""] * 499]))]
+    assert without_closing_separators(rows, 2) == [(1, ["a", "b", "c"]), (2, ["d", "e", ""])]
+    assert len(looks) < 20
+
+
+@pytest.mark.parametrize("labels", ["needed", "ignored"])
+@pytest.mark.parametrize("text", ["O\ttext\nB-ACTOR\ttom\n\nO\tme\n", "O B-ACTOR\ttext tom\nO\tme\n"])
+def test_a_first_column_of_span_tags_is_the_tags(text, labels, tmp_path):
+    sentences = read_sentences_with_tags(write(tmp_path / "f.bio", text), "", Columns(), labels=labels)
+    assert [sentence.words for sentence in sentences] == [("text", "tom"), ("me",)]
+    assert sentences[0].label == (("O", "B-ACTOR") if labels == "needed" else None)
+
+
+def test_other_tags_that_seem_to_come_first_are_asked_about(tmp_path):
+    path = write(tmp_path / "f.conll", "".join(f"DET\tthe\nNOUN\tword{n}\n\n" for n in range(15)))
+    with pytest.raises(UserError, match=r"Columns\.label=1 or 2"):
+        read_sentences_with_tags(path, "", Columns())
+    for label, words in ((1, ("the", "word0")), (2, ("DET", "NOUN"))):
+        assert read_sentences_with_tags(path, "", Columns(label=label))[0].words == words
 
 
 def test_answers_are_placed_in_their_context_or_refused(tmp_path):
@@ -294,3 +345,8 @@ def test_each_limit_holds_at_its_edge(tmp_path, monkeypatch):
         file.truncate(21 << 20)
     with pytest.raises(UserError, match="larger than the limit"):
         read_lines(path)
+
+
+def test_one_odd_tag_does_not_turn_the_columns_round(tmp_path):
+    (sentence,) = read_sentences_with_tags(write(tmp_path / "f.bio", "o\tshow\nB-X\ttom\nO\tme\n"), "", Columns())
+    assert (sentence.words, sentence.label) == (("show", "tom", "me"), ("o", "B-X", "O"))

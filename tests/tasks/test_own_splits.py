@@ -34,7 +34,8 @@ def test_languages_come_from_the_files_names(own):
     found = own({"Train_DE.CSV": "ab", "valid.csv": "a", "test.csv": "b", "test-pt-BR.tsv": "a", "test-fr.xlsx": "a"})
     assert (list(found.train), list(found.dev), list(found.test)) == (["de"], ["de"], ["de", "pt-BR"])
     assert found.facts == {"source_language": "de", "pairs": False, "labels": ["a", "b"]}
-    assert len(found.hashes) == 4 and "test-fr.xlsx is not read" in found.notes[0] and not found.partial_reasons
+    assert len(found.hashes) == 4 and "test-fr.xlsx is not read" in found.partial_reasons[0]
+    assert not own({"test-fr.csv": "a", "test_notes.md": "a"}).partial_reasons
 
 
 def test_each_transfer_setting_reads_its_own_files(own):
@@ -52,7 +53,11 @@ def test_each_transfer_setting_reads_its_own_files(own):
 
 
 def test_labels_are_spelt_as_most_training_rows_spell_them_whatever_the_limit(own):
-    found = own({"train.csv": ["Pos.", "pos", "pos", "neg"], "test-de.csv": ["ＰＯＳ", "other"]}, "Run.limit=2")
+    found = own(
+        {"train.csv": ["Pos.", "pos", "pos", "neg"], "test-de.csv": ["ＰＯＳ", "other"]},
+        "Run.limit=2",
+        "Data.merge_labels=True",
+    )
     assert found.labels == ("neg", "pos")
     assert [example.label for example in (*found.train["en"], *found.test["de"])] == ["pos", "pos", "pos", "other"]
     assert "1 labels, such as 'other', are never predicted" in " ".join(found.notes)
@@ -80,12 +85,53 @@ def test_a_folder_that_cannot_give_a_true_score_is_refused(own, files, settings,
 
 
 @pytest.mark.parametrize(
-    ("tags", "is_said"), [("PER PER O", True), ("PER_B PER_I -", True), ("B I O", False), ("DET ADJ NOUN", False)]
+    ("train", "test"), [("MmM", "M"), ("Mk", "Mm"), ("Mk", "mk"), (["positive", "Positive", "positive", "no"], ["no"])]
 )
-def test_entities_that_are_scored_word_by_word_are_pointed_out(tags, is_said, tmp_path):
-    for name in ("train", "test"):
-        write(tmp_path / f"{name}.tsv", f"text\ttags\n{name} b c\t{tags}\n")
-    assert ("counts words and not entities" in "".join(splits("custom/tag", tmp_path).notes)) == is_said
+def test_labels_that_may_be_one_or_two_are_asked_about(own, train, test):
+    files = {"train.csv": train, "test.csv": test}
+    with pytest.raises(UserError, match=r"differ only in case.*Data\.merge_labels=True"):
+        own(files)
+    found = own(files, "Data.merge_labels=False")
+    assert found.labels == tuple(sorted(set(train))) and [one.label for one in found.test["en"]] == list(test)
+
+
+def test_a_file_may_spell_every_label_in_its_own_style(own):
+    found = own({"train.csv": ["POS", "NEG"], "test.csv": ["neg", "pos"]})
+    assert [example.label for example in found.test["en"]] == ["NEG", "POS"]
+
+
+@pytest.fixture
+def tagged(tmp_path):
+    def read(tags, *settings):
+        for name in ("train", "test"):
+            write(tmp_path / f"{name}.tsv", f"text\ttags\n{name} b c\t{tags}\n")
+        found = splits("custom/tag", tmp_path, *settings)
+        assert set(found.labels) == set(found.train["en"][0].label) == set(found.test["en"][0].label)
+        return " ".join(found.test["en"][0].label)
+
+    return read
+
+
+@pytest.mark.parametrize("tags", ["PER_B PER_I -", "PER-B PER-I O", "B I O", "B E S", "DET ADJ NOUN", "S-A U-B O"])
+def test_clear_tags_stay_as_they_are(tagged, tags):
+    assert tagged(tags) == tags
+
+
+@pytest.mark.parametrize(
+    ("tags", "setting"),
+    [("1 2 0", "tag_names"), ("PER PER O", "bare_tags"), ("B-PER I-PER 0", "bare_tags"), ("A-B A-I x", "bare_tags")],
+)
+def test_tags_that_leave_the_spans_unclear_are_asked_about(tagged, tags, setting):
+    with pytest.raises(UserError, match=f'--set "Data.{setting}='):
+        tagged(tags)
+    assert tagged(tags, "Data.bare_tags='words'") == tags
+
+
+def test_settings_turn_numbers_and_bare_types_into_span_tags(tagged):
+    assert tagged("1 2 0", "Data.tag_names=['O', 'B-PER', 'I-PER', 'B-LOC']") == "B-PER I-PER O"
+    assert tagged("PER PER O", "Data.bare_tags='spans'") == "I-PER I-PER O"
+    with pytest.raises(UserError, match="has the tag 2, but tag_names names only 0 to 1"):
+        tagged("1 2 0", "Data.tag_names=['O', 'B-PER']")
 
 
 def test_conalas_corpora_are_not_asked_of_own_code(tmp_path):

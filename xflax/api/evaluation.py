@@ -2,6 +2,7 @@
 
 import tempfile
 from collections.abc import Callable, Sequence
+from dataclasses import replace
 from pathlib import Path
 from typing import Any, Literal
 
@@ -9,7 +10,7 @@ import numpy as np
 
 from xflax import files
 from xflax.api.tasks import Location, data_at
-from xflax.config import NO_MODEL, Experiment, Model, Run, Train
+from xflax.config import NO_MODEL, Data, Experiment, Model, Run, Train
 from xflax.errors import UserError
 from xflax.formats.examples import Bitext, TextExample, without_labels
 from xflax.tasks.registry import find_task
@@ -24,7 +25,7 @@ def evaluate(
     task: str,
     predict: Predict,
     *,
-    data: Location | None = None,
+    data: Location | Data | None = None,
     split: Literal["test", "dev"] = "test",
     languages: Sequence[str] | None = None,
     limit: int | None = None,
@@ -34,6 +35,7 @@ def evaluate(
 
     `predict` gets one language's examples, without labels, and gives for each a label, its words' tags, an answer,
     a word or code, and for retrieval a vector. `out` receives predictions/ and labels/, as `xflax score` reads them.
+    `data` is a folder, or the Data settings that name one.
     """
     found = find_task(task)
     if not found.family.prediction:
@@ -43,11 +45,11 @@ def evaluate(
         raise UserError("languages is empty. Name some, or leave it out to evaluate all that are present.")
     found.check_languages(run.languages or (), "languages")
     target = None if out is None else files.as_path(out)
-    if target is not None and any((target / name).exists() for name in ("config.gin", f"predictions/{task}")):
-        raise UserError(f"{target} already holds a run, or predictions for {task}. Choose another folder.")
-    experiment = Experiment(
-        task=task, run=run, data=data_at(data, split), model=Model(name=NO_MODEL), train=Train(epochs=0)
-    )
+    if target is not None:
+        _check_absent(target, ["config.gin", f"predictions/{task}", f"labels/{task}"])
+    settings = data if isinstance(data, Data) else data_at(data)
+    settings = settings if split == "test" else replace(settings, split=split)
+    experiment = Experiment(task=task, run=run, data=settings, model=Model(name=NO_MODEL), train=Train(epochs=0))
     splits = read_splits(found, experiment)
     with tempfile.TemporaryDirectory() as scratch:
         root = Path(scratch)
@@ -56,9 +58,15 @@ def evaluate(
         write_labels(root / "labels", found, splits.test, splits.partial_reasons)
         scores = score_folder(root / "predictions", root / "labels", tasks=[task])
         if target is not None:
+            _check_absent(target, [str(path.relative_to(root)) for path in root.rglob("*") if path.is_file()])
             files.copy_folder(root, target)
     bounds = scores.get("intervals", {})
     return scores.get(task, {}) | ({"intervals": bounds[task]} if task in bounds else {})
+
+
+def _check_absent(target: Path, names: Sequence[str]) -> None:
+    if taken := [name for name in names if (target / name).exists()]:
+        raise UserError(f"{target} already holds a run, predictions or labels: {taken[0]}. Choose another folder.")
 
 
 def _predictions(task: Task, predict: Predict, splits: Splits, language: str, experiment: Experiment) -> Any:

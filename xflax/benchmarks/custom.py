@@ -7,7 +7,7 @@ from typing import Any
 
 from xflax.data.folder import DataFolder
 from xflax.errors import UserError
-from xflax.formats.examples import Bitext, TextExample
+from xflax.formats.examples import TextExample
 from xflax.formats.table import JSON_SUFFIXES
 from xflax.formats.text import suffix_of
 from xflax.tasks.benchmark import Benchmark
@@ -16,6 +16,7 @@ from xflax.tasks.families.base import Family
 from xflax.tasks.task import Task
 
 SUFFIXES = (".csv", ".tsv", ".tab", ".txt", *JSON_SUFFIXES, ".conll", ".conllu", ".bio", ".iob", ".iob2")
+_UNREAD_TABLES = (".xlsx", ".xls", ".ods", ".parquet", ".arrow", ".zip", ".xz", ".bz2")
 _SPLIT_NAMES = {"train": "train|training", "dev": "dev|valid|validation|val", "test": "test"}
 
 
@@ -35,14 +36,21 @@ def _named_files(folder: DataFolder, split: str) -> dict[str, Path]:
     home, name = (folder.home / split, split.partition("-")[2]) if "-" in split else (folder.home, split)
     pattern = re.compile(rf"(?:{_SPLIT_NAMES[name]})(?:[-_.]([\w-]+))?\.\w+(?:\.gz)?", re.IGNORECASE)
     found: dict[str, Path] = {}
+    unread = []
     for path in sorted(home.iterdir()) if home.is_dir() else ():
         if path.is_dir() or not re.match(rf"({_SPLIT_NAMES[name]})[\W_]", path.name, re.IGNORECASE):
             continue
         match = pattern.fullmatch(re.sub(r"\.gz$", "", path.name, flags=re.IGNORECASE))
         if not match or suffix_of(path) not in SUFFIXES:
-            folder.note(f"{path.name} is not read: expected {name}.EXT or {name}-LANGUAGE.EXT, such as {name}-de.csv")
+            unread.append(path)
         elif (twin := found.setdefault(_language(match[1] or ""), path)) != path:
             raise _either(twin, path, split)
+    stems = {path.name.partition(".")[0] for path in found.values()}
+    for path in unread:
+        # The average then lacks a test set, unless this is only the source of one that is read.
+        is_data = suffix_of(path) in (*SUFFIXES, *_UNREAD_TABLES) and path.name.partition(".")[0] not in stems
+        expected = f"{name}.EXT or {name}-LANGUAGE.EXT, such as {name}-de.csv"
+        folder.note(f"{path.name} is not read: expected {expected}", partial=is_data and name == "test")
     return found
 
 
@@ -65,10 +73,8 @@ def _read(family: Family, folder: DataFolder, split: str, language: str) -> Any:
     folder.used(path, f"{split}/{path.name}" if is_translated else path.name)
     read_as = "en" if split == "translate-test" else language
     examples = read_file(path, read_as, folder.columns, labels="needed" if split.endswith("train") else "optional")
-    if isinstance(examples, Bitext):
-        if twins := len(examples.foreign) - len(set(examples.foreign.values())):
-            folder.note(f"{path.name}: {twins} sentences repeat an earlier one, which is found in their place")
-    elif hollow := sum(isinstance(e, TextExample) and "" in (e.text, e.second) for e in examples):
+    texts = examples if isinstance(examples, list) else []
+    if hollow := sum(isinstance(e, TextExample) and "" in (e.text, e.second) for e in texts):
         folder.note(f"{path.name}: {hollow} of {len(examples)} examples have an empty text, and are kept")
     return examples
 

@@ -61,24 +61,30 @@ def literal_rows(lines: Sequence[str], separator: str) -> list[Row]:
     return [(number, line.split(separator)) for number, line in numbered if line.replace(separator, "").strip()]
 
 
-def split_rows(path: Path, lines: Sequence[str], separator: str, width: int | None = None) -> list[Row]:
-    """With CSV's quoting or without any, whichever leaves fewer rows of another width than `width`, or the usual."""
+def split_rows(
+    path: Path, lines: Sequence[str], separator: str, width: int | None = None, *, has_quoting: bool | None = None
+) -> list[Row]:
+    """With CSV's quoting or without any. Unless told, whichever leaves fewer rows of another width than `width`."""
     literal = literal_rows(lines, separator)
-    if not any('"' in line for line in lines):
+    if has_quoting is False or not any('"' in line for line in lines):
         return literal
     quoted, has_strays = _csv_rows(lines, separator)
+    if has_quoting:
+        return quoted
     odd_literal, odd_quoted = (_odd_rows(rows, width or usual_width(rows)) for rows in (literal, quoted))
     # Most TSV has no quoting, but a quoted first row says otherwise.
     may_be_text = len(literal) > len(quoted) or (separator == "\t" and not literal[0][1][0].startswith('"'))
     if odd_literal < odd_quoted or (odd_literal == odd_quoted and has_strays and may_be_text):
         return literal
     starts, width = dict(quoted), width or usual_width(quoted)
+    # In one column no row can be too wide, so only quotes around every cell show that the file is quoted.
+    is_all_quoted = width == 1 and len(quoted) > 1 and all(lines[number - 1].startswith('"') for number in starts)
     for (number, above), (below, cells) in pairwise(literal):
         if number in starts and below not in starts and len(above) == len(cells) == width:
             doubt = f"a quote opens here and closes on a later line, yet line {below} looks like a row of its own."
-            if odd_literal == odd_quoted and width > 1:  # Any line looks like a row of one column.
-                remedy = 'If the quotes are text, write "a as """a". If this is one cell, take out its line break.'
-                raise error_at(path, number, f"{doubt} {remedy}")
+            if has_strays or not (odd_quoted < odd_literal or is_all_quoted):
+                remedy = "In your own data, --set Columns.quoted=True if this is one cell, or False if quotes are text."
+                raise error_at(path, number, f'{doubt} {remedy} Or take out the line break, or write "a as """a".')
             log.warning(f"{path}, line {number}: {doubt} Such lines are read as part of the quoted cell.")
             break
     return quoted
@@ -97,9 +103,12 @@ def without_quoting(rows: list[Row]) -> list[Row]:
 
 def without_closing_separators(rows: list[Row], least: int) -> list[Row]:
     """Takes off the empty columns at the end, down to `least` columns."""
-    while rows and all(len(cells) > least and not cells[-1].strip() for _, cells in rows):
-        rows = [(number, cells[:-1]) for number, cells in rows]
-    return rows
+
+    def spare(cells: list[str]) -> int:
+        return next((count for count, cell in enumerate(reversed(cells[least:])) if cell.strip()), len(cells[least:]))
+
+    count = min((spare(cells) for _, cells in rows), default=0)
+    return [(number, cells[:-count]) for number, cells in rows] if count else rows
 
 
 def read_cells(path: Path, *, keep_closing_blanks: bool = False) -> list[str]:

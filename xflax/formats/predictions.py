@@ -8,7 +8,7 @@ from pathlib import Path
 
 from xflax.errors import UserError, excerpt
 from xflax.formats.delimited import name_key, read_cells
-from xflax.formats.tagged import read_blocks, with_tabs
+from xflax.formats.tagged import are_span_tags, read_blocks, with_tabs
 from xflax.formats.text import read_lines
 from xflax.progress import log
 
@@ -28,9 +28,13 @@ def read_labels(path: Path) -> list[str]:
 
 
 def read_tags(path: Path) -> list[list[str]]:
-    """The last column, so that word-and-tag files serve too."""
-    blocks = with_tabs(list(read_blocks(path)), lambda tag: bool(re.fullmatch(r"O|[BI]-\w+|[A-Z]{3,5}", tag)))
-    tags = [[line.strip().split("\t")[-1].strip() or line for _, line in block] for block in blocks]
+    """The last column, so that word-and-tag files serve too, unless the first is the one with B-PER and O."""
+    blocks = with_tabs(
+        list(read_blocks(path)), lambda tag: bool(re.fullmatch(r"O|[BIESLUM]-\w+|\w+-[BIES]|[A-Z]{3,5}|\d+", tag))
+    )
+    sample = [line.strip().split("\t") for block in blocks[:1000] for _, line in block]
+    column = 0 if are_span_tags([row[0] for row in sample]) and not are_span_tags([row[-1] for row in sample]) else -1
+    tags = [[line.strip().split("\t")[column].strip() or line for _, line in block] for block in blocks]
     if all(len(tag) > 2 and tag[0] == tag[-1] == '"' for sentence in tags for tag in sentence):
         return [[tag[1:-1] for tag in sentence] for sentence in tags]
     return tags

@@ -25,7 +25,7 @@ class Sheet:
     # As written. Empty if the file has no header.
     names: list[str]
     # Each row's place, such as "line 3", and its values. All rows are equally wide.
-    rows: list[tuple[str, list[Any]]]
+    rows: Sequence[tuple[str, Sequence[Any]]]
 
     @property
     def width(self) -> int:
@@ -64,8 +64,27 @@ class Sheet:
         return str(value).lower() if isinstance(value, bool) else str(value)
 
 
+@dataclass(frozen=True, slots=True)
+class _Fields(Sequence[Any]):
+    """A JSON object as a row. A list would need room for every other object's keys too."""
+
+    names: list[str]
+    record: dict[str, Any]
+
+    def __len__(self) -> int:
+        return len(self.names)
+
+    def __getitem__(self, column: Any) -> Any:
+        return self.record.get(self.names[column])
+
+
 def read_table(
-    path: Path, known: Collection[str], *, separator: str | None = None, header: bool | None = None
+    path: Path,
+    known: Collection[str],
+    *,
+    separator: str | None = None,
+    header: bool | None = None,
+    quoted: bool | None = None,
 ) -> Sheet:
     """Unless `header` says otherwise, the header is the row near the top that holds the most `known` names."""
     text = read_text(path)
@@ -78,7 +97,8 @@ def read_table(
     if found:
         best, width = found
         separator = separator or (best if width > 1 else NO_SEPARATOR)
-    rows = delimited.split_rows(path, lines, separator or delimited.guess_separator(lines) or NO_SEPARATOR, width)
+    separator = separator or delimited.guess_separator(lines) or NO_SEPARATOR
+    rows = delimited.split_rows(path, lines, separator, width, has_quoting=quoted)
     rows = [row for row in rows if any(cell.strip() for cell in row[1])]
     return table_of_rows(path, rows, has_header=bool(header or (found and not _are_values(rows, known))))
 
@@ -104,7 +124,7 @@ def table_of_records(path: Path, records: Sequence[tuple[str, Any]]) -> Sheet:
     names = list(dict.fromkeys(name for _, record in records for name in record))
     if len(names) > 10_000:
         raise UserError(f"{path}: its objects have {len(names):,} different keys. Expected one object per example.")
-    return Sheet(path, names, [(place, [record.get(name) for name in names]) for place, record in records])
+    return Sheet(path, names, [(place, _Fields(names, record)) for place, record in records])
 
 
 def find_names(

@@ -11,6 +11,7 @@ from xflax.formats.text import join_lines, read_lines
 
 Block = list[tuple[int, str]]
 
+SPAN_TAG = re.compile(r"[BIESLUM]-.|O$")
 _WORD_NAMES, _TAG_NAMES = ("word", "token"), (["tag"], ["label"])
 
 
@@ -26,6 +27,12 @@ def read_blocks(path: Path) -> Iterator[Block]:
             block = []
     if block:
         yield block
+
+
+def are_span_tags(cells: Sequence[str]) -> bool:
+    """Whether a column is mostly O, B-PER and the like."""
+    items = [item for cell in cells for item in cell.split()]
+    return sum(bool(SPAN_TAG.match(item)) for item in items) > len(items) / 2
 
 
 def read_tagged(path: Path, language: str, tags: Sequence[str], *, prefixed: bool = False) -> list[TaggedSentence]:

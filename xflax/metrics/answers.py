@@ -5,8 +5,11 @@ import string
 import unicodedata
 from collections.abc import Callable, Sequence
 
+import regex
+
 from xflax.metrics.counting import count_shared
 from xflax.metrics.spans import precision_recall_f1
+from xflax.metrics.unspaced import SCRIPTS, space_out
 
 AnswerTokenizer = Callable[[str], list[str]]
 
@@ -25,10 +28,21 @@ _ARTICLES = {
     "ar": re.compile("ال"),
 }
 _HAN_CHARACTER = re.compile("([\u4e00-\u9fa5])")
+_UNSPACED = regex.compile(SCRIPTS)
+_PUNCTUATION = regex.compile(r"\p{P}")
+_WIDE_PUNCTUATION = regex.compile(r"[\p{P}&&[\u3000-\u30ff\uff00-\uffef]]", regex.V1)
 
 
 def squad_tokens(answer: str) -> list[str]:
     return _ARTICLES["en"].sub(" ", _ASCII_PUNCTUATION.sub("", answer.lower())).split()
+
+
+def any_script_tokens(answer: str) -> list[str]:
+    """SQuAD's tokens, and one for each character of a script that has no spaces, whose punctuation goes too."""
+    text = unicodedata.normalize("NFC", answer)
+    text = (_PUNCTUATION if _UNSPACED.search(text) else _WIDE_PUNCTUATION).sub("", text)
+    # Articles go first: the A of 维生素A is none.
+    return space_out(" ".join(squad_tokens(text))).split()
 
 
 def mlqa_tokens(answer: str, language: str) -> list[str]:

@@ -1,21 +1,18 @@
 """The labels of a task that lists none, taken from its data."""
 
-import re
 import unicodedata
 from collections import Counter
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import replace
 from typing import Any
 
 from xflax.config import NO_MODEL
 from xflax.errors import UserError, excerpt
+from xflax.metrics.tag_schemes import UNTAGGED, is_span_tag
 from xflax.models.hub import ModelFiles
+from xflax.tasks.own_scorers import OwnTags
 from xflax.tasks.split_reader import ByLanguage, SplitReader
 
-# CoNLL-U's mark for a word with no tag.
-_UNTAGGED = "_"
-_SPAN_TAG = re.compile(r"[BIESLU][-_].+|O", re.IGNORECASE)
-_ENTITY_SIGN = re.compile(r"O|.+[-_]B")
 # Among this many examples, labels that hardly ever repeat are no classes.
 _ENOUGH_EXAMPLES = 50
 
@@ -23,20 +20,52 @@ _ENOUGH_EXAMPLES = 50
 def settle_labels(reader: SplitReader, listed: tuple[str, ...], splits: dict[str, ByLanguage]) -> tuple[str, ...]:
     """The `listed` labels, or else those of the training data before any --limit. Respells `splits` in place."""
     name, are_tags, train = reader.task.name, reader.task.family.tags_words, splits["train"]
+    for split, parts in splits.items():
+        parts |= {code: _with_clear_tags(reader, part, f"{split} {code}") for code, part in parts.items()}
     if listed:
         found = () if are_tags else labels_in(example for part in train.values() for example in part)
         if strangers := [label for label in found if label not in listed]:
             raise UserError(f"{name}: the training label {strangers[0]!r} is not one of {_listed(listed)}.")
-        return listed
+        return tuple(_rewritten(reader, Counter(listed)))
     whole = train | {code: reader.read("train", code) for code in train.keys() & {reader.source}}
     examples = [example for part in whole.values() for example in part]
-    counts = labels_in(examples) or _labels_without_training(reader, splits["test"])
-    label_set = LabelSet(name, counts, are_tags=are_tags, note=reader.supply.folder.note)
+    counts = _rewritten(reader, labels_in(examples) or _labels_without_training(reader, splits["test"]))
+    merge = reader.experiment.data.merge_labels
+    label_set = LabelSet(name, counts, are_tags=are_tags, merge=merge, note=reader.supply.folder.note)
     if train:
         label_set.check_trainable(len(examples))
     for split, parts in splits.items():
         parts |= {code: label_set.respelt(part, f"{split} {code}") for code, part in parts.items()}
     return label_set.labels
+
+
+def _tag_reader(reader: SplitReader) -> OwnTags | None:
+    """None for a benchmark's tags, or those that a user's scorer reads."""
+    scorer, data = reader.task.scorer, reader.experiment.data
+    return replace(scorer, tag_names=data.tag_names, bare_tags=data.bare_tags) if isinstance(scorer, OwnTags) else None
+
+
+def _with_clear_tags(reader: SplitReader, examples: list[Any], where: str) -> list[Any]:
+    if not (tags := _tag_reader(reader)):
+        return examples
+    new = tags.rewritten(labels_in(examples), where := f"{reader.task.name}, {where}")
+    tags.check_clear(new.values(), where)
+    return _relabelled(examples, new)
+
+
+def _rewritten(reader: SplitReader, counts: Counter[str]) -> Counter[str]:
+    if not (tags := _tag_reader(reader)):
+        return counts
+    return Counter(map(tags.rewritten(counts, reader.task.name).__getitem__, counts.elements()))
+
+
+def _relabelled(examples: list[Any], new: Mapping[str, str]) -> list[Any]:
+    def relabel(label: Any) -> Any:
+        return label and (new[label] if isinstance(label, str) else tuple(new[tag] for tag in label))
+
+    if all(old == label for old, label in new.items()):
+        return examples
+    return [replace(example, label=relabel(example.label)) for example in examples]
 
 
 def _labels_without_training(reader: SplitReader, test: ByLanguage) -> Counter[str]:
@@ -53,17 +82,21 @@ def labels_in(examples: Iterable[Any]) -> Counter[str]:
 
 
 class LabelSet:
-    """Spellings that differ only in case, width or a final full stop are one label, spelt as it most often is.
+    """With `merge`, spellings that differ only in case, width or a final full stop are one, spelt as it most often is.
 
     Among tags, that holds only for those of spans: in other tag sets, `a` and `A` may well differ.
     """
 
-    def __init__(self, task: str, counts: Counter[str], *, are_tags: bool, note: Callable[[str], None]) -> None:
-        self._task, self._are_tags, self._note = task, are_tags, note
+    def __init__(
+        self, task: str, counts: Counter[str], *, are_tags: bool, merge: bool | None, note: Callable[[str], None]
+    ) -> None:
+        self._task, self._are_tags, self._merge, self._note = task, are_tags, merge, note
         self._spellings: dict[str, str] = {}
         for label in sorted(counts, key=lambda label: (-counts[label], label)):
-            self._spellings.setdefault(self._key(label), label)
-        self.labels = tuple(sorted(set(self._spellings.values()) - ({_UNTAGGED} if are_tags else set())))
+            usual = self._spellings.setdefault(self._key(label), label)
+            if usual != label and merge is None:
+                raise self._one_or_two(f"{usual!r} ({counts[usual]} times)", f"{label!r} ({counts[label]})")
+        self.labels = tuple(sorted(set(self._spellings.values()) - ({UNTAGGED} if are_tags else set())))
 
     def check_trainable(self, count: int) -> None:
         labels = self.labels
@@ -74,16 +107,7 @@ class LabelSet:
                 f"{self._task}: {count} training examples have {len(labels)} different labels, such as "
                 f"{_listed(labels)}. These are texts or measurements, not classes. Check Columns.label."
             )
-        if not self._are_tags:
-            return
-        bare = [tag for tag in labels if not _SPAN_TAG.fullmatch(tag)]
-        if all(tag.isdecimal() for tag in labels):
-            self._note("the tags are numbers, so F1 counts words and not entities; write them as B-PER, I-PER, O")
-        elif bare and any(tag.upper().startswith(("B-", "I-")) for tag in labels):
-            self._note(f"{len(bare)} tags, such as {_listed(bare)}, lack the B- or I- of the others")
-        elif not {"B", "I"} & set(bare) and bare and any(map(_ENTITY_SIGN.fullmatch, labels)):
-            self._note(f"tags such as {_listed(bare)} do not begin with B- or I-, so F1 counts words and not entities")
-        elif twins := [tag for tag in labels if tag != tag.upper() and tag.upper() in labels]:
+        if self._are_tags and (twins := [tag for tag in labels if tag != tag.upper() and tag.upper() in labels]):
             self._note(f"the tags {twins[0]!r} and {twins[0].upper()!r} differ only in case, and are kept apart")
 
     def respelt(self, examples: list[Any], where: str) -> list[Any]:
@@ -103,15 +127,26 @@ class LabelSet:
             )
         if not (changed := [label for label in counts if known[label] != label]):
             return examples
+        if self._merge is None and not self._is_own_style(known):
+            raise self._one_or_two(repr(known[changed[0]]), f"{changed[0]!r} ({counts[changed[0]]} in {where})")
         count = sum(counts[label] for label in changed)
         self._note(f"{where}: {count} labels are respelt, such as {changed[0]!r} as {known[changed[0]]!r}")
-        if self._are_tags:
-            return [replace(example, label=tuple(map(known.get, example.label))) for example in examples]
-        return [replace(example, label=known[example.label]) for example in examples]
+        return _relabelled(examples, known)
+
+    def _is_own_style(self, known: Mapping[str, str]) -> bool:
+        """Whether a file spells every label its own way, and each in one way: `positive` for a model's POSITIVE."""
+        alike = [label for label in self.labels if label in known and label != "O" and label.lower() != label.upper()]
+        return not alike and len(set(known.values())) == len(known) > 1
+
+    def _one_or_two(self, first: str, second: str) -> UserError:
+        return UserError(
+            f"{self._task}: the labels {first} and {second} differ only in case, width or a final full stop. If they "
+            "are one label, spell them alike or --set Data.merge_labels=True. If they are two, set it to False."
+        )
 
     def _key(self, label: str) -> str:
         folded = unicodedata.normalize("NFKC", label).casefold()
-        if self._are_tags and not _SPAN_TAG.fullmatch(folded):
+        if self._merge is False or (self._are_tags and not is_span_tag(folded)):
             return f" {label}"
         return folded.removesuffix(".") or folded
 

@@ -49,6 +49,14 @@ class Scorer(ABC):
         """The file to read, where it may have another name or place than `file` gives. It need not exist."""
         return root / self.file(task, language, gold=gold)
 
+    def for_labels_in(self, folder: Path) -> "Scorer":
+        """This scorer, with any options that lie in the task's folder of labels."""
+        return self
+
+    def option_files(self, golds: Sequence[Any]) -> dict[str, str]:
+        """The name and text of each file that `for_labels_in` needs for these labels. An empty one is removed."""
+        return {}
+
     def caveats(self, gold: Any, path: Path, language: str) -> list[str]:
         """Why the labels from `path` are not the whole test set."""
         return []
@@ -152,8 +160,11 @@ class Accuracy(Scorer):
             raise UserError(f"{path}: has {len(predictions)} lines, but there are {len(gold)} labels.{cause}")
         check_spelling(path, predictions, gold)
 
+    def is_right(self, predicted: str, gold: str) -> bool:
+        return predicted == gold
+
     def tally(self, predictions: Sequence[str], gold: Sequence[str], language: str) -> np.ndarray:
-        right = [predicted == expected for predicted, expected in zip(predictions, gold, strict=True)]
+        right = [self.is_right(*pair) for pair in zip(predictions, gold, strict=True)]
         return np.column_stack([right, np.ones(len(right))])
 
     def from_totals(self, totals: np.ndarray) -> ScoreArrays:
@@ -312,7 +323,7 @@ class AnswerOverlap(Scorer):
         return paragraphs if len(set(paragraphs)) >= _FEWEST_PARAGRAPHS else list(gold)
 
     def tally(self, predictions: dict[str, str], gold: dict[str, list[str]], language: str) -> np.ndarray:
-        tokenize = partial(answers.mlqa_tokens, language=language) if self.mlqa_rules else answers.squad_tokens
+        tokenize = self._tokenizer(language)
         rows = [
             answers.score_answer(predictions[key], expected, tokenize) if key in predictions else (0.0, 0.0)
             for key, expected in gold.items()
@@ -322,3 +333,6 @@ class AnswerOverlap(Scorer):
     def from_totals(self, totals: np.ndarray) -> ScoreArrays:
         exact, f1, questions = totals
         return {"exact_match": percent(exact, questions), "f1": percent(f1, questions)}
+
+    def _tokenizer(self, language: str) -> answers.AnswerTokenizer:
+        return partial(answers.mlqa_tokens, language=language) if self.mlqa_rules else answers.squad_tokens

@@ -45,6 +45,8 @@ def write_predictions(root: Path, task: Task, language: str, predictions: Any) -
 def write_labels(root: Path, task: Task, test: Mapping[str, Any], partial_reasons: Sequence[str]) -> None:
     """Those of just these examples, for `xflax score`."""
     texts = {root / task.name / PARTIAL_NOTE: join_lines(partial_reasons)}
+    golds = [task.scorer.gold(examples) for examples in test.values() if is_labelled(examples)]
+    texts |= {root / task.name / name: text for name, text in task.scorer.option_files(golds).items()}
     for code in task.languages or test:
         is_known = code in test and is_labelled(test[code])
         texts[language_file(root, task, code, gold=True)] = task.scorer.format_gold(test[code]) if is_known else ""
@@ -112,7 +114,7 @@ def score_folder(
     by_task = {
         name: found.summary()
         | _partial(found.partial_reasons)
-        | ({"scoring": "paper-era"} if found.task.scorer is not TASKS[name].scorer else {})
+        | ({"scoring": "paper-era"} if found.task.scorer is TASKS[name].paper_era_scorer else {})
         | ({"scoring": scorer_name(SCORERS[name])} if name in SCORERS else {})
         for name, found in scored.items()
     }
@@ -178,6 +180,7 @@ def read_and_score(task: Task, predictions: Path, labels: Path) -> ScoredTask | 
     labelled = [code for code in predicted if answers[code].exists()]
     if not labelled:
         return None
+    task = replace(task, scorer=task.scorer.for_labels_in(labels / task.name))
     gold = {code: task.scorer.read_gold(answers[code]) for code in labelled}
     note = labels / task.name / PARTIAL_NOTE
     reasons = read_text(note).splitlines() if note.exists() else []
@@ -233,7 +236,7 @@ def find_placeholders(task: Task, gold: dict[str, Any], *, may_be_equal: bool = 
 
 def _not_labels(task: Task, values: Any) -> Iterable[str]:
     if isinstance(task.scorer, Alignment):
-        return (line for line in values if not line.isdecimal())
+        return (line for line in values if not line.replace(" ", "").isdecimal())
     if isinstance(task.scorer, MinedPairs):
         return (line for line in values if len(line.split()) != 2)
     return (label for label in task.scorer.classes(values) if task.labels and label not in task.labels)

@@ -36,7 +36,9 @@ def open_table(path: Path, columns: Columns, usual: Iterable[str], separator: st
     known = [*usual, *ID_NAMES, *given_names(columns)]
     if separator and find_header_line(read_lines(path)[:1], known, SEPARATORS, least=2):
         separator = None  # A header shows the real one.
-    table = read_table(path, known, separator=columns.separator or separator, header=columns.header)
+    table = read_table(
+        path, known, separator=columns.separator or separator, header=columns.header, quoted=columns.quoted
+    )
     if not table.rows:
         raise UserError(f"{path}: holds no examples.")
     return table

@@ -15,6 +15,7 @@ from xflax.formats.table import (
     find_names,
     table_of_rows,
 )
+from xflax.formats.tagged import SPAN_TAG
 from xflax.formats.text import suffix_of
 
 WORD_NAMES = ("tokens", "words", "token", "word", "form", "text", "sentence")
@@ -22,7 +23,6 @@ TAG_NAMES = ("tags", "tag", "labels", "label", "ner_tags", "ner", "pos_tags", "u
 SENTENCE_NAMES = ("sentence_id", "sent_id", "sentence_idx", "sentence")
 NAMES = (*WORD_NAMES, *TAG_NAMES, *SENTENCE_NAMES)
 _ONE_NAME = re.compile(r"([^\t,;|]+)([\t,;|])*")
-SPAN_TAG = re.compile(r"[BI]-.|O$")
 
 
 def table_of_lines(path: Path, lines: list[str], columns: Columns) -> Sheet:
@@ -43,7 +43,9 @@ def table_of_lines(path: Path, lines: list[str], columns: Columns) -> Sheet:
         found = find_names(path, lines[:1], known, [separator], least=2)
     if separator == " ":
         rows = [(number, re.findall(r"[^ \t]+", line)) for number, line in enumerate(lines, 1) if line.strip(" \t")]
-    elif separator == "\t":
+    elif columns.quoted is False:
+        rows = delimited.literal_rows(lines, separator)
+    elif separator == "\t" and not columns.quoted:
         rows = delimited.without_quoting(delimited.literal_rows(lines, separator))
     else:
         rows = [(n, delimited.split_line(lines[n - 1], separator)) for n, _ in delimited.literal_rows(lines, separator)]
@@ -57,7 +59,7 @@ def _names_the_words(rows: list[Row], word_names: set[str]) -> bool:
     """Whether the first row is a header with one usual name. As a word and its tag, the tag would recur."""
     if len(rows) < 2 or len(first := rows[0][1]) < 2 or word_names.isdisjoint(map(name_key, first)):
         return False
-    return not SPAN_TAG.match(first[-1]) and all(cells[-1] != first[-1] for _, cells in rows[1:])
+    return not any(map(SPAN_TAG.match, first)) and all(cells[-1] != first[-1] for _, cells in rows[1:])
 
 
 def _is_comment(row: Row, width: int) -> bool:

@@ -21,18 +21,22 @@ from xflax.formats.own.columns import (
     text_cleaner,
 )
 from xflax.formats.own.lists import has_several, is_list, items_of
-from xflax.formats.own.tag_lines import NAMES, SENTENCE_NAMES, SPAN_TAG, TAG_NAMES, WORD_NAMES, table_of_lines
+from xflax.formats.own.tag_lines import NAMES, SENTENCE_NAMES, TAG_NAMES, WORD_NAMES, table_of_lines
 from xflax.formats.table import (
     Sheet,
     find_header_line,
     is_json,
     table_of_records,
 )
+from xflax.formats.tagged import are_span_tags
 from xflax.formats.text import read_lines, read_records, suffix_of
 from xflax.progress import log
 
 _CONLLU_COLUMNS = ("id", "form", "lemma", "upos", "xpos", "feats", "head", "deprel", "deps", "misc")
 _NO_WORD = re.compile(r'"?-DOCSTART-|"?# ?[\w. -]+ = |# newdoc|# newpar|# id \S')
+_GOES_ON = ("I-", "M-", "E-", "L-")
+# With this many rows, it is no chance that a column repeats itself.
+_ENOUGH_ROWS = 20
 _LIST_CELL = re.compile(r"""(^|[\t,;|])"?\[['"]""")
 
 
@@ -61,8 +65,14 @@ def read_sentences_with_tags(
         sentences = _sentence_per_row(table, language, chosen, word, tag)
     else:
         sentences = _word_per_row(table, language, chosen, word, tag, breaks)
-    if len(sentences) > 20 and all(len(sentence.words) == 1 for sentence in sentences):
-        log.warning(f"{path}: each of the {len(sentences)} sentences is one word. Check what divides them.")
+    if len(sentences) > _ENOUGH_ROWS and all(len(sentence.words) == 1 for sentence in sentences):
+        doubt = f"{path}: each of the {len(sentences)} sentences is one word"
+        if inner := [tag for sentence in sentences for tag in sentence.label or () if tag.startswith(_GOES_ON)]:
+            raise UserError(
+                f"{doubt}, yet {inner[0]} goes on with a span. Put an empty line only after a sentence, or set "
+                "Columns.id to the column that numbers the sentences."
+            )
+        log.warning(f"{doubt}. Check what divides them.")
     return sentences
 
 
@@ -107,17 +117,25 @@ def _read_conllu(path: Path, language: str, columns: Columns, labels: Labels) ->
 
 
 def _without_header(table: Sheet, columns: Columns, labels: Labels) -> Columns:
-    """The word comes first, unless that column numbers the words or their sentences, and the tag last."""
+    """The word comes first, unless that column holds numbers or tags, and the tag last."""
     is_numbered = table.width > 2 and all(text.strip().isdecimal() for text in table.texts(0))
+    spans = [number for number in range(1, table.width + 1) if are_span_tags(table.texts(number - 1))]
     word = columns.text or (2 if is_numbered else 1)
     tag = columns.label or (table.width if table.width > 1 else None)
-    if columns.label is None and labels != "ignored" and table.width > 2:
-        spans = [n for n in range(2, table.width + 1) if all(map(SPAN_TAG.match, table.texts(n - 1)))]
-        if spans and tag not in spans:
-            raise UserError(
-                f"{table.path}: the tag usually comes last, but column {spans[0]} holds tags such as B-PER and O. "
-                f"{table.describe()} Choose with --set Columns.label={spans[0]} or {tag}."
-            )
+    if table.width == 2 and (columns.label == 1 or (columns.label is None and (columns.text or spans) in (2, [1]))):
+        word, tag = columns.text or 2, 1
+    elif table.width == 2 and columns.text is None and columns.label is None and not spans:
+        _check_words_come_first(table)
+    elif table.width > 2 and columns.text is None and spans == [1]:
+        raise UserError(
+            f"{table.path}: the word usually comes first, but column 1 holds tags such as B-PER and O. "
+            f"{table.describe()} Give the numbers of the words' and tags' columns as Columns.text and Columns.label."
+        )
+    elif table.width > 2 and columns.label is None and labels != "ignored" and spans and tag not in spans:
+        raise UserError(
+            f"{table.path}: the tag usually comes last, but column {spans[0]} holds tags such as B-PER and O. "
+            f"{table.describe()} Choose with --set Columns.label={spans[0]} or {tag}."
+        )
     if is_numbered and columns.id is None:
         numbers, starts = table.texts(0), set(_sentence_starts(table, None))
         if (
@@ -125,9 +143,18 @@ def _without_header(table: Sheet, columns: Columns, labels: Labels) -> Columns:
             > len(numbers) / 2
         ):
             columns = replace(columns, id=1)
-    if table.width > 2:
+    if table.width > 2 or tag == 1:
         log.info(f"{table.path.name}: no header; reading text from column {word}, label from column {tag}.")
     return replace(columns, text=word, label=tag)
+
+
+def _check_words_come_first(table: Sheet) -> None:
+    first, last = (len({item for text in table.texts(column) for item in text.split()}) for column in range(2))
+    if len(table.rows) > _ENOUGH_ROWS and last > 1.5 * first:
+        raise UserError(
+            f"{table.path}: the tag usually comes last, but column 2 has {last} different values and column 1 only "
+            f"{first}. {table.describe()} Choose the tags' column with --set Columns.label=1 or 2."
+        )
 
 
 def _sentence_column(table: Sheet, columns: Columns) -> int | None:

@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING, Any
 from xflax.config import Experiment
 from xflax.errors import UserError
 from xflax.formats.code_lines import to_line
+from xflax.formats.own.columns import composed
 from xflax.tasks.scorers import Scorer
 
 if TYPE_CHECKING:
@@ -66,9 +67,9 @@ class Family:
             raise UserError(f"{where}: the prediction {value!r} for example {example.id} is not {wanted}.")
 
     def inputs(self, example: Any) -> tuple[str, ...]:
-        """What the model reads, without the spacing that differs between copies of an example."""
+        """What the model reads, without what differs between copies of an example: spacing and accents' encoding."""
         names = (field.name for field in fields(example) if field.name not in ("id", "language", "label"))
-        return tuple("".join(str(getattr(example, name) or "").split()) for name in names)
+        return tuple("".join(composed(str(getattr(example, name) or "")).split()) for name in names)
 
     def limited(self, examples: Any, limit: int, scorer: Scorer) -> Any:
         return examples[:limit]

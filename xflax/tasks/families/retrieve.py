@@ -9,13 +9,14 @@ from rapidfuzz import fuzz
 from xflax.formats.examples import Bitext, TextExample
 from xflax.formats.own.texts import read_translations
 from xflax.tasks.families.base import Family, Ranked, error
+from xflax.tasks.own_scorers import OwnAlignment
 from xflax.tasks.scorers import Alignment, MinedPairs, Scorer
 
 
 class Retrieve(Family):
     """A language's examples are one Bitext, and not a list."""
 
-    name, example, scorer = "retrieve", Bitext, Alignment()
+    name, example, scorer = "retrieve", Bitext, OwnAlignment()
     objective, sections = "xflax.learners.encoder.retrieve:Retrieve", ("Retrieval",)
     trains, transfer_settings, labels_text = False, ("zero-shot",), False
     read_own = staticmethod(read_translations)
@@ -47,6 +48,9 @@ class Retrieve(Family):
         gold, predicted = ({english: foreign for foreign, english in sorted(pairs)} for pairs in (expected, found))
         predicted |= {english: foreign for foreign, english in sorted(found - expected)}
         wrong = {english for _, english in expected ^ found}
+        if isinstance(scorer, Alignment):
+            rows = zip(examples.english, predictions, scorer.gold(examples), strict=True)
+            wrong = {key for key, row, label in rows if not scorer.is_right(row, label)}
         for key in filter(wrong.__contains__, examples.english):
             right, chosen = (examples.foreign.get(side.get(key, ""), "") for side in (gold, predicted))
             yield (

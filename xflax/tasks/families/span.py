@@ -9,13 +9,14 @@ from xflax.formats.own.columns import composed
 from xflax.formats.own.questions import read_questions
 from xflax.formats.squad import check_answers
 from xflax.tasks.families.base import Family, Ranked, error
-from xflax.tasks.scorers import AnswerOverlap, Scorer
+from xflax.tasks.own_scorers import OwnAnswers
+from xflax.tasks.scorers import Scorer
 
 _CONTEXT_CHARACTERS = 150
 
 
 class Span(Family):
-    name, example, scorer = "span", Question, AnswerOverlap()
+    name, example, scorer = "span", Question, OwnAnswers()
     objective, sections = "xflax.learners.encoder.span:Span", ("Span",)
     keyed_by_id, prediction = True, str
     read_own, own_formats = staticmethod(read_questions), f"SQuAD JSON, {Family.own_formats}"

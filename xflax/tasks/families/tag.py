@@ -10,25 +10,16 @@ from xflax.formats.examples import TaggedSentence
 from xflax.formats.own.columns import composed
 from xflax.formats.own.tags import read_sentences_with_tags
 from xflax.tasks.families.base import Family, Ranked, error, label_for
-from xflax.tasks.scorers import Scorer, SpanF1
+from xflax.tasks.own_scorers import OwnTags
+from xflax.tasks.scorers import Scorer
 
 # Chinese and Japanese go character by character, as in WikiANN.
 _UNSPACED = r"[\p{Han}\p{Hiragana}\p{Katakana}]"
 _WORD = regex.compile(rf"[\w--{_UNSPACED}]+(?:(?:[-'’]|(?<=\d)[.,](?=\d))[\w--{_UNSPACED}]+)*|(?=\S)\X", regex.V1)
-_SPAN_TAG = regex.compile(r"([BIESLU])[-_](.+)", regex.IGNORECASE)
-# BILOU's markers, as IOBES writes them.
-_MARKERS = {"L": "E", "U": "S"}
-
-
-def parse_any_tag(tag: str) -> tuple[str, str]:
-    """(marker, type). A tag with no B-, I- or the like, such as a part of speech, is a span of its one word."""
-    if found := _SPAN_TAG.fullmatch(tag):
-        return _MARKERS.get(marker := found[1].upper(), marker), found[2]
-    return (tag.upper(), "_") if tag in ("O", "o", "B", "I") else ("S", tag)
 
 
 class Tag(Family):
-    name, example, scorer = "tag", TaggedSentence, SpanF1(token_accuracy=True, parse=parse_any_tag)
+    name, example, scorer = "tag", TaggedSentence, OwnTags()
     objective = "xflax.learners.encoder.tag:Tag"
     transfer_settings = ("zero-shot", "translate-train", "in-language")
     has_classes = tags_words = True
@@ -48,7 +39,7 @@ class Tag(Family):
             super().check_prediction(example, tag, labels, where)
 
     def inputs(self, example: Any) -> tuple[str, ...]:
-        return "".join("".join(example.words).split()), ""
+        return "".join(composed(" ".join(example.words)).split()), ""
 
     def composed_texts(self, text: str, second: str | None) -> tuple[str, str | None]:
         return composed(text), second
