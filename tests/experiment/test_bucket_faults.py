@@ -37,12 +37,13 @@ def bucket(request, monkeypatch):
         address = os.environ["STORAGE_EMULATOR_HOST"]
         emulator.client = kind(token="anon", endpoint_url=address, use_listings_cache=False, skip_instance_cache=True)
         monkeypatch.setattr(fsspec, "filesystem", lambda *names, **options: emulator.client)
+        monkeypatch.setattr(files, "_uses_buckets", True)  # So that both are undone afterwards.
+        monkeypatch.setenv("EPATH_USE_TF", "0")
         path = files.as_path("gs://bucket")
         from etils.epath import backend
 
         monkeypatch.setattr(type(path), "_backend", backend.fsspec_backend)  # Even once TensorFlow is imported.
         monkeypatch.setattr(backend.fsspec_backend, "_get_filesystem", lambda name: emulator.client)
-        monkeypatch.setattr(files, "_uses_buckets", False)
         yield emulator
         emulator.shutdown()
     assert not emulator.strays
