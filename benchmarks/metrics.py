@@ -99,7 +99,8 @@ def measure(workload: Workload, size: int, script: Path, ours: Side, peer: Side)
         theirs = peer.ask(str(script), workload.config, arguments)
         if isinstance(theirs, str):
             return theirs
-        mine = ours.ask(workload.name, workload.config, arguments)
+        as_evaluate = {"curve_of_questions": True} if workload.name == "cuad" else {}
+        mine = ours.ask(workload.name, workload.config, arguments | as_evaluate)
         if isinstance(mine, str):
             raise SystemExit(mine)
         rounds.append((theirs[0], mine[0]))

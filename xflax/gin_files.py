@@ -7,6 +7,7 @@ macros nor scopes, keeps global state, and lets a recipe's scoped value silently
 import contextlib
 import dataclasses
 import os
+import re
 import tokenize
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
@@ -25,6 +26,9 @@ from xflax.user_code import check_parameter, effective, find, folder_of, import_
 
 # `sweep/name = [...]` lists the values to try. `variant/x/name = ...` applies when the macro `variant` is 'x'.
 SWEEP, VARIANT = "sweep", "variant"
+# The first line of a run's config.gin, by which a folder is known to be a run's.
+HEADING = "# Run it again with: python -m xflax.launch --config <this file>"
+_CREDENTIALS = re.compile(r"(?<=://)[^/\s]*@")
 # Both of a pair say one thing, so the later one holds: each first, when bound, clears its second.
 _REPLACES = {"epochs": "steps", "warmup_steps": "warmup_share"}
 
@@ -236,9 +240,9 @@ def _one_cell(bindings: Sequence[Binding]) -> list[Binding]:
 
 
 def format_experiments(experiments: Sequence[Experiment]) -> str:
-    """Every setting spelt out, scoped where the tasks differ."""
+    """Every setting spelt out, scoped where the tasks differ. An address loses its user and password."""
     by_task = {experiment.task: experiment.settings() for experiment in experiments}
-    lines, section = ["# Run it again with: python -m xflax.launch --config <this file>"], ""
+    lines, section = [HEADING], ""
     lines += [f"import {module}" for module in experiments[0].run.imports]
     for name in dict.fromkeys(name for values in by_task.values() for name in values if name != "Run.imports"):
         if name.rpartition(".")[0] != section:
@@ -249,7 +253,7 @@ def format_experiments(experiments: Sequence[Experiment]) -> str:
             lines.append(f"{name} = {spelt[experiments[0].task]}")
         else:
             lines += [f"{task}/{name} = {value}" for task, value in spelt.items()]
-    return "\n".join(lines) + "\n"
+    return _CREDENTIALS.sub("", "\n".join(lines) + "\n")
 
 
 def _build(task: str, bindings: Sequence[Binding], references: Sequence[Reference]) -> Experiment:

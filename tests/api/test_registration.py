@@ -9,7 +9,7 @@ import pytest
 import xflax
 from tests.helpers import results_of, write
 from xflax import UserError, cli, extend
-from xflax.experiment.identity import examples_digest, texts_digest
+from xflax.experiment.digests import examples_digest, texts_digest
 from xflax.tasks.registry import SCORERS
 
 pytestmark = pytest.mark.usefixtures("own_code")

@@ -83,7 +83,7 @@ def test_changed_data_is_refused(again, invented_data, tmp_path):
     path.write_text(path.read_text().replace("cat", "dog"))
     status, _, message = again(f"--data={data.parent}")
     assert status == 2
-    assert "xnli.test.tsv differs" in message
+    assert "test set differs" in message
 
 
 def test_an_export_predicts_the_same_in_pytorch(finished, invented_data, tmp_path):
@@ -164,4 +164,4 @@ def test_a_finished_run_refuses_added_training_files_and_overwritten_weights(
     added.unlink()
     shutil.copy(tiny_model("bert", "span") / "model.safetensors", model)
     assert launch.main(arguments) == 2
-    assert "weights_sha256 differs" in capsys.readouterr().err
+    assert "the weight file differs" in capsys.readouterr().err

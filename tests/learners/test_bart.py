@@ -1,6 +1,7 @@
 """BART and mBART against PyTorch Transformers."""
 
 import random
+import shutil
 from collections import Counter
 
 import jax
@@ -170,3 +171,24 @@ def test_bart_base_matches_pytorch():
     ours = system.generator(weights, Sequences.from_lists(input_ids=system.tokenizer(intents)["input_ids"]))
     settings = system.generation_settings() | {"no_repeat_ngram_size": 0}
     assert ours == their_outputs(theirs, system.tokenizer, intents, **settings)
+
+
+def test_mbart_50_names_the_language_first_as_its_tokenizer_does(tiny_code_model, tmp_path):
+    model = shutil.copytree(tiny_code_model("mbart"), tmp_path / "model")
+    vocabulary = transformers.AutoTokenizer.from_pretrained(model).get_vocab()
+    pieces = [(piece, -1.0) for piece in sorted(vocabulary, key=vocabulary.get)]
+    tokenizer = transformers.MBart50Tokenizer(vocab=pieces)
+    tokenizer.save_pretrained(model)
+    theirs = transformers.AutoModelForSeq2SeqLM.from_pretrained(model)
+    theirs.resize_token_embeddings(len(tokenizer), mean_resizing=False)
+    theirs.save_pretrained(model)
+    system = open_system(model)
+    weights, pairs = system.load(), system.encode(EXAMPLES[:1], Counter())
+    (tmp_path / "exported").mkdir()
+    theirs, tokenizer = exported(system, weights, tmp_path / "exported")
+    expected = tokenizer(PAIRS[0][0], text_target=PAIRS[0][1])
+    assert expected.input_ids[0] == tokenizer.convert_tokens_to_ids("en_XX")
+    assert pairs.source.columns["input_ids"].tolist() == expected.input_ids
+    assert pairs.target.columns["next_ids"].tolist() == expected.labels
+    check_logits(system, weights, theirs, [[0, 3], [1, 2]], 1e-4)
+    assert open_system(tmp_path / "exported").source_frame == system.source_frame

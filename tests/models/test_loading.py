@@ -10,7 +10,7 @@ from safetensors.torch import load_file, save_file
 
 from xflax import UserError
 from xflax.models import params
-from xflax.models.pretrained import Pretrained
+from xflax.models.pretrained import Pretrained, label_rows
 from xflax.models.torch_pickle import read_torch_tensors
 
 LABELS = ("a", "b", "c")
@@ -142,3 +142,9 @@ def test_a_folder_without_a_tokenizer_is_refused(checkpoint):
         path.unlink()
     with pytest.raises(UserError, match="tokenizer"):
         Pretrained(str(folder)).tokenizer()
+
+
+def test_labels_that_differ_only_in_case_keep_their_own_rows():
+    assert label_rows(["m", "M"], ["M", "m"]) == [1, 0]
+    assert label_rows(["NO", "LABEL_yes"], ["yes", "no"]) == [1, 0]
+    assert label_rows(["ab", "AB"], ["Ab", "aB"]) is None

@@ -18,8 +18,8 @@ def make_run(tmp_path):
         for code, (examples, predictions) in by_language.items():
             files.write_text(language_file(folder.predictions, task, code), task.scorer.format(predictions))
             files.write_text(language_file(folder.labels, task, code, gold=True), task.scorer.format_gold(examples))
-        folder.write_record(task.name, {"data": {}, "data_notes": [], "model": {"name": "<b>model"}})
-        write_details(folder, task, {code: examples for code, (examples, _) in by_language.items()})
+        folder.write_record(task.name, {"identity": {}, "data": {}, "data_notes": [], "model": {"name": "<b>model"}})
+        write_details(folder, task, {code: examples for code, (examples, _) in by_language.items()}, quotes=True)
         runner._report([Experiment(task=task.name, **sections)], folder, {})
         return folder.root
 

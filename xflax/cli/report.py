@@ -1,13 +1,17 @@
 """xflax report: finished runs as a page or as tables."""
 
 import argparse
+import contextlib
+import hashlib
+from pathlib import Path
 
 from xflax import files
 from xflax.errors import UserError, suggest
 from xflax.progress import log
 from xflax.reporting.export import FORMATS, SUFFIXES, export
+from xflax.reporting.local_paths import without_local_paths
 from xflax.reporting.overview import report_tables
-from xflax.reporting.page import render_page
+from xflax.reporting.page import is_page, render_page
 from xflax.reporting.runs import read_runs
 from xflax.reporting.sweeps import SWEEP_FILE, Sweep
 
@@ -39,14 +43,29 @@ def run(arguments: argparse.Namespace) -> int:
     if kind == "html":
         text = render_page(runs, sweep)
     else:
+        runs, sweep = without_local_paths(runs, sweep)
         tables = [sweep.table()] if sweep and not arguments.table else report_tables(runs, sweep)
         titles = [table.title for table in tables]
         if unknown := [title for title in arguments.table if title not in titles]:
             raise UserError(f"There is no table {unknown[0]!r}. {suggest(unknown[0], titles)}")
         text = export([table for table in tables if table.title in (arguments.table or titles)], kind) + "\n"
     if kind == "html" or arguments.out:
-        files.write_text(out, text)
+        _write(out, text)
         log.info(f"Wrote {out}.")
     else:
         print(text, end="")
     return 0
+
+
+def _write(out: Path, text: str) -> None:
+    """Replaces only an earlier report. A table has no room for a mark, so the cache keeps its hash."""
+    content = text.encode()
+    if out.exists() and (old := out.read_bytes()) != content and not (is_page(old) or _receipt(old).exists()):
+        raise UserError(f"{out} exists, and is not a report as xflax wrote it. Remove it, or choose another --out.")
+    files.write_bytes(out, content)
+    with contextlib.suppress(OSError):
+        files.write_bytes(_receipt(content), b"")
+
+
+def _receipt(content: bytes) -> Path:
+    return files.cache_folder("reports") / hashlib.sha256(content).hexdigest()

@@ -109,8 +109,13 @@ class DataFolder:
                 continue
             if not path.is_dir():
                 yield prefix / path.name, path
-            elif path.name not in self._others and len(prefix.parts) < _MAX_DEPTH:
+            elif path.name not in self._others and len(prefix.parts) < _MAX_DEPTH and not _is_run(path):
                 yield from self._walk(path, prefix / path.name)
+
+
+def _is_run(folder: Path) -> bool:
+    """Its predictions are named like test sets."""
+    return (folder / "config.gin").exists() and (folder / "records").is_dir()
 
 
 def _matching(index: _Index, pattern: str) -> _Index:

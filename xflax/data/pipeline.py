@@ -7,7 +7,6 @@ from typing import Any
 
 import numpy as np
 
-from xflax import files
 from xflax.data.chunks import Columns, split, steps_per_chunk
 from xflax.data.ops import NUMPY, TensorFlowOps
 from xflax.data.packing import NumpyBatch
@@ -20,9 +19,7 @@ _PREFETCHED_CHUNKS = 2
 
 
 def import_tensorflow() -> Any:
-    """TensorFlow, kept off the accelerators that JAX owns and away from cloud metadata."""
-    if not files.uses_buckets():  # On a cloud VM, the credentials for a bucket come from that metadata.
-        os.environ.setdefault("NO_GCE_CHECK", "true")
+    """TensorFlow, kept off the accelerators that JAX owns."""
     # oneDNN speeds up none of our operations, and logs an error on meeting int64.
     os.environ.setdefault("TF_ENABLE_ONEDNN_OPTS", "0")
     import tensorflow as tf

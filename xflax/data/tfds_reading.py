@@ -40,6 +40,8 @@ class PreparedDataset:
 
     @cached_property
     def _builder(self) -> Any:
+        if not files.uses_buckets():  # TFDS would probe for cloud metadata, which only a bucket's credentials need.
+            os.environ.setdefault("NO_GCE_CHECK", "true")
         import_tensorflow()
         import tensorflow_datasets as tfds
 

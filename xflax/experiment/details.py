@@ -5,11 +5,12 @@ from typing import Any
 
 from xflax import files
 from xflax.experiment.curves import read_curves
-from xflax.experiment.identity import texts_digest
+from xflax.experiment.digests import texts_digest
 from xflax.experiment.run_folder import RunFolder
 from xflax.formats.examples import is_labelled
 from xflax.progress import log
 from xflax.reporting.runs import DETAILS_FORMAT, details_path
+from xflax.tasks.families.base import Error
 from xflax.tasks.registry import is_built_in
 from xflax.tasks.scoring import language_file, read_and_score
 from xflax.tasks.stored_items import stored_items
@@ -19,8 +20,8 @@ _SHOWN = 5
 _LONGEST_TEXT, _LONGEST_SENTENCE = 600, 80
 
 
-def write_details(folder: RunFolder, task: Task, test: Mapping[str, Any]) -> None:
-    """`test` has the examples by language, all of which are predicted."""
+def write_details(folder: RunFolder, task: Task, test: Mapping[str, Any], *, quotes: bool) -> None:
+    """`test` has the examples by language, all of which are predicted. Without `quotes`, none of their text is kept."""
     details: dict[str, Any] = {
         "format": DETAILS_FORMAT,
         "family": task.family.name,
@@ -28,14 +29,14 @@ def write_details(folder: RunFolder, task: Task, test: Mapping[str, Any]) -> Non
         "lower_is_better": task.scorer.lower_is_better,
         "texts": {code: texts_digest(examples) for code, examples in test.items()},
         "curves": read_curves(folder.tensorboard(task.name), lower_is_better=task.scorer.lower_is_better),
-        "errors": _errors(folder, task, test),
+        "errors": _errors(folder, task, test, quotes=quotes),
     }
     if not is_built_in(task) and (scored := read_and_score(task, folder.predictions, folder.labels)):
         details["items"] = stored_items(scored)
     files.write_json(details_path(folder.root, task.name), details)
 
 
-def _errors(folder: RunFolder, task: Task, test: Mapping[str, Any]) -> dict[str, Any]:
+def _errors(folder: RunFolder, task: Task, test: Mapping[str, Any], *, quotes: bool) -> dict[str, Any]:
     found = {}
     for code, examples in test.items():
         if not task.family.error_order or not is_labelled(examples):
@@ -43,12 +44,18 @@ def _errors(folder: RunFolder, task: Task, test: Mapping[str, Any]) -> dict[str,
         predictions = task.scorer.read(language_file(folder.predictions, task, code))
         try:
             ranked = sorted(task.family.errors(task.scorer, examples, predictions, code), key=lambda pair: pair[0])
-            worst = [_shortened(error) for _, error in ranked[:_SHOWN]]
+            worst = [_shortened(error) if quotes else _unquoted(task, error) for _, error in ranked[:_SHOWN]]
             found[code] = {"count": len(ranked), "order": task.family.error_order, "worst": worst}
         except (AttributeError, LookupError, TypeError, ValueError) as error:
             # A program's own scorer may have its own kind of predictions. If a file is at fault, scoring says how.
             log.warning(f"{task.name} {code}: the report will list no errors: {error!r}")
     return found
+
+
+def _unquoted(task: Task, error: Error) -> Error:
+    """Classes and tags are no one's text, but answers, translations and code are."""
+    kept = ("id", "alike", *(("gold", "predicted") if task.family.has_classes else ()))
+    return {key: _shortened(error[key]) for key in kept if key in error}
 
 
 def _shortened(value: Any) -> Any:

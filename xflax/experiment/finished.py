@@ -1,4 +1,4 @@
-"""A finished run's model, opened again to predict with. It needs none of the run's data."""
+"""A finished run's model, opened again to predict with or to export. It needs none of the run's data."""
 
 from collections.abc import Sequence
 from dataclasses import replace
@@ -8,7 +8,10 @@ from typing import Any
 from xflax import user_code
 from xflax.config import Experiment
 from xflax.errors import UserError, suggest
-from xflax.experiment.run_folder import RunFolder
+from xflax.experiment import sources
+from xflax.experiment.identity import Identity, code_of, settings_of
+from xflax.experiment.run_folder import RunFolder, as_begun
+from xflax.models import hub
 from xflax.tasks.registry import find_task
 from xflax.tasks.splits import Splits
 
@@ -19,9 +22,12 @@ class FinishedRun:
     def __init__(self, root: Path, task: str | None = None, overrides: Sequence[str] = ()) -> None:
         self._folder = RunFolder(root)
         experiments = self._folder.experiments(overrides, imports=True)
-        self.experiment = self._chosen({experiment.task: experiment for experiment in experiments}, task)
-        self._record = self._folder.read_record(self.experiment.task)
-        listed = find_task(self.experiment.task)
+        chosen = self._chosen({experiment.task: experiment for experiment in experiments}, task)
+        self._stored, self._record = stored_task(self._folder, chosen.task)
+        self._identity, self.experiment = Identity(**self._record["identity"]), as_begun(chosen, [self._record])
+        if self._identity.is_narrow:  # Version 1 composed the accents of all new texts, whatever the task.
+            self.experiment = replace(self.experiment, data=replace(chosen.data, compose_accents=True))
+        listed = find_task(chosen.task)
         self.facts = {"labels": listed.labels, "source_language": listed.source_language} | self._record["facts"]
         self.task = replace(listed, labels=tuple(self.facts["labels"]))
 
@@ -31,17 +37,15 @@ class FinishedRun:
         from xflax.runtime.layout import Layout
 
         experiment, trained = self.experiment, self._trained(self.task.name)
-        if not trained or experiment.adapter.train:
-            self._check_weights()
         numbered = [replace(example, id=str(index)) for index, example in enumerate(examples)]
         experiment = replace(experiment, model=replace(experiment.model, attention="auto"))
-        # This machine's devices, whatever the run's mesh was.
-        with user_code.bound(experiment):
-            code = user_code.source_hashes(user_code.names_in(experiment), self.task.family, self.task.scorer)
-            if changed := [name for name, digest in self._record.get("code", {}).items() if code.get(name) != digest]:
+        with user_code.bound(experiment), hub.pinned(experiment.run.revisions):
+            self._check_files(examples[0].language)
+            if changed := self._identity.changed_code(code_of(self.task, experiment)):
                 raise UserError(
-                    f"The module {changed[0]} is no longer what {self._folder.root} was run with. Restore it."
+                    f"The code is no longer what {self._folder.root} was run with: {changed[0]}. Restore it."
                 )
+            # This machine's devices, whatever the run's mesh was.
             learner, weights = open_trained(self.task, experiment, Layout(), Splits(test={"": numbered}), trained)
             predicted = learner.predict(weights, numbered, self.task.name)
         announce(self.task.name, predicted.changes)
@@ -64,6 +68,8 @@ class FinishedRun:
             if self._trained(name) or self._folder.read_record(name).get("languages")
         }
         if not ready:
+            for name in able:
+                self._folder.record_of_work(name)
             raise UserError(f"{root} holds no trained model. If the run was interrupted, run it again first.")
         if len(set(ready.values())) > 1:
             raise UserError(f"{root} holds several models. Choose one with --task: {', '.join(ready)}.")
@@ -76,9 +82,33 @@ class FinishedRun:
             raise UserError(f"{gone} is gone, and with it the model that {task} trained.")
         return model
 
-    def _check_weights(self) -> None:
-        from xflax.models.hub import ModelFiles
+    def _check_files(self, language: str) -> None:
+        """An adapter that the overrides put in another's place is meant to differ."""
+        now, stored = self.experiment.settings(), self._stored.settings()
+        swapped = [name for name in sources.LOCATIONS if name != sources.MODEL and now[name] != stored[name]]
+        roles = sources.roles(self.experiment, [language])
+        if self._identity.is_narrow:
+            places = {sources.location(self.experiment, role) for role in roles}
+            roles += [role for role in self._identity.files if role.partition(" ")[2] in places]
+        roles = [role for role in roles if role.partition(" ")[0] not in swapped]
+        check_files(self._folder, self.experiment, self._record, roles, needed=True)
 
-        name, recorded = self.experiment.model.name, self._record["model"]
-        if name == recorded["name"] and recorded.get("weights_sha256") not in (None, ModelFiles(name).weights_hash()):
-            raise UserError(f"{name} no longer holds the weights that {self._folder.root} was run with. Restore them.")
+
+def stored_task(folder: RunFolder, task: str) -> tuple[Experiment, dict[str, Any]]:
+    """Its settings in config.gin, if they are still those that it was run with, and its record."""
+    record = folder.record_of_work(task) or folder.read_record(task)
+    (experiment,) = (one for one in folder.experiments() if one.task == task)
+    if changes := Identity(**record["identity"]).changed_settings(task, settings_of(experiment)):
+        raise UserError(f"{folder.config} was changed since the run: {'; '.join(changes)}. Restore it.")
+    return as_begun(experiment, [record]), record
+
+
+def check_files(
+    folder: RunFolder, experiment: Experiment, record: dict[str, Any], roles: Sequence[str], *, needed: bool
+) -> None:
+    """Of the trained model, and unless that is whole in itself, of the `roles` that it stands on."""
+    if training := record.get("training"):
+        folder.check_model(training["task"])
+    is_whole = training and not experiment.adapter.train
+    if not is_whole and (changes := Identity(**record["identity"]).changed_files(experiment, roles, needed=needed)):
+        raise UserError(f"The files are no longer those that {folder.root} was run with: {changes[0]}. Restore them.")

@@ -1,124 +1,179 @@
-"""The hashes by which a run folder recognises its examples and its trained models.
+"""All that decides a task's model, and nothing else. Work is reused only where this is unchanged.
 
-Run folders hold them, so they must outlast changes to the code. The lists below are version 1's: never edit them.
+What is merely predicted or scored is no part of it: predictions.py keeps track of that, language by language.
 """
 
-import dataclasses
-import functools
-import hashlib
 import json
-import operator
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass, field, replace
 from typing import Any
 
-from xflax.config import SECTIONS, Experiment
-from xflax.formats.examples import Bitext
+from xflax import files, user_code
+from xflax.config import NO_MODEL, SECTIONS, Experiment
+from xflax.experiment import sources
+from xflax.experiment.digests import examples_digest, json_digest
+from xflax.experiment.sources import COMMIT, LOCATIONS, MODEL, WEIGHTS, Hashes
+from xflax.models.hub import ModelFiles
+from xflax.tasks.families import FAMILIES
+from xflax.tasks.registry import TASKS
+from xflax.tasks.splits import Splits
+from xflax.tasks.task import Task
 
-# The name under which each kind of example is hashed, and its fields. Ours are known by their fields alone.
-_KINDS = {
-    "TextExample": "id language text second label",
-    "TaggedSentence": "id language words label",
-    "Question": "id language question context label",
-    "Answer": "text start",
-    "Bitext": "language foreign english label",
-    "ClozeItem": "id language docstring code label",
-}
-_TRAINING_SETTINGS = {
-    "Model": "name lowercase dropout attention_dropout precision",
-    "Train": "epochs steps learning_rate batch_size seed max_length warmup_steps schedule decay_steps "
-    "encoder_learning_rate weight_decay adam_beta2 adam_epsilon clip_norm polyak eval_every patience grace trials",
-    "Span": "window_step max_question_length max_answer_length top_k",
-    "Adapter": "language task load_head train reduction activation invertible leave_out",
-    "Generate": "system data mined_limit dev_size dev_from label_smoothing beam_size max_length length_penalty",
-    "Pretrain": "data epochs batch_size",
-    "Tae": "decoder_layers copy_attention monolingual_ratio min_probability no_encoder_update",
-    "Tranx": "embedding_width hidden_width field_width parent_production_width field_type_width min_count "
-    "max_vocabulary",
-}
-# These reach training only through the examples, if at all.
-_OTHER_SECTIONS = ("Run", "Data", "Mesh", "Retrieval", "Cloze", "Transfer", "Columns")
+# These choose or shape examples and do nothing else, so the examples are compared in their place.
+_THROUGH_EXAMPLES = ("Run.tasks", "Run.languages", "Data.split", "Data.compose_accents", "Transfer.translator")
+_READ_WITHOUT_TRAINING = ("Train.max_length", "Train.seed")
+
+Settings = Mapping[str, Any]
 
 
-def examples_digest(*parts: Any) -> str:
-    """Of lists of examples, such lists by language, or bitexts."""
-    return _sha256(_spelt(item) for part in parts for item in (part if isinstance(part, list) else [part]))
+@dataclass(frozen=True)
+class Identity:
+    # All that are not free, as JSON holds them. Which of them count depends on the task.
+    settings: Settings
+    # By role; see sources.py.
+    files: Mapping[str, Hashes] = field(default_factory=dict)
+    # Of the training set, the dev set and the labels.
+    examples: Mapping[str, str] = field(default_factory=dict)
+    # Of the user's own modules.
+    code: Mapping[str, str] = field(default_factory=dict)
+    # Version 1 hashed only weights, so for its folders a model's place stands for its other files.
+    is_narrow: bool = False
+
+    @classmethod
+    def of(cls, task: Task, experiment: Experiment, splits: Splits) -> "Identity":
+        """Without `files`, which may have to be fetched."""
+        examples = {"the training set": examples_digest(*task.family.trained_on(splits))}
+        if splits.train:
+            examples["the dev set"] = examples_digest(*splits.dev.values())
+        examples["the set of labels"] = json_digest(splits.labels)
+        return cls(settings_of(experiment), {}, examples, code_of(task, experiment))
+
+    def changed_settings(self, task: str, now: Settings) -> list[str]:
+        """A model or adapter may move from folder to folder, since its files are compared."""
+        defaults: dict[str, Any] = {name.lower(): section() for name, section in SECTIONS.items()}
+        before = settings_of(Experiment(task=task, **defaults)) | dict(
+            self.settings
+        )  # A newer setting had its default.
+        trains = _trains(task, before) or _trains(task, now)
+        return [
+            _change(name, before, now)
+            for name in before | dict(now)
+            if reads(task, name)
+            and _decides(task, name, trains=trains)
+            and self._meaning(name, before.get(name, ...)) != self._meaning(name, now.get(name, ...))
+        ]
+
+    def changed_files(self, experiment: Experiment, roles: Iterable[str], *, needed: bool) -> list[str]:
+        """Unless they are `needed`, files that are gone or would have to be fetched are not looked for."""
+        changes, settings = [], experiment.settings()
+        for role in roles:
+            name, setting = sources.location(experiment, role), role.partition(" ")[0]
+            has_moved = self.settings.get(setting) != settings.get(setting)
+            if role not in self.files:
+                continue
+            pins = (pin.rpartition("@") for pin in experiment.run.revisions)
+            is_repinned = any(own == name and revision != self.files[role].get(COMMIT) for own, _, revision in pins)
+            if not (needed or has_moved or is_repinned or ModelFiles.are_at_hand(name)):
+                continue
+            if change := self._difference(role, sources.hashes(experiment, role), name):
+                changes.append(
+                    f"{_change(setting, self.settings, settings)}, where {change}"
+                    if has_moved
+                    else f"in {name}, {change}"
+                )
+        return changes
+
+    def changed_examples(self, now: "Identity") -> list[str]:
+        changes = [f"{name} differs" for name, digest in self.examples.items() if now.examples.get(name) != digest]
+        return changes and [*changes[:1], *self.changed_reading(now.settings)]
+
+    def changed_reading(self, now: Settings) -> list[str]:
+        """The settings that may be why examples differ."""
+        names = (name for name in now if _acts_through_examples(name) and name != "Run.tasks")
+        return [_change(name, self.settings, now) for name in names if self.settings.get(name, now[name]) != now[name]]
+
+    def changed_code(self, now: Mapping[str, str]) -> list[str]:
+        return [
+            f"{name} {'differs' if name in now else 'is gone'}"
+            for name in self.code
+            if now.get(name) != self.code[name]
+        ]
+
+    def trains_as(self, task: str, other: "Identity") -> bool:
+        """Whether `other`, of a task in the same family, would train the model that this one did."""
+        shared = self.files.keys() & other.files.keys()
+        return (
+            (self.examples, self.code) == (other.examples, other.code)
+            and not self.changed_settings(task, other.settings)
+            and not any(self._difference(role, other.files[role]) for role in shared)
+            and all(self._is_among(role, other) for role in self.files.keys() - shared if self.is_narrow)
+        )
+
+    def renewed(self, now: "Identity") -> "Identity":
+        """With today's settings, and the adapters of languages that were added."""
+        return replace(self, settings=now.settings, files={**now.files, **self.files})
+
+    def revisions(self) -> list[str]:
+        """For Run.revisions."""
+        pins = []
+        for role, hashes in self.files.items():
+            if COMMIT in hashes:
+                setting, _, language = role.partition(" ")
+                pins.append(f"{self.settings[setting].replace(sources.PER_LANGUAGE, language)}@{hashes[COMMIT]}")
+        return pins
+
+    def _is_among(self, role: str, other: "Identity") -> bool:
+        return any(self.files[role][WEIGHTS] == hashes.get(WEIGHTS) for hashes in other.files.values())
+
+    def _difference(self, role: str, now: Hashes, name: str | None = None) -> str | None:
+        before = self.files[role]
+        if self.is_narrow and before.keys() == {WEIGHTS}:
+            # Version 1 took the name of the last link in the hub's cache for a hash, though it may be another kind.
+            blobs = ModelFiles(name).weight_files() if name and role == MODEL else ()
+            is_blob = any(path.resolve().name == before[WEIGHTS] for path in blobs)
+            now = before if is_blob else {WEIGHTS: now.get(WEIGHTS, "")}
+        return sources.difference(before, now)
+
+    def _meaning(self, name: str, value: Any) -> Any:
+        if name in LOCATIONS and value not in (None, NO_MODEL) and not self.is_narrow:
+            is_folder = files.is_remote(value) or value.startswith(("/", ".", "~")) or files.as_path(value).is_dir()
+            return ("a folder", sources.PER_LANGUAGE in value) if is_folder else value
+        # Both train on the source language.
+        return "zero-shot" if (name, value) == ("Transfer.setting", "translate-test") else value
 
 
-def texts_digest(examples: Any) -> str:
-    """Without ids, which differ between the layouts of one test set."""
-    if isinstance(examples, Bitext):
-        texts = [sorted(side.values()) for side in (examples.foreign, examples.english)]
-    else:
-        title = _first_version_name(type(examples[0]))
-        fields = _KINDS[title].split() if title else [field.name for field in dataclasses.fields(examples[0])]
-        names = [name for name in fields if name not in ("id", "language", "label")]
-        texts = [[getattr(example, name) for name in names] for example in examples]
-    return _sha256([json.dumps(texts, default=repr)])
+def settings_of(experiment: Experiment) -> dict[str, Any]:
+    return json.loads(json.dumps(experiment.settings(free=False)))
 
 
-def training_fingerprint(experiment: Experiment, family: str, labels: Sequence[str], digests: Sequence[str]) -> str:
-    """Equal for tasks whose training would give the same weights. `digests` are of the training and dev sets.
-
-    A newer setting counts only when it is not at its default, which must therefore train as version 1 did.
-    """
-    values = experiment.settings()
-    first = [f"{section}.{name}" for section, names in _TRAINING_SETTINGS.items() for name in names.split()]
-    newer = sorted(
-        name
-        for name in experiment.settings(free=False).keys() - first
-        if name in experiment.bindings
-        or (name.partition(".")[0] not in _OTHER_SECTIONS and values[name] != _default(name))
-    )
-    settings = [(name, values[name]) for name in (*first, *newer)]
-    return _sha256(map(repr, (family, tuple(labels), settings, list(digests))))
+def code_of(task: Task, experiment: Experiment) -> dict[str, str]:
+    return user_code.source_hashes(user_code.names_in(experiment), task.family, task.scorer)
 
 
-def _default(setting: str) -> Any:
-    section, _, name = setting.partition(".")
-    return getattr(SECTIONS[section](), name)
+def reads(task: str, setting: str) -> bool:
+    """False for a setting of another family."""
+    section = setting.partition(".")[0]
+    is_read = task not in TASKS or section in TASKS[task].family.sections
+    return is_read or not any(section in FAMILIES[name].sections for name in FAMILIES.built_in)
 
 
-def _sha256(texts: Iterable[str]) -> str:
-    digest = hashlib.sha256()
-    for text in texts:
-        digest.update(text.encode())
-    return digest.hexdigest()
+def _trains(task: str, settings: Settings) -> bool:
+    length = settings["Train.epochs"] if settings["Train.steps"] is None else settings["Train.steps"]
+    return length > 0 and (task not in TASKS or TASKS[task].family.trains)
 
 
-def _spelt(value: Any) -> str:
-    kind: type = type(value)
-    return _speller(kind)(value)
+def _acts_through_examples(name: str) -> bool:
+    return name in _THROUGH_EXAMPLES or name.startswith("Columns.")
 
 
-@functools.cache
-def _speller(kind: type) -> Callable[[Any], str]:
-    """Writes a value as `repr` wrote it in version 1."""
-    if kind in (tuple, list):
-        return _spelt_sequence
-    if kind is dict:
-        return lambda items: f"{{{', '.join(f'{key!r}: {_spelt(item)}' for key, item in items.items())}}}"
-    if not dataclasses.is_dataclass(kind):
-        return repr
-    fields = {field.name: field for field in dataclasses.fields(kind)}
-    if title := _first_version_name(kind):
-        names = _KINDS[title].split()
-        template, read = f"{title}({', '.join(f'{name}=%s' for name in names)})", operator.attrgetter(*names)
-        return lambda example: template % tuple(map(_spelt, read(example)))
-    # A newer kind leaves out its defaults, so that it too can gain fields.
-    return lambda example: repr(
-        [(name, _spelt(value)) for name in sorted(fields) if (value := getattr(example, name)) != fields[name].default]
-    )
+def _decides(task: str, name: str, *, trains: bool) -> bool:
+    if _acts_through_examples(name):
+        return False
+    if trains or task not in TASKS or TASKS[task].family.name not in FAMILIES.built_in:
+        return True
+    return name != "Run.limit" and (name in _READ_WITHOUT_TRAINING or not name.startswith("Train."))
 
 
-def _first_version_name(kind: type) -> str | None:
-    """A user's class may have the same fields and more, all of which count."""
-    fields = {field.name for field in dataclasses.fields(kind)}
-    alike = (title for title, listed in _KINDS.items() if fields >= set(listed.split()))
-    return next(alike, None) if kind.__module__.startswith("xflax.") else None
-
-
-def _spelt_sequence(items: Sequence[Any]) -> str:
-    if not items or not dataclasses.is_dataclass(items[0]):
-        return repr(items)
-    inner = ", ".join(map(_spelt, items))
-    return f"[{inner}]" if isinstance(items, list) else f"({inner}{',' * (len(items) == 1)})"
+def _change(name: str, before: Settings, now: Settings) -> str:
+    was, is_now = (repr(settings[name]) if name in settings else "not bound" for settings in (before, now))
+    return f"{name} was {was}, and is now {is_now}"

@@ -3,24 +3,30 @@
 import contextlib
 import time
 import uuid
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Collection, Iterator, Sequence
+from dataclasses import replace
 from pathlib import Path
 from typing import Any, TypeVar
 
 from xflax import files
 from xflax.config import Experiment
 from xflax.errors import UserError
+from xflax.experiment import ownership, sources
+from xflax.experiment.first_format import OWN_DATA, upgraded
+from xflax.experiment.identity import Identity, settings_of
 from xflax.experiment.lock import Lock
 from xflax.gin_files import format_experiments, load_experiments
-from xflax.reporting.runs import RESULTS_FORMAT, read_versioned
+from xflax.models import hub
+from xflax.reporting.runs import read_versioned
 from xflax.runtime import hosts, watchdog
-from xflax.tasks.families import FAMILIES
 from xflax.tasks.registry import TASKS
 from xflax.tasks.scoring import language_file
 
 T = TypeVar("T")
+Record = dict[str, Any]
 
-FORMAT = RESULTS_FORMAT
+# Of the task records, and of the checkpoints beside them.
+FORMAT = 2
 _START_AFRESH = "Use another --out, or delete this folder to start afresh."
 # A shared file system may take a while to show one host's new file to another.
 _SHARING_SECONDS = 20
@@ -71,33 +77,95 @@ class RunFolder:
     def tensorboard(self, task: str) -> Path:
         return self.root / "tensorboard" / task
 
+    def set_aside(self, task: str) -> Path:
+        return self.root / "set_aside" / task
+
     def has_work(self, task: str) -> bool:
         """Whether there is anything that a change of settings or data would make stale."""
-        folders = {self.steps(task), self.predictions / task}
+        folders = {self.steps(task).parent, self.predictions / task, self.set_aside(task)}
         if known := TASKS.get(task):
             folders |= {language_file(self.predictions, known, code).parent for code in known.languages}
-        return self.has_model(task) or hosts.on_first(lambda: any(map(_holds_work, folders)))
+        return hosts.on_first(lambda: any(map(_holds_work, folders)))
 
-    def read_record(self, task: str) -> dict[str, Any]:
-        """What produced a task's files so far: hashes, counts and timings."""
-        path = self.root / "records" / f"{task}.json"
-        return hosts.on_first(lambda: read_versioned(path, FORMAT) if path.exists() else {})
+    def read_record(self, task: str) -> Record:
+        """What produced a task's files so far: its identity, counts and timings. Empty if it has not begun."""
 
-    def write_record(self, task: str, record: dict[str, Any]) -> None:
-        self.write(lambda: files.write_json(self.root / "records" / f"{task}.json", record | {"format": FORMAT}))
+        def read() -> Record:
+            record = read_versioned(path, FORMAT) if path.exists() else {}
+            if record.get("format") != 1:
+                return record
+            stored = [experiment for experiment in self.experiments() if experiment.task == task]
+            return upgraded(record, stored[0]) if stored else {}
 
-    def check_unchanged(self, task: str, what: str, before: dict[str, str], now: dict[str, str]) -> None:
-        if changed := [name for name in before if now.get(name, before[name]) != before[name]]:
-            raise UserError(f"{self.root} holds {task} work on other {what}: {changed[0]} differs. {_START_AFRESH}")
-        if gone := [name for name in before if name not in now]:
-            raise UserError(f"{self.root} holds {task} work on other {what}: {gone[0]} is gone. {_START_AFRESH}")
+        path = self._record_path(task)
+        return hosts.on_first(read)
+
+    def record_of_work(self, task: str) -> Record:
+        """Empty if there is no work to vouch for."""
+        if not self.has_work(task):
+            return {}
+        if "identity" not in (record := self.read_record(task)):
+            cause = f"{self._record_path(task).relative_to(self.root)}, which says what made it, is missing"
+            raise UserError(f"{self.root} holds {task} work, but {cause}. {_START_AFRESH}")
+        return record
+
+    def write_record(self, task: str, record: Record) -> None:
+        self.write(lambda: self.store_record(task, record))
+
+    def store_record(self, task: str, record: Record) -> None:
+        """Within `write`."""
+        files.write_json(self._record_path(task), record | {"format": FORMAT})
+
+    def withdraw_results(self) -> None:
+        """Within `write`, before predictions that they stand for are taken away."""
+        for name in ("results.json", "report.html"):
+            (self.root / name).unlink(missing_ok=True)
+
+    def refuse(self, task: str, what: str, changes: Sequence[str]) -> None:
+        if changes:
+            raise UserError(f"{self.root} holds {task} work on other {what}: {'; '.join(changes)}. {_START_AFRESH}")
+
+    def check_model(self, owner: str) -> None:
+        """Refuses a trained model whose files are no longer those that were saved."""
+        if saved := self.read_record(owner).get("training", {}).get("files"):
+            model = self.model(owner)
+            if change := hosts.on_first(lambda: sources.difference(saved, sources.saved_hashes(model))):
+                raise UserError(f"{model} is no longer the model that {owner} trained: {change}. Restore it.")
+
+    def check(self, experiments: Sequence[Experiment]) -> dict[str, Record]:
+        """Refuses, before anything runs, other settings or model files than those of its work. Gives its records."""
+        ownership.check_run_folder(self.root, experiments)
+        asked = {experiment.task: experiment for experiment in experiments}
+        earlier = [experiment.task for experiment in self.experiments()] if self.config.exists() else []
+        records = {task: record for task in dict.fromkeys([*earlier, *asked]) if (record := self.record_of_work(task))}
+        for task, record in records.items():
+            identity = Identity(**record["identity"])
+            if task not in asked:
+                changes = [f"Run.tasks was {tuple(earlier)}, and is now {tuple(asked)}"]
+            else:
+                changes = identity.changed_settings(task, settings_of(asked[task]))
+            if changes:
+                raise UserError(f"{self.root} holds a run with other settings: {'; '.join(changes)}. {_START_AFRESH}")
+            with hub.pinned(as_begun(asked[task], [record]).run.revisions):
+                self.refuse(task, "model files", identity.changed_files(asked[task], identity.files, needed=False))
+        return records
 
     @contextlib.contextmanager
-    def claim(self, experiments: Sequence[Experiment]) -> Iterator[None]:
-        """Locks the folder, refuses settings other than those of its work, and writes config.gin."""
+    def claim(self, experiments: Sequence[Experiment]) -> Iterator[list[Experiment]]:
+        """Locks and checks the folder, and gives the experiments as its work began them."""
+        hosts.on_first(lambda: ownership.check_run_folder(self.root, experiments))  # Locking writes.
         with self.locked():
-            self.write(lambda: self._prepare(experiments))
-            yield
+            records = self.write(lambda: self._prepare(experiments))
+            yield [as_begun(experiment, records) for experiment in experiments]
+
+    def write_config(self, experiments: Sequence[Experiment], unchecked: Collection[str]) -> None:
+        """Within `write`. The `unchecked` tasks keep the settings that are stored, which may be the right ones."""
+        stored = {one.task: one for one in self.experiments()} if unchecked and self.config.exists() else {}
+        if stored.keys() & set(unchecked) == {one.task for one in experiments}:
+            return
+        run = experiments[0].run
+        chosen = [replace(stored.get(one.task, one), run=run) if one.task in unchecked else one for one in experiments]
+        files.write_text(self.config, format_experiments(chosen))
 
     @contextlib.contextmanager
     def locked(self) -> Iterator[None]:
@@ -111,13 +179,23 @@ class RunFolder:
             self.lock.release()
             watchdog.cleanups.remove(self.lock.release)
 
-    def _prepare(self, experiments: Sequence[Experiment]) -> None:
-        self.check_settings(experiments)
+    def _record_path(self, task: str) -> Path:
+        return self.root / "records" / f"{task}.json"
+
+    def _prepare(self, experiments: Sequence[Experiment]) -> list[Record]:
+        records = self.check(experiments)
+        for task, record in records.items():
+            if record["format"] < FORMAT:  # While config.gin still holds the settings that it stood on.
+                self.store_record(task, record)
+        for path in () if files.is_remote(self.root) else self.root.iterdir():
+            if ownership.PARTIAL.fullmatch(path.name):
+                path.unlink()
         parents = (self.predictions, self.labels, self.root / "checkpoints")
         by_task = (parent / experiment.task for parent in parents for experiment in experiments)
-        for folder in (self.root, self.root / "records", self.root / "details", *by_task):
+        for folder in (self.root / "records", self.root / "details", *by_task):
             files.remove_partials(folder)
-        files.write_text(self.config, format_experiments(experiments))
+        self.write_config(experiments, unchecked=records)
+        return list(records.values())
 
     def _check_shared(self) -> None:
         """With a folder of its own on each host, a checkpoint would lack the other hosts' shards."""
@@ -136,39 +214,27 @@ class RunFolder:
                 "give --out a gs:// path or a folder on a file system that they share."
             )
 
-    def check_settings(self, experiments: Sequence[Experiment]) -> None:
-        """Refuses settings other than those of the work that the folder holds."""
-        if not self.config.exists():
-            if any(self.has_work(experiment.task) for experiment in experiments):
-                raise UserError(f"{self.root} holds predictions or checkpoints, but no config.gin. {_START_AFRESH}")
-            return
-        now = {experiment.task: experiment.settings(free=False) for experiment in experiments}
-        for earlier in self.experiments():
-            if not self.has_work(earlier.task):
-                continue
-            before = earlier.settings(free=False)
-            asked = now.get(earlier.task) or before | {"Run.tasks": tuple(now)}
-            differences = [
-                f"{name} was {_shown(before, name)}, and is now {_shown(asked, name)}"
-                for name in before | asked
-                if before.get(name, ...) != asked.get(name, ...) and reads(earlier.task, name)
-            ]
-            if differences:
-                raise UserError(
-                    f"{self.root} holds a run with other settings: {'; '.join(differences)}. {_START_AFRESH}"
-                )
 
-
-def reads(task: str, setting: str) -> bool:
-    """False for a setting of another family."""
-    section = setting.partition(".")[0]
-    is_read = task not in TASKS or section in TASKS[task].family.sections
-    return is_read or not any(section in FAMILIES[name].sections for name in FAMILIES.built_in)
-
-
-def _shown(settings: dict[str, Any], name: str) -> str:
-    return repr(settings[name]) if name in settings else "not bound"
+def as_begun(experiment: Experiment, records: Sequence[Record]) -> Experiment:
+    """With the hub's commits, and the way of reading accents, that earlier work stands on."""
+    identities = [Identity(**record["identity"]) for record in records]
+    pins = [*(pin for identity in identities for pin in identity.revisions()), *experiment.run.revisions]
+    revisions = tuple({pin.rpartition("@")[0]: pin for pin in pins}.values())
+    inherited = any(
+        one.is_narrow and one.settings["Data.compose_accents"] and experiment.task.startswith(OWN_DATA)
+        for one in identities
+    )
+    data = replace(experiment.data, compose_accents=experiment.data.compose_accents or inherited)
+    return replace(experiment, run=replace(experiment.run, revisions=revisions), data=data)
 
 
 def _holds_work(folder: Path) -> bool:
-    return folder.is_dir() and any(path.name[0] != "." and "tmp" not in path.name for path in folder.iterdir())
+    """Any file below it that is not half-written."""
+    for path in folder.iterdir() if folder.is_dir() else ():
+        if (
+            path.name[0] != "."
+            and ".orbax-checkpoint-tmp" not in path.name
+            and (not path.is_dir() or _holds_work(path))
+        ):
+            return True
+    return False

@@ -9,12 +9,13 @@ from xflax import files
 from xflax.config import Experiment
 from xflax.errors import UserError, suggest
 from xflax.experiment.pool import groups_for
-from xflax.experiment.run_folder import FORMAT, RunFolder
+from xflax.experiment.predictions import MACHINE, StoredPredictions
+from xflax.experiment.run_folder import RunFolder, as_begun
 from xflax.experiment.schedule import run_in_turn, run_side_by_side
 from xflax.progress import log
 from xflax.reporting.charts import render_drop_plot
 from xflax.reporting.page import render_page
-from xflax.reporting.runs import Run
+from xflax.reporting.runs import RESULTS_FORMAT, Run
 from xflax.reporting.tables import drop_studies
 from xflax.tasks.registry import BENCHMARKS, benchmark_of, find_task
 from xflax.tasks.scoring import score_folder
@@ -29,19 +30,23 @@ def run_experiments(experiments: Sequence[Experiment], parallel: int = 1) -> dic
     import_all(experiments[0].run.imports, experiments[0].run.import_paths)
     experiments = with_run_tasks(experiments)
     runnable = with_languages_to_run(experiments)
+    names = [experiment.task for experiment in runnable]
     if parallel > 1:
-        run = partial(run_side_by_side, runnable, groups_for(parallel, {experiment.mesh for experiment in runnable}))
+        run = partial(run_side_by_side, groups=groups_for(parallel, {experiment.mesh for experiment in runnable}))
     else:
         # JAX is imported only now, so that mistakes in the settings are reported at once.
         from xflax.experiment.environment import check_hosts
         from xflax.runtime.layout import Layout
 
         check_hosts(experiments)
-        run = partial(run_in_turn, runnable, [Layout(experiment.mesh) for experiment in runnable])
+        run = partial(run_in_turn, layouts=[Layout(experiment.mesh) for experiment in runnable])
     folder = RunFolder(files.as_path(out))
-    with folder.claim(experiments):
-        failed = run(folder)
-        return folder.write(lambda: _report(experiments, folder, failed))
+    with folder.claim(experiments) as claimed:
+        failed = run([experiment for experiment in claimed if experiment.task in names], folder=folder)
+        for idle in (experiment.task for experiment in claimed if experiment.task not in names):
+            if record := folder.record_of_work(idle):
+                StoredPredictions(folder, find_task(idle), record).settle({})
+        return folder.write(lambda: _finish(claimed, folder, failed))
 
 
 def with_run_tasks(experiments: Sequence[Experiment]) -> list[Experiment]:
@@ -74,6 +79,13 @@ def with_languages_to_run(experiments: Sequence[Experiment]) -> list[Experiment]
     return runnable
 
 
+def _finish(experiments: Sequence[Experiment], folder: RunFolder, failed: dict[str, str]) -> dict[str, Any]:
+    records = [record for experiment in experiments if (record := folder.record_of_work(experiment.task))]
+    unchecked = [task for task in failed if folder.has_work(task)]
+    folder.write_config([as_begun(experiment, records) for experiment in experiments], unchecked)
+    return _report(experiments, folder, failed)
+
+
 def _report(experiments: Sequence[Experiment], folder: RunFolder, failed: dict[str, str]) -> dict[str, Any]:
     run, tasks = experiments[0].run, [experiment.task for experiment in experiments]
     # A task that failed may have been refused because its files are stale, so it gets no score.
@@ -86,23 +98,23 @@ def _report(experiments: Sequence[Experiment], folder: RunFolder, failed: dict[s
         paper_era_udpos=run.paper_era_udpos,
         within=bound_by_task(experiments),
     )
-    records = {task: record for task in finished if (record := folder.read_record(task))}
+    records = {task: record for task in finished if (record := folder.record_of_work(task))}
+    tasks_done = {task: _done(record) for task, record in records.items()}
     last = next(reversed(records.values()), {})
     results = {
-        "format": FORMAT,
+        "format": RESULTS_FORMAT,
         "scores": scores,
         "partial": scores.get("partial", False),
         "limit": run.limit,
         "failed": failed,
         "warnings": [warning for task, record in records.items() for warning in _warnings(task, record)],
-        **{key: last.get(key) for key in ("model", "versions", "devices")},
+        "model": last.get("model"),
+        "versions": _versions(tasks_done) or None,
+        "devices": last.get("devices"),
         "data_hashes": {task: record["data"] for task, record in records.items()},
         "timings": {task: _timings(task, record) for task, record in records.items()},
         "settings": {experiment.task: experiment.settings(free=False) for experiment in experiments},
-        "tasks": {
-            task: {key: record[key] for key in ("model", "devices", "training", "languages") if key in record}
-            for task, record in records.items()
-        },
+        "tasks": tasks_done,
     }
     for benchmark in BENCHMARKS.values():
         if len(set(benchmark.task_names) & set(tasks)) > 1 and (submission := benchmark.package(folder.root, records)):
@@ -113,6 +125,24 @@ def _report(experiments: Sequence[Experiment], folder: RunFolder, failed: dict[s
     files.write_json(folder.root / "results.json", results)
     files.write_text(folder.root / "report.html", render_page([Run.of(folder.root.name, folder.root, results)]))
     return results
+
+
+def _done(record: dict[str, Any]) -> dict[str, Any]:
+    """Training and each language, with the versions and devices that they were done with."""
+    machine = {key: record[key] for key in MACHINE if key in record}
+    done: dict[str, Any] = {key: record[key] for key in ("model", "devices", "inputs") if key in record}
+    done |= {"training": machine | record["training"]} if "training" in record else {}
+    return done | {"languages": {code: machine | entry for code, entry in record.get("languages", {}).items()}}
+
+
+def _versions(tasks: dict[str, dict[str, Any]]) -> dict[str, str]:
+    """All that had a part in the results, such as "0.1.0 and 0.2.0"."""
+    found: dict[str, dict[str, None]] = {}
+    for done in tasks.values():
+        for work in (done.get("training", {}), *done["languages"].values()):
+            for package, version in work.get("versions", {}).items():
+                found.setdefault(package, {})[version] = None
+    return {package: " and ".join(versions) for package, versions in found.items()}
 
 
 def _warnings(task: str, record: dict[str, Any]) -> list[str]:

@@ -6,7 +6,7 @@ import itertools
 import math
 import re
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 from pathlib import Path
 from typing import Any
@@ -14,8 +14,10 @@ from typing import Any
 from xflax import files
 from xflax.config import Experiment
 from xflax.errors import UserError
+from xflax.experiment.identity import reads
+from xflax.experiment.ownership import check_sweep_folder
 from xflax.experiment.pool import Failure, Job, Pool, groups_for, in_turn
-from xflax.experiment.run_folder import RunFolder, reads
+from xflax.experiment.run_folder import RunFolder, as_begun
 from xflax.experiment.runner import run_experiments, with_languages_to_run, with_run_tasks
 from xflax.progress import log
 from xflax.reporting.page import render_page
@@ -69,16 +71,18 @@ def plan_cells(grid: Mapping[str, Sequence[Any]], root: Path, resolve: Resolver)
 def run_sweep(grid: Mapping[str, Sequence[Any]], cells: Sequence[Cell], root: Path, parallel: int = 1) -> Sweep:
     """A cell that fails is recorded, and the others run."""
     folder = RunFolder(root)
-    if folder.exists(folder.config):
-        raise UserError(f"{root} holds a single run. Give the sweep another --out.")
+    hosts.on_first(lambda: check_sweep_folder(root, [one for cell in cells for one in cell.experiments]))
     meshes = {experiment.mesh for cell in cells for experiment in cell.experiments}
     groups = groups_for(parallel, meshes) if parallel > 1 else []
     places = {cell.folder: index for index, cell in enumerate(cells)}
-    jobs = [
-        Job(cell.folder, partial(_run_cell, cell, f"Cell {index} of {len(cells)}: {cell.folder}"))
-        for index, cell in enumerate(cells, 1)
-    ]
     with folder.locked(), Pool(groups) as pool:
+        begun = hosts.on_first(lambda: _check_cells(cells, root))
+        # New seeds must start from what the earlier ones did.
+        cells = [replace(cell, experiments=[as_begun(one, begun) for one in cell.experiments]) for cell in cells]
+        jobs = [
+            Job(cell.folder, partial(_run_cell, cell, f"Cell {index} of {len(cells)}: {cell.folder}"))
+            for index, cell in enumerate(cells, 1)
+        ]
         records = hosts.on_first(lambda: [_earlier_record(cell, root) for cell in cells])
         sweep = Sweep(root, dict(grid), records)
 
@@ -100,10 +104,14 @@ def _run_cell(cell: Cell, heading: str) -> dict[str, Any]:
     return run_experiments(cell.experiments)
 
 
+def _check_cells(cells: Sequence[Cell], root: Path) -> list[dict[str, Any]]:
+    """Refuses, before anything runs, a cell that holds work with other settings or model files. Gives that work's."""
+    records = (record for cell in cells for record in RunFolder(root / cell.folder).check(cell.experiments).values())
+    return [{"identity": record["identity"]} for record in records]
+
+
 def _earlier_record(cell: Cell, root: Path) -> dict[str, Any]:
-    """Refuses, before anything runs, a cell whose folder holds work with other settings."""
     home = root / cell.folder
-    RunFolder(home).check_settings(cell.experiments)
     results = Run.read(cell.folder, home).results if (home / "results.json").exists() else None
     return cell_record(cell.folder, cell.values, results)
 

@@ -1,24 +1,29 @@
 """One task, from data to prediction files. Whatever a run folder already holds is not done again."""
 
 import time
-from dataclasses import replace
+from dataclasses import asdict, replace
+from pathlib import Path
 from typing import Any
 
-from xflax import files, user_code
-from xflax.config import Adapter, Experiment
-from xflax.experiment import environment
+from xflax import files
+from xflax.config import Experiment
+from xflax.errors import UserError
+from xflax.experiment import environment, sources
 from xflax.experiment.details import write_details
-from xflax.experiment.identity import examples_digest, training_fingerprint
+from xflax.experiment.digests import examples_digest, json_digest
+from xflax.experiment.identity import Identity
+from xflax.experiment.predictions import MACHINE, StoredPredictions, subjects
 from xflax.experiment.run_folder import RunFolder
 from xflax.experiment.train import save, train
-from xflax.formats.examples import count, without_labels
+from xflax.formats.examples import count
 from xflax.learners.base import Learner, announce, learner_class, open_trained
+from xflax.models import hub
 from xflax.models.params import Params
 from xflax.progress import log
 from xflax.runtime import hosts, preemption
 from xflax.runtime.layout import Layout
-from xflax.tasks.registry import find_task, is_built_in
-from xflax.tasks.scoring import language_file, write_labels, write_predictions
+from xflax.tasks.registry import benchmark_of, find_task, is_built_in
+from xflax.tasks.scoring import write_labels
 from xflax.tasks.splits import read_splits
 
 # Fewer equal predictions than this are no sign of a collapse.
@@ -26,97 +31,152 @@ _COLLAPSE_MINIMUM = 10
 
 
 class TaskRun:
+    """Making one reads the data, and refuses work in the folder that was done on other examples or code."""
+
     def __init__(self, experiment: Experiment, folder: RunFolder, layout: Layout) -> None:
         self.experiment, self.folder, self.layout = experiment, folder, layout
         task = find_task(experiment.task)
-        self.splits = read_splits(task, experiment)
-        self._learner_class = learner_class(task, experiment)
-        self.task = replace(task, labels=self.splits.labels)
-        hosts.check_same(f"{self.task.name} data", self.splits.hashes)
-        self.record = folder.read_record(self.task.name) if folder.has_work(self.task.name) else {}
-        folder.check_unchanged(self.task.name, "data", self.record.get("data", {}), self.splits.hashes)
-        # An added file changes no hash, yet it may add training examples or reorder test ones.
-        examples = {
-            f"the {name} test set": examples_digest(without_labels(part)) for name, part in self.splits.test.items()
-        }
-        examples["the training set"] = examples_digest(*task.family.trained_on(self.splits))
-        if self.splits.train:
-            examples["the dev set"] = examples_digest(*self.splits.dev.values())
-        folder.check_unchanged(self.task.name, "examples", self.record.get("examples", {}), examples)
-        code = user_code.source_hashes(user_code.names_in(experiment), task.family, task.scorer)
-        hosts.check_same("code", code)
-        folder.check_unchanged(self.task.name, "code", self.record.get("code", {}), code)
-        self.record |= {"code": code} if code else {}
-        self.record |= {"data": self.splits.hashes, "examples": examples, "data_notes": self.splits.notes}
-        self.record["facts"] = self.splits.facts
+        with hub.pinned(experiment.run.revisions):
+            self.splits = splits = read_splits(task, experiment)
+        self.task = replace(task, labels=splits.labels)
+        self.identity, self._subjects = Identity.of(task, experiment, splits), subjects(task, experiment, splits)
+        hosts.check_same(f"{task.name} data", splits.hashes)
+        hosts.check_same("code", dict(self.identity.code))
+        self.record = folder.record_of_work(task.name)
+        is_begun, self._stored = bool(self.record), StoredPredictions(folder, self.task, self.record)
+        if is_begun:
+            self._check_against(Identity(**self.record["identity"]))
+        self.record |= {"data": splits.hashes, "data_notes": splits.notes, "facts": splits.facts}
 
     def run(self) -> None:
-        task, folder = self.task, self.folder
-        pending = [
-            code for code in self.splits.test if not folder.exists(language_file(folder.predictions, task, code))
-        ]
-        # A finished run need not fetch a hub model again, but a folder may have been overwritten.
-        if pending or files.as_path(self.experiment.model.name).is_dir() or self.experiment.adapter != Adapter():
-            self._check_weights()
-        folder.write(lambda: write_labels(folder.labels, task, self.splits.test, self.splits.partial_reasons))
+        task, folder, splits = self.task, self.folder, self.splits
+        with hub.pinned(self.experiment.run.revisions):
+            # A finished run need not fetch its model again.
+            self._identify_files(needed=hosts.on_first(lambda: self._stored.lacks(self._subjects)))
+        pending = self._stored.settle(self._subjects)
+        folder.write(lambda: write_labels(folder.labels, task, splits.test, splits.partial_reasons))
         if pending:
-            learner, weights = self._trained()
-            for language in pending:
-                self._predict(learner, weights, language)
+            with hub.pinned([*self.experiment.run.revisions, *self.identity.revisions()]):
+                learner, weights = self._trained()
+                # If the model had to be trained again, what its predecessor predicted may not stay.
+                for language in self._stored.settle(self._subjects):
+                    self._predict(learner, weights, language)
         else:
             log.info(f"{task.name}: already finished.")
-            folder.write_record(task.name, self.record)
-        folder.write(lambda: write_details(folder, task, self.splits.test))
-
-    def _record_machine(self, learner: Learner) -> None:
-        self.record["model"]["precision"] = learner.precision
-        self.record |= environment.describe(self.layout)
-        self.folder.write_record(self.task.name, self.record)
-
-    def _check_weights(self) -> None:
-        name, hashes = self.experiment.model.name, self._learner_class.hashes(self.task, self.experiment, self.splits)
-        hosts.check_same("model weights", hashes)
-        earlier = {key: value for key, value in self.record.get("model", {}).items() if key in hashes}
-        self.folder.check_unchanged(self.task.name, "model weights", earlier, hashes)
-        self.record["model"] = self.record.get("model", {}) | {"name": name, **hashes}
+        quotes = self.experiment.run.quote_examples
+        quotes = benchmark_of(task.name).has_sources if quotes is None else quotes
+        folder.write(lambda: write_details(folder, task, splits.test, quotes=quotes))
 
     def fingerprint(self) -> str:
-        """Equal for tasks whose training would give the same weights."""
-        digests = [self.record["examples"][f"the {split} set"] for split in ("training", "dev")]
-        # The user's own objective or scorer may train or choose another model from the same examples.
-        digests += [] if is_built_in(self.task) else [self.task.name]
-        return training_fingerprint(self.experiment, self.task.family.name, self.task.labels, digests)
+        """Equal for tasks that train on the same examples, one of which may then find the other's model."""
+        return json_digest([self.task.family.name, self.identity.examples])
 
-    def _trains_as(self, other: dict[str, Any]) -> bool:
-        """Whether training now, with today's code and starting weights, would give the model of that record."""
-        own, theirs = self.record["model"], other["model"]
-        starts_alike = all(own[key] == theirs[key] for key in own.keys() & theirs.keys() - {"name", "precision"})
-        is_same_code = other.get("code") == self.record.get("code")
-        return starts_alike and is_same_code and other["training"].get("fingerprint") == self.fingerprint()
+    def _check_against(self, earlier: Identity) -> None:
+        name, folder, now = self.task.name, self.folder, self.identity
+        folder.refuse(name, "examples", earlier.changed_examples(now))
+        folder.refuse(name, "code", earlier.changed_code(now.code))
+        if stale := hosts.on_first(lambda: self._stored.changes(self._subjects)):
+            folder.refuse(name, "examples or predictions", [stale[0], *earlier.changed_reading(now.settings)])
+        training = self.record.get("training", {})
+        # It may change while training goes on, to fit a device, though it changes the random masks.
+        if (used := training.get("accumulation")) not in (None, asked := self.experiment.train.accumulation):
+            folder.refuse(name, "settings", [f"Train.accumulation was {used} when training ended, and is now {asked}"])
+        if training and not files.is_remote(folder.root) and folder.has_model(training["task"]):
+            folder.check_model(training["task"])
+        if earlier.is_narrow and all(
+            self.splits.hashes.get(file, own) == own for file, own in self.record["data"].items()
+        ):
+            # Version 1 knew labels and dev sets by their files.
+            for code in self.record["languages"].keys() & self._subjects.keys():
+                subject = self.record["languages"][code]["subject"]
+                subject["labels"] = subject["labels"] or self._subjects[code].labels
+        self.identity = earlier.renewed(now)
+
+    def _identify_files(self, *, needed: bool) -> None:
+        experiment, identity, name = self.experiment, self.identity, self.task.name
+        roles = sources.roles(experiment, self.splits.languages_read())
+        if "identity" in self.record:
+            earlier = Identity(**self.record["identity"])
+            known = earlier.files if earlier.is_narrow else roles
+            self.folder.refuse(name, "model files", earlier.changed_files(experiment, known, needed=needed))
+        added = {role: sources.hashes(experiment, role) for role in roles if role not in identity.files and needed}
+        hosts.check_same("model files", {f"{role}: {key}": own[key] for role, own in added.items() for key in own})
+        self.identity = identity = replace(identity, files={**identity.files, **added})
+        model = identity.files.get(sources.MODEL, {})
+        shown = {"weights_sha256": model.get(sources.WEIGHTS), "revision": model.get(sources.COMMIT)}
+        self.record["model"] = self.record.get("model", {}) | {"name": experiment.model.name}
+        self.record["model"] |= {key: value for key, value in shown.items() if value}
+        self.record |= {"identity": asdict(identity), "inputs": self._inputs()}
+        if "revision" in self.record["model"]:
+            log.info(f"{name}: {experiment.model.name} is read at the revision {self.record['model']['revision']}.")
+
+    def _inputs(self) -> dict[str, str]:
+        """What must be alike among seeds that are averaged. Shots are drawn by the seed."""
+        identity, found = self.identity, {"test sets": examples_digest(*self.splits.test.values())}
+        if not self.experiment.transfer.shots:
+            found["training sets"] = json_digest(identity.examples)
+        if not identity.is_narrow:
+            found["model files"] = json_digest([identity.files.get(setting) for setting in sources.LOCATIONS])
+        return found | {"modules": json_digest(identity.code)}
+
+    def _record_machine(self, learner: Learner) -> None:
+        """Earlier work keeps the versions and devices that it was done with."""
+        record, now = self.record, environment.describe(self.layout)
+        for work in (record.get("training", {}), *record["languages"].values()):
+            work |= {key: record[key] for key in MACHINE if work and key not in work and record[key] != now[key]}
+        record["model"]["precision"] = learner.precision
+        record |= now
+
+    def _owner(self) -> tuple[str, dict[str, Any]] | None:
+        """The task whose stored model this one would train, and its training record. XQuAD's serves MLQA too."""
+        own = self.record.get("training", {}).get("task", self.task.name)
+        for owner in dict.fromkeys([own, *self.experiment.run.tasks]):
+            if not self.folder.has_model(owner):
+                continue
+            record, other = self.folder.record_of_work(owner), find_task(owner)
+            if owner == self.task.name and "training" not in record:
+                raise UserError(f"There is no record of what trained {self.folder.model(owner)}. Move it away.")
+            # The user's own objective or scorer may train or choose another model from the same examples.
+            is_alike = (
+                other.family is self.task.family and is_built_in(other) and is_built_in(find_task(self.task.name))
+            )
+            if owner == self.task.name or (is_alike and self._trains_as(owner, record)):
+                return owner, {key: record[key] for key in MACHINE} | record["training"]
+        return None
+
+    def _trains_as(self, owner: str, record: dict[str, Any]) -> bool:
+        accumulation = record["training"].get("accumulation", self.experiment.train.accumulation)
+        is_same = Identity(**record["identity"]).trains_as(owner, self.identity)
+        return is_same and accumulation == self.experiment.train.accumulation
 
     def _trained(self) -> tuple[Learner, Params]:
         name, folder, given = self.task.name, self.folder, (self.task, self.experiment, self.layout, self.splits)
-        # XQuAD and MLQA train on the same data in the same way, so one model serves both.
-        for owner in self.experiment.run.tasks if self.splits.train else ():
-            record = folder.read_record(owner) if folder.has_model(owner) else {}
-            # The folder has vouched for a task's own model, whose fingerprint also covers settings that it ignores.
-            if (training := record.get("training")) and (owner == name or self._trains_as(record)):
-                log.info(f"{name}: using the model already trained for {owner}.")
-                learner, weights = open_trained(*given, folder.model(owner))
-                self.record["training"] = training
-                self._record_machine(learner)
-                return learner, weights
+        if self.splits.train and (found := self._owner()):
+            owner, training = found
+            log.info(f"{name}: using the model already trained for {owner}.")
+            folder.check_model(owner)
+            learner, weights = open_trained(*given, folder.model(owner))
+            self._record_machine(learner)
+            self.record["training"] = training
+            return learner, weights
 
-        learner = self._learner_class(*given)
+        learner = learner_class(self.task, self.experiment)(*given)
         learner.check()
         self._record_machine(learner)
+        folder.write_record(name, self.record)
         if not self.splits.train:
             return learner, learner.load()
         with preemption.deferred():
             weights, training = train(learner, folder)
-            self.record["training"] = {"task": name, "fingerprint": self.fingerprint(), **training}
-            folder.write_record(name, self.record)
-            save(learner, weights, folder, folder.model(name))
+            training = {"task": name, "accumulation": self.experiment.train.accumulation, **training}
+
+            def vouch(unfinished: Path) -> dict[str, Any]:
+                """The record goes first, so that a model never stands without one."""
+                vouched = training | {"files": sources.saved_hashes(unfinished)}
+                folder.store_record(name, self.record | {"training": vouched})
+                return vouched
+
+            self.record["training"] = save(learner, weights, folder, folder.model(name), vouch)
         return learner, weights
 
     def _predict(self, learner: Learner, weights: Params, language: str) -> None:
@@ -134,8 +194,5 @@ class TaskRun:
                     " Training was too short or it collapsed: try Train.warmup_steps, a Train.learning_rate of "
                     "5e-6, or another Train.seed."
                 )
-        self.record.setdefault("languages", {})[language] = details
-        # The record goes first, so that a prediction file never stands without its counts.
-        self.folder.write_record(task.name, self.record)
-        self.folder.write(lambda: write_predictions(self.folder.predictions, task, language, predictions))
+        self._stored.add(language, predictions, details)
         log.info(f"{where}: predicted {count(examples)} examples in {details['seconds']:.0f} s.")

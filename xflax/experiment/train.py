@@ -6,7 +6,7 @@ from collections.abc import Callable
 from functools import partial
 from pathlib import Path
 from statistics import fmean
-from typing import Any
+from typing import Any, TypeVar
 
 from xflax import files
 from xflax.data import pipeline
@@ -19,6 +19,8 @@ from xflax.runtime import hosts
 from xflax.tasks.scoring import score_values
 from xflax.training.loop import fit
 from xflax.training.monitor import Monitor
+
+T = TypeVar("T")
 
 # Beside the model of a stage before the last.
 _RECORD = "xflax_training.json"
@@ -37,22 +39,26 @@ def train(learner: Learner, folder: RunFolder) -> tuple[Params, dict[str, Any]]:
         else:
             weights, own = _run(stage, folder, load)
             load, record[stage.name] = weights.copy, own | {"examples": stage.examples}
-            save(learner, weights, folder, path, record[stage.name])
+            save(learner, weights, folder, path, partial(_write_record, record[stage.name]))
     weights, own = _run(last, folder, load)
     own["seconds"] += sum(record[stage.name]["seconds"] for stage in earlier)
     return weights, record | own
 
 
-def save(learner: Learner, weights: Params, folder: RunFolder, path: Path, record: Any = None) -> None:
-    on_host = {name: learner.layout.fetch(weight) for name, weight in learner.partition(weights)[0].items()}
+def save(learner: Learner, weights: Params, folder: RunFolder, path: Path, finish: Callable[[Path], T]) -> T:
+    """`finish` gets the whole folder before it appears at `path`."""
+    whole = {name: learner.layout.within_reach(weight) for name, weight in learner.partition(weights)[0].items()}
 
-    def write() -> None:
+    def write() -> T:
         with files.writing(path), files.atomic_folder(path) as unfinished:
-            learner.save(unfinished, on_host)
-            if record:
-                files.write_json(unfinished / _RECORD, record)
+            learner.save(unfinished, whole)
+            return finish(unfinished)
 
-    folder.write(write)
+    return folder.write(write)
+
+
+def _write_record(record: dict[str, Any], folder: Path) -> None:
+    files.write_json(folder / _RECORD, record)
 
 
 def _run(stage: Stage, folder: RunFolder, load: Callable[[], Params]) -> tuple[Params, dict[str, Any]]:

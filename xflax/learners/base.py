@@ -12,10 +12,9 @@ import jax
 import numpy as np
 
 from xflax import files
-from xflax.config import NO_MODEL, Experiment, Train
+from xflax.config import Experiment, Train
 from xflax.data.plan import Plan
 from xflax.models.flops import FlopCount
-from xflax.models.hub import ModelFiles
 from xflax.models.layers import Batch
 from xflax.models.params import Params
 from xflax.models.stacking import arrange
@@ -69,12 +68,6 @@ class Learner(ABC):
     @abstractmethod
     def open(self, experiment: Experiment, layout: Layout) -> None:
         """Reads the model's config and vocabulary, and sets `graph`, `shapes` and `flops`."""
-
-    @classmethod
-    def hashes(cls, task: Task, experiment: Experiment, splits: Splits) -> dict[str, str]:
-        """Of the files that it would start from."""
-        name = experiment.model.name
-        return {} if name == NO_MODEL else {"weights_sha256": ModelFiles(name).weights_hash()}
 
     @abstractmethod
     def check(self) -> None:

@@ -9,14 +9,13 @@ from typing import Any
 
 import numpy as np
 
-from xflax import files
 from xflax.errors import UserError
 from xflax.formats.text import read_json
 from xflax.models.adapter_config import format_adapter_config, parse_adapter_config
 from xflax.models.adapters import AdapterConfig, layer_of, slot_of
 from xflax.models.checkpoint import read_weights, write_weights
 from xflax.models.heads import HeadConfig
-from xflax.models.hub import ModelFiles, read_tensors
+from xflax.models.hub import ADAPTER_WEIGHTS, HEAD_WEIGHTS, ModelFiles, read_tensors
 from xflax.models.pretrained import WORDS, Pretrained, label_rows
 
 # The release of the adapters library whose format we write. Any version makes 'gelu' the exact function.
@@ -47,10 +46,7 @@ class SavedAdapter:
         except UserError as error:
             raise UserError(f"{path}: {error}") from None
         self.trained_on: str | None = description.get("model_name")
-        self._weight_file = self._first_of("adapter.safetensors", "pytorch_adapter.bin")
-
-    def weights_hash(self) -> str:
-        return files.sha256(self._weight_file)
+        self._weight_file = self._first_of(*ADAPTER_WEIGHTS)
 
     def weights(self, shapes: Mapping[str, Any], slot: str) -> dict[str, np.ndarray]:
         """The parameters among `shapes` that belong to `slot`."""
@@ -71,7 +67,7 @@ class SavedAdapter:
 
     def head_weights(self, shapes: Mapping[str, Any], head: HeadConfig) -> dict[str, np.ndarray]:
         """The saved head's parameters. A masked-LM head's output matrix replaces the tied word embeddings."""
-        path = self._first_of("model_head.safetensors", "pytorch_model_head.bin")
+        path = self._first_of(*HEAD_WEIGHTS)
         description, tensors = read_json(self._first_of("head_config.json")), read_tensors(path)
         parameters = [parameter for parameter in shapes if parameter.startswith("head/")]
         unused: tuple[str, ...]
@@ -102,9 +98,8 @@ class SavedAdapter:
         return weights
 
     def _first_of(self, *names: str) -> Path:
-        for name in names:
-            if path := self.files.get(name):
-                return path
+        if path := self.files.get(*names):
+            return path
         raise UserError(f"{self.files.name}: has no {' or '.join(names)}. Give an AdapterHub folder.")
 
 
@@ -121,7 +116,7 @@ def save_adapter(
         "name": name,
         "model_type": pretrained.settings["model_type"],
         "model_class": f"{pretrained.architecture.class_prefix}AdapterModel",
-        "model_name": pretrained.files.name,
+        "model_name": pretrained.files.folder.name if pretrained.files.folder else pretrained.files.name,
         "hidden_size": pretrained.config.width,
         "version": _VERSION,
     }

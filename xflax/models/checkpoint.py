@@ -1,13 +1,12 @@
 """The one way in which weights are read from a checkpoint's tensors, and written back."""
 
+import json
 from collections.abc import Callable, Iterator, Mapping
 from pathlib import Path
 from typing import Any
 
 import jax
 import numpy as np
-from safetensors import SafetensorError
-from safetensors.numpy import save_file
 
 from xflax.errors import UserError
 from xflax.models import params
@@ -16,6 +15,9 @@ from xflax.models.torch_pickle import TensorLoader
 # Puts an array on its devices.
 Place = Callable[[np.ndarray], jax.Array]
 # From a parameter's name to its tensor's.
+# 128 MB of a large table go to the host at a time.
+_BLOCK_NUMBERS = 32 << 20
+
 Naming = Callable[[str], str]
 # Constants that older Transformers saved among the weights.
 _BUFFERS = (".position_ids", ".token_type_ids")
@@ -60,16 +62,40 @@ def fill(
     return params.merge(graph, {parameter: place(value) for parameter, value in weights})
 
 
-def write_weights(path: Path, weights: Mapping[str, np.ndarray], name_of: Naming, *, transposed: bool = True) -> None:
-    stored = {name_of(name): _flipped(name, weight) if transposed else weight for name, weight in weights.items()}
-    # safetensors would silently scramble a transposed view.
-    tensors = {name: np.asarray(weight, order="C") for name, weight in stored.items()}
-    try:
-        save_file(tensors, path, metadata={"format": "pt"})
-    except SafetensorError as error:  # Its own type, even for a full disk.
-        raise OSError(f"cannot write {path}: {error}") from None
+def write_weights(path: Path, weights: Mapping[str, Any], name_of: Naming, *, transposed: bool = True) -> None:
+    """As safetensors, from numpy's arrays or JAX's. That library's own writer needs them all on the host at once."""
+    parameters = dict(sorted((name_of(parameter), parameter) for parameter in weights))
+    header: dict[str, Any] = {"__metadata__": {"format": "pt"}}
+    end = 0
+    for name, parameter in parameters.items():
+        shape, start, end = weights[parameter].shape, end, end + 4 * weights[parameter].size
+        shape = shape[::-1] if transposed and _is_kernel(parameter) else shape
+        header[name] = {"dtype": "F32", "shape": shape, "data_offsets": [start, end]}
+    text = json.dumps(header, separators=(",", ":"), ensure_ascii=False).encode()
+    text += b" " * (-len(text) % 8)
+    with path.open("wb") as file:
+        file.write(len(text).to_bytes(8, "little") + text)
+        for parameter in parameters.values():
+            for block in _blocks(weights[parameter], flip=transposed and _is_kernel(parameter)):
+                file.write(np.ascontiguousarray(block, "<f4").data)
+
+
+def _blocks(weight: Any, *, flip: bool) -> Iterator[np.ndarray]:
+    """On the host, in the file's order."""
+    if flip or weight.size <= _BLOCK_NUMBERS:
+        # JAX would keep the host's copy of the array itself for as long as that lives.
+        whole = np.asarray(weight.copy())
+        yield whole.T if flip else whole
+        return
+    rows = max(_BLOCK_NUMBERS * len(weight) // weight.size, 1)
+    for start in range(0, len(weight), rows):
+        yield np.asarray(weight[start : start + rows])
+
+
+def _is_kernel(parameter: str) -> bool:
+    return parameter.endswith("/kernel")
 
 
 def _flipped(parameter: str, value: np.ndarray) -> np.ndarray:
     """PyTorch keeps a kernel as (outputs, inputs); we keep (inputs, outputs)."""
-    return value.T if parameter.endswith("/kernel") else value
+    return value.T if _is_kernel(parameter) else value

@@ -1,7 +1,10 @@
-"""The files of a Hugging Face model, from a folder or the hub."""
+"""The files of a Hugging Face model or an adapter, from a folder, a bucket or the hub."""
 
+import contextlib
 import functools
 import hashlib
+import re
+from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -10,50 +13,82 @@ import numpy as np
 from safetensors import SafetensorError, safe_open
 
 from xflax import files
-from xflax.errors import UserError
+from xflax.errors import Outage, UserError
 from xflax.formats.text import read_json
 from xflax.models.torch_pickle import TensorLoader, read_torch_tensors
 
+# Each in the order of preference.
 _WEIGHT_FILES = (
     "model.safetensors",
     "model.safetensors.index.json",
     "pytorch_model.bin",
     "pytorch_model.bin.index.json",
 )
+ADAPTER_WEIGHTS = ("adapter.safetensors", "pytorch_adapter.bin")
+HEAD_WEIGHTS = ("model_head.safetensors", "pytorch_model_head.bin")
 _OTHER_WEIGHTS = (".h5", ".msgpack", ".onnx", ".ot", ".pt", ".pth")
+# Configs, and the vocabulary files of all of Transformers' tokenizers. Model cards and a trainer's state are neither.
+_CONFIG_OR_VOCABULARY = re.compile(
+    r"[\w-]*(config|token|vocab|merges|dict|normalizer|emoji|word_|byte_maps)[\w.-]*\.(json|txt)"
+    r"|\w[\w.-]*\.(model|spm|codes|tokenizer|tiktoken)"
+)
+# Hashing smaller files again takes no time.
+_LARGE_BYTES = 16 << 20
+
+# By hub name.
+_revisions: dict[str, str] = {}
+
+
+@contextlib.contextmanager
+def pinned(revisions: Sequence[str]) -> Iterator[None]:
+    """Inside, each "name@revision" is read at that revision, wherever the hub or its cache have moved on to."""
+    before = dict(_revisions)
+    _revisions.update(entry.rpartition("@")[::2] for entry in revisions)
+    try:
+        yield
+    finally:
+        _revisions.clear()
+        _revisions.update(before)
+
+
+def adapter_folder(name: str) -> str:
+    """A run that trained a language adapter stands for that adapter."""
+    inside = files.as_path(name) / "checkpoints" / "language_adapter" / "model"
+    return str(inside) if inside.is_dir() else name
 
 
 class ModelFiles:
-    """Downloads each file of a hub model when it is first needed."""
+    """Downloads each file of a hub model when it is first needed, all from one commit."""
 
     def __init__(self, name: str) -> None:
         location = files.as_path(name)
         if files.is_remote(location):
             location = _local_copy(location)
         self.folder = location if location.is_dir() else None
-        if self.folder is None and (name.startswith((".", "/", "~")) or name.count("/") > 1):
+        if self.folder is None and _is_path(name):
             raise UserError(f"{name}: no such model folder.")
         self.name = str(location) if self.folder else name
+        self._revision = _revisions.get(name)
+        self._snapshot: Path | None = None
 
-    def get(self, filename: str) -> Path | None:
+    @staticmethod
+    def are_at_hand(name: str) -> bool:
+        """Whether they can be read without the hub."""
+        if files.as_path(name).is_dir():
+            return True
+        return not _is_path(name) and ModelFiles(name)._is_downloaded()
+
+    def get(self, *filenames: str) -> Path | None:
+        """The first of these that it has. The cache comes first, so that a model that is there needs no network."""
         if self.folder is not None:
-            return self.folder / filename if (self.folder / filename).exists() else None
-        from huggingface_hub import errors, hf_hub_download, try_to_load_from_cache
+            return next((self.folder / name for name in filenames if (self.folder / name).exists()), None)
+        return next((path for find in (self._cached, self._fetch) for name in filenames if (path := find(name))), None)
 
-        try:
-            # The cache comes first, so that a resumed run needs no network and sees the same revision.
-            cached = try_to_load_from_cache(self.name, filename)
-            if cached is not None:
-                return Path(cached) if isinstance(cached, str) else None
-            return Path(hf_hub_download(self.name, filename))
-        except errors.RemoteEntryNotFoundError:
-            return None
-        except (errors.HfHubHTTPError, errors.HFValidationError, OSError) as error:
-            raise UserError(
-                f"The model {self.name!r} is not a folder, and its {filename} cannot be fetched from the "
-                f"Hugging Face hub ({str(error).strip().splitlines()[0]}). Check the name and the network, "
-                "or download the model elsewhere and give its folder."
-            ) from None
+    def commit(self) -> str | None:
+        """Of a hub model."""
+        if self.folder is None and self._snapshot is None:
+            self.get(*files.FOLDER_MARKERS, "tokenizer_config.json", "tokenizer.json")
+        return self._snapshot.name if self._snapshot else None
 
     def settings(self) -> dict[str, Any]:
         if not (path := self.get("config.json")):
@@ -64,28 +99,118 @@ class ModelFiles:
         return settings
 
     def weight_files(self) -> list[Path]:
-        for filename in _WEIGHT_FILES:
-            if path := self.get(filename):
-                if path.suffix != ".json":
-                    return [path]
-                shards = {name: self.get(name) for name in sorted(set(read_json(path)["weight_map"].values()))}
-                if absent := [name for name, shard in shards.items() if shard is None]:
-                    raise UserError(f"{path}: names {absent[0]}, which is missing.")
-                return [shard for shard in shards.values() if shard]
-        raise UserError(f"{self.name}: has no weights. Expected one of {', '.join(_WEIGHT_FILES)}.")
+        if not (path := self.get(*_WEIGHT_FILES)):
+            raise UserError(f"{self.name}: has no weights. Expected one of {', '.join(_WEIGHT_FILES)}.")
+        if path.suffix != ".json":
+            return [path]
+        shards = {name: self.get(name) for name in sorted(set(read_json(path)["weight_map"].values()))}
+        if absent := [name for name, shard in shards.items() if shard is None]:
+            raise UserError(f"{path}: names {absent[0]}, which is missing.")
+        return [shard for shard in shards.values() if shard]
 
     def tensors(self) -> dict[str, TensorLoader]:
         return {name: load for path in self.weight_files() for name, load in read_tensors(path).items()}
 
     def weights_hash(self) -> str:
         """SHA-256 of the weight file, or of its shards' hashes."""
-        digests = [self._digest(path) for path in self.weight_files()]
+        digests = [self.digest(path) for path in self.weight_files()]
         return digests[0] if len(digests) == 1 else hashlib.sha256("".join(digests).encode()).hexdigest()
 
-    def _digest(self, path: Path) -> str:
-        # The hub's cache names a large file by its SHA-256.
-        blob = path.resolve().name if self.folder is None else ""
-        return blob if len(blob) == 64 else files.sha256(path)
+    def config_hashes(self, *usual: str) -> dict[str, str]:
+        """Of a folder's configs and vocabularies. On the hub, of the `usual` ones: the commit stands for the rest."""
+        names = sorted(path.name for path in self.folder.iterdir() if path.is_file()) if self.folder else usual
+        paths = (self.get(name) for name in names if _CONFIG_OR_VOCABULARY.fullmatch(name))
+        return {path.name: files.sha256(path) for path in paths if path}
+
+    def digest(self, path: Path) -> str:
+        # The hub's cache links a large file to a blob named by its SHA-256. That may link on to one named otherwise.
+        blob = path.readlink().name if self.folder is None and path.is_symlink() else ""
+        if len(blob) == 64:
+            return blob
+        if (status := path.stat()).st_size < _LARGE_BYTES:
+            return files.sha256(path)
+        return _remembered_hash(path, status.st_ino, status.st_size, status.st_mtime_ns, status.st_ctime_ns)
+
+    @contextlib.contextmanager
+    def fetching(self, what: str) -> Iterator[None]:
+        """Around another library's downloads: tells an outage from other errors."""
+        try:
+            yield
+        except Exception as error:
+            if self.folder is None and _passes(error):
+                raise self._failure(what, error) from None
+            raise
+
+    def _failure(self, what: str, error: BaseException) -> Exception:
+        cause = f"The model {self.name!r} is not a folder, and its {what} cannot be fetched from the Hugging Face hub"
+        cause += f" ({files.cause_of(error)})."
+        if _passes(error):
+            return Outage(f"{cause} Run the same command again when the hub can be reached.")
+        return UserError(
+            f"{cause} Check the name and the network, or download the model elsewhere and give its folder."
+        )
+
+    def _cached(self, filename: str) -> Path | None:
+        cached = self._in_cache(filename)
+        return self._kept_to(Path(cached)) if isinstance(cached, str) else None
+
+    def _in_cache(self, filename: str) -> Any:
+        """Its path, a mark that the hub has no such file, or None."""
+        from huggingface_hub import errors, try_to_load_from_cache
+
+        try:
+            return try_to_load_from_cache(self.name, filename, revision=self._revision)
+        except errors.HFValidationError as error:
+            raise self._failure(filename, error) from None
+
+    def _fetch(self, filename: str) -> Path | None:
+        from huggingface_hub import errors, hf_hub_download
+
+        if self._in_cache(filename) is not None:
+            return None
+        try:
+            return self._kept_to(Path(hf_hub_download(self.name, filename, revision=self._revision)))
+        except errors.RemoteEntryNotFoundError:
+            return None
+        except (_transfer_error(), errors.HFValidationError, OSError) as error:
+            # `hf download` fetches all of a model, and leaves no mark for the files that it lacks.
+            if isinstance(error, errors.LocalEntryNotFoundError) and self._is_downloaded():
+                return None
+            raise self._failure(filename, error) from None
+
+    def _kept_to(self, path: Path) -> Path:
+        if self._snapshot is None:
+            self._snapshot = next(folder for folder in path.parents if folder.parent.name == "snapshots")
+            self._revision = self._snapshot.name
+        return path
+
+    def _is_downloaded(self) -> bool:
+        return any(map(self._cached, (*_WEIGHT_FILES, *ADAPTER_WEIGHTS)))
+
+
+def _is_path(name: str) -> bool:
+    return name.startswith((".", "/", "~")) or name.count("/") > 1
+
+
+@functools.lru_cache(64)
+def _remembered_hash(path: Path, *version: int) -> str:
+    return files.sha256(path)
+
+
+def _transfer_error() -> type[Exception]:
+    """The base of the errors of huggingface_hub's HTTP library, which is another one from its version 2."""
+    from huggingface_hub.errors import HfHubHTTPError
+
+    return next(base for base in HfHubHTTPError.__mro__ if base.__name__ == "HTTPError")
+
+
+def _passes(error: BaseException | None) -> bool:
+    """Whether it comes from a busy hub, or from a connection that failed or was cut."""
+    while error is not None and not isinstance(error, _transfer_error()):
+        error = error.__cause__
+    if (response := getattr(error, "response", None)) is not None:
+        return response.status_code in (408, 429) or response.status_code >= 500
+    return error is not None
 
 
 def _local_copy(folder: Path) -> Path:

@@ -31,7 +31,6 @@ from xflax.references import Reference
 from xflax.user_code import call, effective, resolve, source_hashes
 
 _FORMAT = 1
-_TOKENIZER_FILES = ("tokenizer.json", "tokenizer_config.json", "vocab.txt", "vocab.json", "merges.txt")
 
 
 def saved_module(model: ModelFiles) -> dict[str, Any] | None:
@@ -40,13 +39,6 @@ def saved_module(model: ModelFiles) -> dict[str, Any] | None:
     if saved and saved.get("format") not in range(1, _FORMAT + 1):
         raise UserError(f"{model.name}: was written by a newer xflax. Upgrade to load it.")
     return saved
-
-
-def file_hashes(name: str) -> dict[str, str]:
-    """Of what a module takes from Model.name."""
-    model = ModelFiles(name)
-    hashes = {file: files.sha256(path) for file in _TOKENIZER_FILES if (path := model.get(file))}
-    return hashes | ({"weights_sha256": model.weights_hash()} if saved_module(model) else {})
 
 
 class _AsItIs(Architecture):

@@ -2,6 +2,7 @@
 
 import functools
 import json
+import re
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from pathlib import Path
@@ -195,10 +196,14 @@ def _graph_and_shapes(encoder: EncoderConfig, head: HeadConfig | None) -> tuple[
 
 def label_rows(saved: Sequence[str], wanted: Sequence[str]) -> list[int] | None:
     """Where each wanted label is among a head's saved ones; None if they are not the same labels."""
-    have, want = ([label.lower().removeprefix("label_") for label in labels] for labels in (saved, wanted))
-    if sorted(have) != sorted(want):
-        return None
-    return list(range(len(have))) if have == want else [have.index(label) for label in want]
+    if list(saved) == list(wanted):
+        return list(range(len(saved)))
+    # Case is passed over only where it tells no two labels apart.
+    for spelling in (str, str.lower):
+        have, want = ([re.sub("(?i)^label_", "", spelling(label)) for label in labels] for labels in (saved, wanted))
+        if sorted(have) == sorted(want) and len(set(have)) == len(have):
+            return [have.index(label) for label in want]
+    return None
 
 
 def _with_dropout(config: Any, rate: float) -> Any:

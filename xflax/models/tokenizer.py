@@ -6,7 +6,8 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
-from xflax.errors import UserError
+from xflax.errors import Outage, UserError
+from xflax.models.hub import ModelFiles
 
 Offsets = list[tuple[int, int]]
 
@@ -100,8 +101,13 @@ def load_backend(name: str) -> Any:
     logging.getLogger("httpx").setLevel(logging.WARNING)
     from transformers import AutoTokenizer
 
+    model = ModelFiles(name)
     try:
-        backend = AutoTokenizer.from_pretrained(name)
+        with model.fetching("tokenizer"):
+            # Without a commit, Transformers would ask the hub for its newest, and move the cache on to that.
+            backend = AutoTokenizer.from_pretrained(model.name, revision=model.commit())
+    except (Outage, UserError):
+        raise
     except ImportError as error:
         raise UserError(f"{name}: {str(error).strip()} The 'xlm' extra installs XLM's word splitters.") from None
     except (OSError, ValueError, TypeError) as error:

@@ -8,6 +8,10 @@ from xflax.reporting.tables import english_first
 from xflax.tasks.families import FAMILIES
 
 _CAPTIONS = {"second": "second text", "english": "English"}
+_UNQUOTED = (
+    "The texts are left out, so that this page can be shared. To see them, repeat the run's command with "
+    "--set Run.quote_examples=True; nothing is trained or predicted again."
+)
 
 
 def errors_html(details: Mapping[str, Any]) -> str:
@@ -23,17 +27,21 @@ def errors_html(details: Mapping[str, Any]) -> str:
         summary = f"{code}: {count:,} wrong; showing {len(worst)}, {errors[code]['order']}"
         folds.append(folded(summary, body, is_open=is_first))
         is_first = False
+    if any("input" not in error for found in errors.values() for error in found["worst"]):
+        folds.append(note(_UNQUOTED))
     return "\n".join(folds)
 
 
 def _error(error: Mapping[str, Any], language: str, *, is_code: bool) -> str:
-    inputs = error["input"].items()
+    inputs = error.get("input", {}).items()
     rows = [_row(_CAPTIONS.get(name, name), _text(text, is_code=name == "code")) for name, text in inputs]
     if "words" in error:
         rows.append(_row("word\ngold\npredicted", _tagged(error)))
-    else:
-        around = direction(error["input"].get("context", ""))
-        rows += [_row(side, _text(error[side], around, is_code=is_code), side) for side in ("gold", "predicted")]
+    elif "gold" in error:
+        around = direction(dict(inputs).get("context", ""))
+        for side in ("gold", "predicted"):
+            text = error[side] if isinstance(error[side], str) else " ".join(error[side])
+            rows.append(_row(side, _text(text, around, is_code=is_code), side))
     alike = f" · one of {error['alike']:,} with this confusion" if error.get("alike", 0) > 1 else ""
     caption = f'<p class="note">item <bdi>{escape(error["id"])}</bdi>{alike}</p>'
     # The language chooses between the Chinese and Japanese forms of a character.

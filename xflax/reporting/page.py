@@ -7,6 +7,7 @@ from collections.abc import Callable, Iterable, Sequence
 from xflax.config import NO_MODEL
 from xflax.reporting.charts import Points, legend, line_chart
 from xflax.reporting.error_list import errors_html
+from xflax.reporting.local_paths import without_local_paths
 from xflax.reporting.markup import escape, first_few, folded, note, table_html
 from xflax.reporting.overview import gap_tables, group_tables, language_tables, summary_tables
 from xflax.reporting.runs import Run
@@ -59,6 +60,7 @@ _CURVES = {"loss": "training loss", "dev": "dev score"}
 
 def render_page(runs: Sequence[Run], sweep: Sweep | None = None) -> str:
     """A sweep's page leaves the errors and each run's own tables to the pages of its cells."""
+    runs, sweep = without_local_paths(runs, sweep)
     title = sweep.root.name if sweep else runs[0].name if len(runs) == 1 else f"{len(runs)} runs"
     groups = (table for kind in ("family", "script") for table in group_tables(runs, kind))
     sections = {
@@ -84,6 +86,10 @@ def render_page(runs: Sequence[Run], sweep: Sweep | None = None) -> str:
         f"<title>xflax: {escape(title)}</title><style>{_STYLE}</style>",
     ]
     return "\n".join(["<!doctype html>", '<html lang="en"><head>', *head, "</head><body>", *body, "</body></html>\n"])
+
+
+def is_page(content: bytes) -> bool:
+    return content.startswith(b"<!doctype html>") and b"<title>xflax: " in content[:1000]
 
 
 def _by_run(runs: Sequence[Run], render: Callable[[Run], Iterable[str]]) -> list[str]:

@@ -14,7 +14,6 @@ from xflax.formats.text import read_json
 from xflax.reporting.tables import metrics_in, tasks_in
 from xflax.tasks.registry import TASKS
 
-# The version of results.json, of the task records, and of the checkpoints beside them.
 RESULTS_FORMAT = 1
 DETAILS_FORMAT = 1
 _RESULT_KEYS = {"scores", "tasks", "settings", "warnings", "failed"}

@@ -35,9 +35,8 @@ def cell_record(folder: str, values: Mapping[str, Any], results: Mapping[str, An
         record["scores"][_GAP] = scores[tasks[0]]["transfer_gap"]
         if record["partial"]:
             record["partial"][_GAP] = record["partial"][tasks[0]]
-    for task, details in results["tasks"].items():
-        languages = details.get("languages", {}).items()
-        record["warnings"] += [f"{task} {code}: {own['warning']}" for code, own in languages if "warning" in own]
+    record["warnings"] = results["warnings"]
+    record["inputs"] = {task: done["inputs"] for task, done in results["tasks"].items() if "inputs" in done}
     if results["failed"]:
         return record | {
             "status": "failed",
@@ -70,7 +69,7 @@ class Sweep:
     def runs(self) -> list[Run]:
         """The cells that have scores, point by point."""
         cells = (cell for _, cells in self._points() for cell in cells if cell["scores"])
-        return [Run.read(_label(cell["values"]), self.root / cell["folder"]) for cell in cells]
+        return [Run.read(label_of(cell["values"]), self.root / cell["folder"]) for cell in cells]
 
     def table(self) -> Table:
         axes, columns = [name for name in self.grid if name != SEED], self._columns()
@@ -121,7 +120,7 @@ def _over_seeds(cells: Sequence[Record], name: str) -> Record:
         {tuple(cell["partial"].get(name, ())) for cell in having},
     )
     # Scores that are partial in different ways measure different things.
-    are_alike = len(reasons) == 1
+    are_alike = len(reasons) == 1 and not _differing_input(having, name)
     return {
         "mean": fmean(values) if are_alike else None,
         "sd": stdev(values) if are_alike and len(values) > 1 else None,
@@ -131,10 +130,21 @@ def _over_seeds(cells: Sequence[Record], name: str) -> Record:
     }
 
 
+def _differing_input(cells: Sequence[Record], name: str) -> str | None:
+    """What was changed between one seed's run and another's. A score that is no task's own stands on all of them."""
+    seen: dict[tuple[str, str], str] = {}
+    for inputs in (cell.get("inputs", {}) for cell in cells):
+        for task in [name] if name in inputs else inputs:
+            for what, digest in inputs[task].items():
+                if seen.setdefault((task, what), digest) != digest:
+                    return what
+    return None
+
+
 def _cell(cells: Sequence[Record], name: str) -> Cell:
     found = _over_seeds(cells, name)
     if found["mean"] is None:
-        return "seeds' test items differ" if found["seeds"] else "no score"
+        return f"seeds' {_differing_input(cells, name) or 'test items'} differ" if found["seeds"] else "no score"
     mark = _FEWER_SEEDS * (found["seeds"] < found["seeds_planned"]) + _PARTIAL * found["partial"]
     return Number(found["mean"], spread=found["sd"], mark=mark)
 
@@ -146,6 +156,6 @@ def _status(cells: Sequence[Record]) -> str:
     return ", ".join(f"{count} {state}" for state, count in counts.items() if count)
 
 
-def _label(values: Mapping[str, Any]) -> str:
+def label_of(values: Mapping[str, Any]) -> str:
     names = sorted(values, key=lambda name: name == SEED)
     return ", ".join(f"{name.rpartition('.')[2]} {values[name]}" for name in names)

@@ -121,6 +121,12 @@ class Layout:
             array = jax.jit(_identity, out_shardings=self.replicated)(array)
         return np.asarray(array)
 
+    def within_reach(self, array: jax.Array) -> Any:
+        """The whole array, for one host to read alone. It stays on the devices unless other hosts have parts of it."""
+        if array.is_fully_replicated:
+            return array.addressable_data(0)
+        return array if array.is_fully_addressable else self.fetch(array)
+
     def highest(self, number: int) -> jax.Array:
         """The highest of all hosts' numbers. Only reading it waits for the devices."""
         by_device = NamedSharding(self.mesh, PartitionSpec(AXES))

@@ -1,12 +1,13 @@
 """Reads and checks everything that a task needs, before any model is loaded."""
 
+from collections.abc import Iterable
 from dataclasses import dataclass, field
 from typing import Any
 
 from xflax.config import Experiment
-from xflax.formats.examples import count, language_of
+from xflax.formats.examples import Bitext, count, language_of
 from xflax.tasks.labels import settle_labels
-from xflax.tasks.registry import benchmark_of
+from xflax.tasks.registry import BENCHMARKS, benchmark_of
 from xflax.tasks.scoring import LIMITED
 from xflax.tasks.shots import shots_for
 from xflax.tasks.split_reader import ByLanguage, SplitReader
@@ -59,7 +60,6 @@ def read_splits(task: Task, experiment: Experiment) -> Splits:
 def choose_splits(task: Task, experiment: Experiment, supply: Supply) -> Splits:
     """As the transfer setting says."""
     task.family.check_settings(task.name, experiment)
-    supply.folder.columns = experiment.columns
     reader = SplitReader(task, experiment, supply)
     splits = Splits(test=reader.test())
     if trains(task, experiment):
@@ -75,8 +75,7 @@ def choose_splits(task: Task, experiment: Experiment, supply: Supply) -> Splits:
         splits.labels = settle_labels(reader, splits.labels, splits.by_name())
     splits.facts = {"source_language": reader.source, "labels": list(splits.labels)}
     splits.facts |= task.family.facts(task.name, splits)
-    if task.read_languages and splits.train and experiment.data.split == "test":
-        _note_overlap(reader, splits)
+    _mark_overlap(reader, splits)
     splits.describe(supply, experiment)
     return splits
 
@@ -101,9 +100,31 @@ def _compare_counts(reader: SplitReader, splits: Splits) -> None:
             reader.supply.folder.note(text, partial=split != "train")
 
 
-def _note_overlap(reader: SplitReader, splits: Splits) -> None:
-    input_of = reader.task.family.inputs
-    seen = {input_of(example) for part in splits.train.values() for example in part}
-    for code, part in splits.test.items():
-        if again := sum(input_of(example) in seen for example in part):
-            reader.supply.folder.note(f"{again} of the {len(part)} {code} test examples are in the training data too")
+def _mark_overlap(reader: SplitReader, splits: Splits) -> None:
+    """A score on items that trained or chose the model is no test score, so it is marked wherever it is shown."""
+    task, split = reader.task, reader.experiment.data.split
+    benchmark, seen = benchmark_of(task.name), {"the training data": splits.train}
+    if split == "test":
+        seen["the dev set"] = splits.dev
+    for where, parts in seen.items():
+        # A benchmark's own files overlap a little, as for every published score. Only a mix-up of files is marked.
+        is_official = bool(benchmark.counts) and benchmark.name in BENCHMARKS.built_in
+        if is_official and parts is splits.train and all(_is_whole(reader, code) for code in parts):
+            continue
+        inputs = {key for part in parts.values() for key in _inputs(task, part)}
+        for code, part in splits.test.items() if inputs else ():
+            again = [key in inputs for key in _inputs(task, part)]
+            if sum(again) > (len(again) / 2 if is_official else 0):
+                text = f"{sum(again)} of the {len(again)} {code} {split} examples are in {where} too"
+                reader.supply.folder.note(text, partial=True)
+
+
+def _is_whole(reader: SplitReader, code: str) -> bool:
+    examples = reader.read("train", code)
+    return not examples or not benchmark_of(reader.task.name).count_fault(
+        reader.task.name, "train", code, len(examples)
+    )
+
+
+def _inputs(task: Task, part: Any) -> Iterable[Any]:
+    return part.foreign.values() if isinstance(part, Bitext) else map(task.family.inputs, part)

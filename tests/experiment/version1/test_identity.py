@@ -1,14 +1,13 @@
 """What the first release hashed and wrote in config.gin, against code that has since gained settings and fields."""
 
 import dataclasses
-import json
 from pathlib import Path
 
 import pytest
 
 from xflax.config import SECTIONS, Train
 from xflax.errors import UserError
-from xflax.experiment.identity import examples_digest, training_fingerprint
+from xflax.experiment.digests import examples_digest
 from xflax.experiment.run_folder import RunFolder
 from xflax.formats.cloze import ClozeItem
 from xflax.formats.examples import Answer, Bitext, Question, TaggedSentence, TextExample
@@ -68,23 +67,8 @@ def newer_settings(monkeypatch):
     monkeypatch.setitem(SECTIONS, "Train", Newer)
 
 
-def test_a_newer_setting_changes_the_fingerprint_only_away_from_its_default(stored, newer_settings):
-    record = json.loads(Path("finished/records/panx.json").read_text())
-    digests = [record["examples"][f"the {split} set"] for split in ("training", "dev")]
-
-    def is_as_stored(*settings):
-        experiment = load_experiments(["finished/config.gin"], settings)[0]
-        found = training_fingerprint(experiment, "tag", record["facts"]["labels"], digests)
-        return found == record["training"]["fingerprint"]
-
-    assert is_as_stored()
-    assert is_as_stored("Train.momentum=0.9", "Train.pace=2", "Retrieval.layer=1")
-    assert not is_as_stored("Train.momentum=0.5")
-    assert not is_as_stored("Train.seed=9")
-
-
 def test_a_stored_config_has_a_newer_setting_at_its_default(stored, newer_settings):
     folder = RunFolder(Path("finished"))
-    folder.check_settings(load_experiments(["finished/config.gin"], ["Train.momentum=0.9", "Train.pace=2"]))
+    folder.check(load_experiments(["finished/config.gin"], ["Train.momentum=0.9", "Train.pace=2"]))
     with pytest.raises(UserError, match=r"Train\.momentum was 0\.9, and is now 0\.5"):
-        folder.check_settings(load_experiments(["finished/config.gin"], ["Train.momentum=0.5"]))
+        folder.check(load_experiments(["finished/config.gin"], ["Train.momentum=0.5"]))

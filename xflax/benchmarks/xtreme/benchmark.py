@@ -79,6 +79,8 @@ class Xtreme(Benchmark):
                 try:
                     if found is None and (examples := task.read(folder, split, code)) is not None:
                         found = count(examples)
+                        if split == "test":
+                            prepared.check_test(code, examples)
                         unlabelled += [code] if split == "test" and not has_gold(task, code, examples) else []
                 except UserError as error:
                     problems.append(str(error))

@@ -1,6 +1,7 @@
 """Writes a task's data in the prepared layout, from local files or downloads, and records what was written."""
 
 import contextlib
+import hashlib
 from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import Any
@@ -62,6 +63,23 @@ class PreparedFolder:
         record = self._parts.get(f"{split}/{language}")
         is_whole = record is not None and all(self._is_ours(name) for name in record["files"])
         return record["examples"] if record and is_whole else None
+
+    def check_test(self, language: str, examples: Any) -> None:
+        """Refuses a test set that was edited since it was prepared: its labels lie apart, and may no longer fit it."""
+        task, recorded = self.task, self._parts.get(f"test/{language}", {}).get("files", {})
+        gold = str(language_file(Path("labels"), task, language))
+        changed = [name for name in recorded if (self.root / name).exists() and not self._is_ours(name)]
+        if not changed or gold not in recorded or not is_labelled(examples):
+            return
+        # Other line endings, or another encoding, are no edit.
+        texts = {f"{task.name}/{name}": text for name, text in prepared_texts(task, "test", language, examples).items()}
+        texts[gold] = task.scorer.format_gold(examples)
+        for name in changed:
+            if hashlib.sha256(texts.get(name, "").encode()).hexdigest() != recorded[name]:
+                raise UserError(
+                    f"{self.root / name}: was changed since `xflax data` wrote it, so the examples and their labels "
+                    f"may no longer match. Delete it and get it again. If the change is meant, delete {self._manifest}."
+                )
 
     def convert(self, source: Path, parts: Sequence[Part]) -> int:
         """Takes the parts that `source` holds, in any layout that the task reads, and says how many."""

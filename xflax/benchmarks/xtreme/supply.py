@@ -9,6 +9,7 @@ from xflax.benchmarks.xtreme.prepare import PreparedFolder
 from xflax.benchmarks.xtreme.sources import remotes
 from xflax.config import Data
 from xflax.data.download import DownloadError, OfflineError
+from xflax.data.folder import DataFolder
 from xflax.errors import UserError
 from xflax.tasks.registry import open_folder
 from xflax.tasks.supply import Supply
@@ -36,6 +37,11 @@ class XtremeSupply(Supply):
 
     def hashes(self) -> dict[str, str]:
         return super().hashes() | (self._tfds.hashes if self._tfds else {})
+
+    def _read_from(self, folder: DataFolder, split: str, language: str) -> None:
+        super()._read_from(folder, split, language)
+        if split == "test" and (examples := self._examples[split, language]) and folder.root.is_dir():
+            PreparedFolder(self.task, folder.root).check_test(language, examples)
 
     def _fetch(self, split: str, languages: Sequence[str]) -> None:
         task, settings = self.task, self.settings

@@ -38,10 +38,16 @@ class Bart(Seq2SeqLearner):
         self._is_mbart = checkpoint.model_type == "mbart"
         if self._is_mbart:
             tokenizer.add_tokens([_INTENT, _SNIPPET], special_tokens=True)
-            tokenizer.src_lang, tokenizer.tgt_lang = _INTENT, _SNIPPET
             intent, snippet = tokenizer.convert_tokens_to_ids([_INTENT, _SNIPPET])
-            self.source_frame = [], [tokenizer.eos_token_id, intent]
-            self.target_frame = [], [tokenizer.eos_token_id, snippet]
+            end, own = tokenizer.eos_token_id, tokenizer("").input_ids
+            if own[0] == end:
+                self._languages = {"src_lang": _INTENT, "tgt_lang": _SNIPPET}
+                self.source_frame, self.target_frame = ([], [end, intent]), ([], [end, snippet])
+            else:
+                # mBART-50 names the language first. Its tokenizer cannot be loaded with a new one for the source.
+                self._languages = {"src_lang": tokenizer.src_lang, "tgt_lang": _SNIPPET}
+                self.source_frame, self.target_frame = (own[:1], [end]), ([snippet], [end])
+            tokenizer.src_lang, tokenizer.tgt_lang = self._languages.values()
         else:
             self.source_frame = self.target_frame = [tokenizer.bos_token_id], [tokenizer.eos_token_id]
         self.is_untrained = len(tokenizer) > rows
@@ -67,7 +73,7 @@ class Bart(Seq2SeqLearner):
         return checkpoint.load(self.shapes, self.layout.place_weight, self.experiment.train.seed)
 
     def save(self, folder: Path, weights: Mapping[str, np.ndarray]) -> None:
-        self.tokenizer.init_kwargs |= {"src_lang": _INTENT, "tgt_lang": _SNIPPET} if self._is_mbart else {}
+        self.tokenizer.init_kwargs |= self._languages if self._is_mbart else {}
         self.tokenizer.save_pretrained(folder)
         self._checkpoint.save(folder, weights, self.generation_settings())
 

@@ -106,7 +106,7 @@ class Seq2SeqLearner(CodeLearner):
         tokenizer = self.tokenizer
         spelt = {
             number: tokenizer.convert_tokens_to_ids(list(tokenizer.convert_ids_to_tokens(number)))
-            for number in {*tokenizer.all_special_ids, self.search.end_id, *self.source_frame[1]}
+            for number in {*tokenizer.all_special_ids, self.search.end_id, *self.source_frame[1], *self.target_frame[0]}
             if number != tokenizer.unk_token_id
         }
         encoded = tokenizer(list(texts), return_attention_mask=False, **options)["input_ids"]

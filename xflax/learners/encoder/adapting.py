@@ -6,7 +6,6 @@ from typing import Any, cast
 
 import numpy as np
 
-from xflax import files
 from xflax.config import Adapter, Experiment
 from xflax.errors import UserError
 from xflax.formats.examples import Bitext
@@ -14,6 +13,7 @@ from xflax.learners.encoder.objective import objective_class
 from xflax.models.adapter_files import SavedAdapter, save_adapter
 from xflax.models.adapters import AdapterConfig, Stack, draw_weights, slot_of
 from xflax.models.heads import HeadConfig
+from xflax.models.hub import adapter_folder
 from xflax.models.params import Params
 from xflax.models.pretrained import Pretrained
 from xflax.progress import log
@@ -42,7 +42,7 @@ class Adapting:
         configs = {slot: adapter.config for slot, adapter in self._sources(language).items()}
         return tuple((configs | ({self.trained_slot: self._new_config()} if self.trained_slot else {})).items())
 
-    def hashes(self, languages: Iterable[str]) -> dict[str, str]:
+    def check(self, languages: Iterable[str]) -> None:
         """Opens every adapter that these languages need, so that a missing one is found before training."""
         adapters = {adapter.files.name: adapter for code in languages for adapter in self._sources(code).values()}
         model = self._pretrained.files.name
@@ -51,7 +51,6 @@ class Adapting:
                 log.info(f"{name} has a head too, which is not used. Adapter.load_head = True would load it.")
             if adapter.trained_on and Path(adapter.trained_on).name != Path(model).name:
                 log.warning(f"{name} was trained on {adapter.trained_on}, and suits {model} only if that is the same.")
-        return {f"adapter {name}": adapter.weights_hash() for name, adapter in adapters.items()}
 
     def partition(self, weights: Params) -> tuple[Params, Params]:
         """(trained, frozen). A task's head trains with its adapter; the masked-LM head stays as pretrained."""
@@ -106,14 +105,8 @@ class Adapting:
 
     def _open(self, name: str) -> SavedAdapter:
         if name not in self._saved:
-            self._saved[name] = SavedAdapter(_inside_run(name), self._pretrained)
+            self._saved[name] = SavedAdapter(adapter_folder(name), self._pretrained)
         return self._saved[name]
-
-
-def _inside_run(name: str) -> str:
-    """A run that trained a language adapter stands for that adapter."""
-    inside = files.as_path(name) / "checkpoints" / "language_adapter" / "model"
-    return str(inside) if inside.is_dir() else name
 
 
 def _check(task: Task, experiment: Experiment, pretrained: Pretrained) -> None:

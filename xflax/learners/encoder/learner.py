@@ -22,7 +22,7 @@ from xflax.models import foreign, params
 from xflax.models.adapters import Stack, slot_of
 from xflax.models.attention import attend
 from xflax.models.layers import Batch
-from xflax.models.own_module import OwnModule, file_hashes
+from xflax.models.own_module import OwnModule
 from xflax.models.params import Params
 from xflax.models.pretrained import WORDS, Pretrained
 from xflax.models.stacking import arrange
@@ -30,8 +30,6 @@ from xflax.models.tokenizer import LOWERCASE
 from xflax.progress import log
 from xflax.runtime.fused_attention import choose_attention
 from xflax.runtime.layout import Layout
-from xflax.tasks.splits import Splits
-from xflax.tasks.task import Task
 from xflax.training.optimizer import has_closed_form_decay
 
 
@@ -66,15 +64,9 @@ class EncoderLearner(Learner):
         self._by_stack: dict[Stack, EncoderLearner] = {}
         self._build(self.adapting.stack(self._language))
 
-    @classmethod
-    def hashes(cls, task: Task, experiment: Experiment, splits: Splits) -> dict[str, str]:
-        if experiment.model.module:
-            return file_hashes(experiment.model.name)
-        adapting = Adapting(task, experiment, Pretrained(experiment.model.name))
-        return adapting.hashes(splits.languages_read()) | super().hashes(task, experiment, splits)
-
     def check(self) -> None:
         head, labels = self.objective.head, self.objective.labels
+        self.adapting.check(self.splits.languages_read())
         for language in self.splits.languages_read():
             self.tokenizer.pieces(["a"], language)
         self.objective.check(self.splits)

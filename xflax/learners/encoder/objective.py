@@ -17,6 +17,7 @@ from xflax.data.packing import Sequences, max_segments
 from xflax.errors import UserError
 from xflax.formats.examples import language_of
 from xflax.learners.base import Predicted
+from xflax.learners.encoder.long_texts import first_pieces
 from xflax.models.heads import HeadKind, TaskModel
 from xflax.models.layers import Batch
 from xflax.models.params import Params
@@ -98,7 +99,7 @@ class Objective(ABC):
     def framed(self, texts: Sequence[str], language: str) -> Encoded:
         """Each text between the tokenizer's first token and its separator, cut to fit a row."""
         tokenizer, budget = self.tokenizer, self.max_length - 2
-        pieces = tokenizer.pieces(texts, language)
+        pieces = first_pieces(tokenizer, texts, language, budget)
         changes = +Counter({f"texts cut to {self.max_length} pieces": sum(len(ids) > budget for ids in pieces)})
         rows = [[tokenizer.first_id, *ids[:budget], tokenizer.separator_id] for ids in pieces]
         return Encoded(Sequences.from_lists(input_ids=rows), changes=changes)

@@ -1,0 +1,46 @@
+"""An exported model reads text in PyTorch as it did in its run."""
+
+import json
+import unicodedata
+
+import pytest
+import transformers
+
+from tests.experiment.reruns import SHORT
+from tests.helpers import write
+from xflax import cli
+
+# Yoruba as MasakhaNER has it: with some of the accents as characters of their own.
+WORDS = [unicodedata.normalize("NFD", word) for word in ("Àná", "Anna", "dé", "İn", "Paris", "é", "The")]
+
+
+@pytest.mark.parametrize(
+    ("architecture", "setting"),
+    [("bert", "Train.seed=1"), ("bert", "Data.compose_accents=True"), ("xlm-roberta", "Model.lowercase=True")],
+)
+def test_pytorch_tags_as_the_run_did(tiny_model, tmp_path, architecture, setting):
+    model, tokenizer = (
+        kind.from_pretrained(tiny_model(architecture)) for kind in (transformers.AutoModel, transformers.AutoTokenizer)
+    )
+    if architecture == "bert":  # So that a composed letter and its parts are different pieces.
+        vocabulary = [piece for piece, _ in sorted(tokenizer.vocab.items(), key=lambda item: item[1])]
+        vocabulary[-5:] = ["é", "##é", "##á", "À", "##\u0301"]
+        tokenizer = transformers.BertTokenizer(vocab={p: n for n, p in enumerate(vocabulary)}, do_lower_case=False)
+    model.save_pretrained(tmp_path / "model")
+    tokenizer.save_pretrained(tmp_path / "model")
+    sentences = [WORDS[start:] + WORDS[:start] for start in range(len(WORDS))]
+    records = [{"tokens": words, "tags": [f"B-{len(word) % 4}" for word in words]} for words in sentences]
+    for split in ("train", "test"):
+        write(tmp_path / f"data/{split}.jsonl", "".join(json.dumps(record) + "\n" for record in records))
+    flags = [f"--{name}={tmp_path / name}" for name in ("model", "data", "out")]
+    settings = [f"--set={one}" for one in (*SHORT, "Train.max_length=48", "Train.steps=4", setting)]
+    assert cli.main(["run", "--config=configs/custom/tag.gin", *flags, *settings]) == 0
+    assert cli.main(["export", f"{tmp_path}/out", f"--out={tmp_path}/exported"]) == 0
+    tokenizer = transformers.AutoTokenizer.from_pretrained(tmp_path / "exported")
+    model = transformers.AutoModelForTokenClassification.from_pretrained(tmp_path / "exported")
+    theirs = []
+    for words in sentences:
+        inputs = tokenizer(words, is_split_into_words=True, return_tensors="pt")
+        best = model(**inputs).logits[0].argmax(-1).tolist()
+        theirs += [model.config.id2label[best[inputs.word_ids().index(number)]] for number in range(len(words))]
+    assert (tmp_path / "out/predictions/custom_tag/test-en.tsv").read_text().split() == theirs

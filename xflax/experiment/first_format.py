@@ -1,0 +1,33 @@
+"""Brings a task's record from format 1 to today's."""
+
+from dataclasses import asdict, replace
+from typing import Any
+
+from xflax.config import Experiment
+from xflax.experiment.digests import json_digest
+from xflax.experiment.identity import Identity, settings_of
+from xflax.experiment.predictions import Subject, part_of
+from xflax.experiment.sources import FIRST_VERSION_ROLE, MODEL, WEIGHTS
+
+# How the tasks that read users' own files are named.
+OWN_DATA = "custom_"
+
+
+def upgraded(record: dict[str, Any], experiment: Experiment) -> dict[str, Any]:
+    """That format left the settings to config.gin, which `experiment` is from."""
+    # It composed the accents in users' own texts, so its models have seen no other kind.
+    experiment = replace(
+        experiment, data=replace(experiment.data, compose_accents=experiment.task.startswith(OWN_DATA))
+    )
+    digests, model = record["examples"], dict(record.get("model", {}))
+    files = {key: {WEIGHTS: model.pop(key)} for key in list(model) if key.startswith(f"{FIRST_VERSION_ROLE} ")}
+    files |= {MODEL: {WEIGHTS: model["weights_sha256"]}} if "weights_sha256" in model else {}
+    examples = {name: digests[name] for name in ("the training set", "the dev set") if name in digests}
+    examples["the set of labels"] = json_digest(record["facts"].get("labels", []))
+    identity = Identity(settings_of(experiment), files, examples, record.get("code", {}), is_narrow=True)
+    languages = {
+        code: entry | {"subject": asdict(Subject(part_of(experiment), digests[f"the {code} test set"]))}
+        for code, entry in record.get("languages", {}).items()
+    }
+    kept = {key: value for key, value in record.items() if key not in ("examples", "code")}
+    return kept | {"identity": asdict(identity), "model": model, "languages": languages}
