@@ -85,6 +85,10 @@ class Data(Section):
     download: bool = _setting(True, free=True)
     mirror: str | None = _setting(None, free=True)
     tfds: str | None = None
+    # Where your own files lie in the folder, such as 'stsb-{language}-{split}.csv'. None looks for the usual layouts.
+    pattern: str | None = None
+    # Of your own files that have no byte order mark.
+    encoding: str = "utf-8"
     # Whether your own texts are brought to Unicode's NFC before the tokenizer sees them.
     compose_accents: bool = False
     # The name of each tag that your files give as a number, from 0.
@@ -217,6 +221,8 @@ class Cloze(Section):
 @dataclass(frozen=True, kw_only=True)
 class Transfer(Section):
     setting: Literal["zero-shot", "translate-train", "translate-test", "in-language"] = "zero-shot"
+    # The language that is trained on, and that the transfer gap is measured from. None: the task's own, or English.
+    source: str | None = None
     # The training languages of translate-train and in-language. None is all that are present.
     languages: tuple[str, ...] | None = None
     # Whose translations of MCoNaLa's intents translate-test reads.
@@ -287,6 +293,9 @@ class Columns(Section):
     question: str | int | None = None
     context: str | int | None = None
     id: str | int | None = None
+    # These two part a file whose name does not say its language or split. False: the file has no such column.
+    language: str | int | Literal[False] | None = None
+    split: str | int | Literal[False] | None = None
     separator: str | None = None
     header: bool | None = None
     # Whether a table has CSV's quoting, or its quotes are text. Free because the examples are compared instead.
@@ -351,7 +360,7 @@ def _as_type(value: Any, hint: Any) -> Any:
             except TypeError:
                 continue
     elif origin is Literal:
-        if value in arguments:
+        if any(type(value) is type(option) and value == option for option in arguments):
             return value
     elif origin is tuple:
         if isinstance(value, list | tuple):
@@ -367,7 +376,7 @@ def _as_type(value: Any, hint: Any) -> Any:
 def _describe(hint: Any) -> str:
     origin, arguments = typing.get_origin(hint), typing.get_args(hint)
     if origin is Literal:
-        return "one of " + ", ".join(map(repr, arguments))
+        return "one of " * (len(arguments) > 1) + ", ".join(map(repr, arguments))
     if origin is tuple:
         return f"a list (each {_describe(arguments[0])})"
     if arguments:

@@ -20,7 +20,10 @@ from xflax.tasks.splits import Splits
 from xflax.tasks.task import Task
 
 # These choose or shape examples and do nothing else, so the examples are compared in their place.
-_THROUGH_EXAMPLES = ("Run.tasks", "Run.languages", "Data.split", "Data.compose_accents", "Transfer.translator")
+_THROUGH_EXAMPLES = (
+    "Run.tasks", "Run.languages", "Data.split", "Data.compose_accents", "Data.pattern", "Data.encoding",
+    "Transfer.source", "Transfer.translator",
+)  # fmt: skip
 _READ_WITHOUT_TRAINING = ("Train.max_length", "Train.seed")
 
 Settings = Mapping[str, Any]

@@ -3,11 +3,11 @@
 import re
 import unicodedata
 from collections.abc import Callable, Iterable, Sequence
-from dataclasses import asdict
+from dataclasses import asdict, dataclass, field
 from pathlib import Path
 from typing import Literal
 
-from xflax.config import Columns, Experiment
+from xflax.config import Columns, Data, Experiment
 from xflax.errors import UserError
 from xflax.formats.delimited import SEPARATORS
 from xflax.formats.table import Sheet, find_header_line, read_table
@@ -18,13 +18,25 @@ Labels = Literal["needed", "optional", "ignored"]
 ID_NAMES = ("id", "idx", "uid", "guid", "qid", "question_id", "pair_id")
 
 
-class _Composing(Columns):
-    """Carries Data.compose_accents through `read_own`, which gets no other settings."""
+@dataclass(frozen=True, kw_only=True)
+class Reading(Columns):
+    """What a family's `read_own` is given: the Columns, with all else that says how a file is read."""
+
+    data: Data = field(default_factory=Data)
+    # The rows to read in place of the file's: one language of a table that has several, or several shards as one.
+    sheet: Sheet | None = None
+
+    def __post_init__(self) -> None:
+        """The sections that it is made of have checked themselves."""
 
 
-def columns_of(experiment: Experiment) -> Columns:
-    """What a family's `read_own` is given."""
-    return _Composing(**asdict(experiment.columns)) if experiment.data.compose_accents else experiment.columns
+def columns_of(experiment: Experiment) -> Reading:
+    return Reading(**asdict(experiment.columns), data=experiment.data)
+
+
+def as_reading(columns: Columns) -> Reading:
+    """A program may call `read_own` with plain Columns."""
+    return columns if isinstance(columns, Reading) else Reading(**asdict(columns))
 
 
 def given_names(columns: Columns) -> list[str]:
@@ -33,6 +45,8 @@ def given_names(columns: Columns) -> list[str]:
 
 
 def open_table(path: Path, columns: Columns, usual: Iterable[str], separator: str | None = None) -> Sheet:
+    if (sheet := as_reading(columns).sheet) is not None:
+        return sheet
     known = [*usual, *ID_NAMES, *given_names(columns)]
     if separator and find_header_line(read_lines(path)[:1], known, SEPARATORS, least=2):
         separator = None  # A header shows the real one.
@@ -111,7 +125,7 @@ def composed(text: str) -> str:
 
 def text_cleaner(columns: Columns) -> Callable[[str], str]:
     """Accents stay as written unless asked, since an exported tokenizer will get them so."""
-    return composed if isinstance(columns, _Composing) else str.strip
+    return composed if as_reading(columns).data.compose_accents else str.strip
 
 
 def filled_texts(table: Sheet, column: int, clean: Callable[[str], str]) -> list[str]:
