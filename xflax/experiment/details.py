@@ -53,8 +53,9 @@ def _errors(folder: RunFolder, task: Task, test: Mapping[str, Any], *, quotes: b
 
 
 def _unquoted(task: Task, error: Error) -> Error:
-    """Classes and tags are no one's text, but answers, translations and code are."""
-    kept = ("id", "alike", *(("gold", "predicted") if task.family.has_classes else ()))
+    """Classes, tags and numbers are no one's text, but answers, translations and code are."""
+    has_no_text = task.family.has_classes or task.family.prediction is float
+    kept = ("id", "alike", *(("gold", "predicted") if has_no_text else ()))
     return {key: _shortened(error[key]) for key in kept if key in error}
 
 

@@ -154,8 +154,9 @@ def _flexible_head_name(parameter: str, head: HeadConfig, name: str) -> str:
 
 
 def _head_options(head: HeadConfig) -> dict[str, Any]:
+    is_multilabel = head.problem_type == "multi_label_classification"
     options = {
-        "head_type": _HEAD_TYPES[head.kind],
+        "head_type": "multilabel_classification" if is_multilabel else _HEAD_TYPES[head.kind],
         "layers": 2 if head.activation else 1,
         "activation_function": head.activation or "tanh",
         "num_labels": len(head.labels),

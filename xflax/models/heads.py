@@ -23,6 +23,8 @@ class HeadConfig:
     activation: str | None = None
     hidden_dropout: float = 0.0
     output_dropout: float = 0.0
+    # Transformers' name for what a sequence's outputs mean, unless they compete as classes.
+    problem_type: str | None = None
 
 
 class Head(nnx.Module):

@@ -3,12 +3,15 @@
 Translations of one item tend to be right or wrong together, so they are drawn together. Languages that share ids
 are joined by id. The others are joined by position if they are equally long, which is needed where they are
 parallel and does no harm where they are not.
+
+Most scores follow from sums over the items. One that does not, such as a rank correlation, is measured on each draw.
 """
 
 import zlib
 from collections import Counter, defaultdict
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
+from functools import partial
 
 import numpy as np
 
@@ -17,11 +20,17 @@ LEVEL, RESAMPLES, PERMUTATIONS, SEED = 0.95, 2000, 10_000, 0
 _WEIGHTS_AT_ONCE = 1 << 17
 # Scores that differ by less are equal, and their sums were only rounded differently.
 _ROUNDING = 1e-9
+# Measuring without each item in turn takes quadratic time, so more items than this are left out in groups.
+_MOST_LEFT_OUT = 2000
 
 # By language, (columns, draws): the sums of a tally's rows in each draw.
 Totals = dict[str, np.ndarray]
 # (generator, draws, units) to how often each draw holds each unit.
 _Draw = Callable[[np.random.Generator, int, int], np.ndarray]
+# How often each draw holds each row, (draws, rows), to what stands in place of the sums, (columns, draws).
+Weigh = Callable[[np.ndarray], np.ndarray]
+# Does once, for some rows, the work that all their draws share.
+Measure = Callable[[np.ndarray], Weigh]
 
 
 @dataclass(frozen=True)
@@ -30,11 +39,27 @@ class Tally:
 
     rows: np.ndarray
     ids: Sequence[str] | None = None
+    # In place of summing the rows.
+    measure: Measure | None = None
+
+    def __post_init__(self) -> None:
+        if self.measure and self.ids is not None:
+            raise TypeError("Rows that are measured, not summed, are matched by position and take no item ids.")
 
     @property
     def totals(self) -> np.ndarray:
         """As one draw."""
+        if self.measure:
+            return self.measure(self.rows)(np.ones((1, len(self.rows))))
         return self.rows.sum(axis=0, dtype=np.float64)[:, None]
+
+    def left_out(self) -> np.ndarray:
+        """The totals without each row in turn, or without each group of rows."""
+        if not self.measure:
+            return self.totals - self.rows.T
+        weigh, groups = self.measure(self.rows), np.arange(len(self.rows)) % _MOST_LEFT_OUT
+        parts = np.array_split(np.unique(groups), -(-groups.size * (groups.max() + 1) // _WEIGHTS_AT_ONCE))
+        return np.hstack([weigh(1.0 * (groups != part[:, None])) for part in parts if len(part)])
 
     def on(self, ids: Sequence[str]) -> np.ndarray:
         """For each of `ids`, which include its own, the sum of the rows of that name."""
@@ -46,6 +71,8 @@ class Tally:
 
 def bootstrap(tallies: Mapping[str, Tally], name: str, *, draws: int = RESAMPLES, seed: int = SEED) -> Totals:
     """Totals of items drawn with replacement. Each `name` has its own random numbers."""
+    if _are_measured(tallies):
+        return _measured_totals(tallies, _with_replacement, name, draws, seed)
     counted = {
         code: Tally(np.column_stack([tally.rows, np.ones(len(tally.rows))]), tally.ids)
         for code, tally in tallies.items()
@@ -59,15 +86,19 @@ def paired_bootstrap(
     first: Mapping[str, Tally], second: Mapping[str, Tally], name: str, *, draws: int = RESAMPLES, seed: int = SEED
 ) -> tuple[Totals, Totals]:
     """Two systems' totals on the same draws."""
+    if _are_measured(first):
+        return bootstrap(first, name, draws=draws, seed=seed), bootstrap(second, name, draws=draws, seed=seed)
     both = {code: Tally(np.hstack(rows), ids) for code, ids, rows in _aligned(first, second)}
-    halves = {code: np.split(sums, 2) for code, sums in bootstrap(both, name, draws=draws, seed=seed).items()}
-    return {code: half[0] for code, half in halves.items()}, {code: half[1] for code, half in halves.items()}
+    return _halves(bootstrap(both, name, draws=draws, seed=seed))
 
 
 def permute(
     first: Mapping[str, Tally], second: Mapping[str, Tally], name: str, *, draws: int = PERMUTATIONS, seed: int = SEED
 ) -> tuple[Totals, Totals]:
     """Two systems' totals, when a coin decides for each item whether they swap their outputs."""
+    if _are_measured(first):
+        pairs = {code: Tally(one.rows, measure=partial(_swapping, second[code])) for code, one in first.items()}
+        return _halves(_measured_totals(pairs, _coins, name, draws, seed))
     changes = {code: Tally(rows[1] - rows[0], ids) for code, ids, rows in _aligned(first, second)}
     moved = _weighted_totals(changes, _coins, name, draws, seed)
     return (
@@ -92,6 +123,22 @@ def holm(p_values: Sequence[float]) -> list[float]:
     adjusted = np.empty(len(order))
     adjusted[order] = np.maximum.accumulate(np.asarray(p_values)[order] * np.arange(len(order), 0, -1))
     return np.minimum(adjusted, 1).tolist()
+
+
+def _halves(totals: Totals) -> tuple[Totals, Totals]:
+    halves = {code: np.split(sums, 2) for code, sums in totals.items()}
+    return {code: half[0] for code, half in halves.items()}, {code: half[1] for code, half in halves.items()}
+
+
+def _are_measured(tallies: Mapping[str, Tally]) -> bool:
+    return any(tally.measure for tally in tallies.values())
+
+
+def _swapping(second: Tally, rows: np.ndarray) -> Weigh:
+    """From coins to the first system's totals above the second's. Each holds one of an item's two rows."""
+    assert second.measure
+    weigh = second.measure(np.vstack([rows, second.rows]))
+    return lambda coins: np.vstack([weigh(np.hstack([1 - coins, coins])), weigh(np.hstack([coins, 1 - coins]))])
 
 
 def _aligned(
@@ -124,12 +171,25 @@ def _weighted_totals(tallies: Mapping[str, Tally], draw: _Draw, name: str, draws
     totals: Totals = {}
     for block in _blocks(tallies):
         rows = np.hstack(list(block.values()), dtype=np.float64)
-        generator = np.random.default_rng([seed, zlib.crc32(name.encode()), len(rows)])
-        step = max(_WEIGHTS_AT_ONCE // len(rows), 8)
-        parts = [draw(generator, min(step, draws - done), len(rows)) @ rows for done in range(0, draws, step)]
+        parts = [weights @ rows for weights in _weights(draw, len(rows), name, draws, seed)]
         ends = np.cumsum([columns.shape[1] for columns in block.values()])
         totals |= zip(block, np.split(np.vstack(parts).T, ends[:-1]), strict=True)
     return {code: totals[code] for code in tallies}
+
+
+def _measured_totals(tallies: Mapping[str, Tally], draw: _Draw, name: str, draws: int, seed: int) -> Totals:
+    """Languages that are equally long get the same weights, since the random numbers follow from the length."""
+    return {
+        code: np.hstack(list(map(tally.measure(tally.rows), _weights(draw, len(tally.rows), name, draws, seed))))
+        for code, tally in tallies.items()
+        if tally.measure
+    }
+
+
+def _weights(draw: _Draw, units: int, name: str, draws: int, seed: int) -> Iterator[np.ndarray]:
+    generator = np.random.default_rng([seed, zlib.crc32(name.encode()), units])
+    step = max(_WEIGHTS_AT_ONCE // units, 8)
+    return (draw(generator, min(step, draws - done), units) for done in range(0, draws, step))
 
 
 def _with_replacement(generator: np.random.Generator, draws: int, units: int) -> np.ndarray:

@@ -20,6 +20,7 @@ from xflax.formats.tagged import read_blocks
 from xflax.formats.text import join_lines, read_json
 from xflax.metrics import answers, spans
 from xflax.progress import log
+from xflax.tasks.resampling import Tally
 
 Scores = dict[str, float]
 # Each metric for many test sets at once, such as the resamples of a bootstrap.
@@ -61,6 +62,10 @@ class Scorer(ABC):
         """Why the labels from `path` are not the whole test set."""
         return []
 
+    def doubts(self, predictions: Any, gold: Any, language: str) -> list[str]:
+        """Why a language's score is not what it seems. Each makes it partial."""
+        return []
+
     def official_lines(self, scores: Mapping[str, Any]) -> list[str]:
         """What the benchmark's own evaluator prints, where scripts may look for it."""
         return []
@@ -98,8 +103,11 @@ class Scorer(ABC):
             raise NotImplementedError(f"{type(self).__name__} needs tally and from_totals, or score.")
         return self.score_tally(tally)
 
+    def as_tally(self, rows: np.ndarray, ids: Sequence[str] | None = None) -> Tally:
+        return Tally(rows, ids)
+
     def score_tally(self, tally: np.ndarray) -> Scores:
-        totals = tally.sum(axis=0, dtype=np.float64)[:, None]
+        totals = self.as_tally(tally).totals
         return {metric: float(values[0]) for metric, values in self.from_totals(totals).items()}
 
     def gold(self, examples: Any) -> Any:

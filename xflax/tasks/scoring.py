@@ -13,7 +13,7 @@ from xflax.formats.examples import is_labelled
 from xflax.formats.text import join_lines, read_text
 from xflax.tasks.averages import ScoredTask, map_leaves, with_overall
 from xflax.tasks.registry import BENCHMARKS, SCORERS, TASKS, benchmark_of, is_built_in
-from xflax.tasks.resampling import LEVEL, RESAMPLES, SEED, Tally, bootstrap, interval
+from xflax.tasks.resampling import LEVEL, RESAMPLES, SEED, bootstrap, interval
 from xflax.tasks.scorers import Alignment, MinedPairs, Scorer, Scores, scorer_name
 from xflax.tasks.task import Task
 from xflax.user_code import reporting
@@ -158,7 +158,7 @@ def score_values(task: Task, predictions: Mapping[str, Any], gold: dict[str, Any
             raise UserError(f"{task.name} {code}: its scorer must give {wanted}, but gives {scores}.")
         # A subclass with a score of its own may have inherited a tally that counts something else.
         if rows is not None and tallied and _agree(tallied, by_language[code]):
-            tallies[code] = Tally(rows, scorer.item_ids(values, gold[code]))
+            tallies[code] = scorer.as_tally(rows, scorer.item_ids(values, gold[code]))
     benchmark, tallies = benchmark_of(task.name), tallies if len(tallies) == len(by_language) else {}
     return ScoredTask(task, by_language, tallies, gold, [], benchmark.groups, benchmark.overall)
 
@@ -200,6 +200,7 @@ def read_and_score(task: Task, predictions: Path, labels: Path) -> ScoredTask | 
         reasons += task.scorer.caveats(gold[language], answers[language], language)
         values = task.scorer.read(path)
         task.scorer.check(values, gold[language], path)
+        reasons += task.scorer.doubts(values, gold[language], language)
         if task.scorer.pools_examples and len(values) > len(gold[language]):
             reasons.append(f"answers for only {len(gold[language])} of the {len(values)} {language} predictions")
         by_language[language] = values

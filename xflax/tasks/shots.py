@@ -47,7 +47,8 @@ def _shots_in(reader: SplitReader, code: str) -> list[Any]:
 def draw_shots(family: Family, pool: Sequence[Any], tested: Iterable[Any], count: int, seed: int) -> list[Any]:
     """Up to `count` distinct examples, none of which is tested. With one seed, fewer are a subset of more."""
     barred = set(map(family.inputs, tested))
-    labelled = (example for example in pool if example.label not in (None, (), ""))
+    lacking = (None,) if family.label_may_be_empty else (None, (), "")
+    labelled = (example for example in pool if example.label not in lacking)
     allowed = {key: example for example in labelled if (key := family.inputs(example)) not in barred}
     # By hash, so that the draw depends neither on the order of the file nor on a library's generator.
     ranked = sorted(allowed, key=lambda key: hashlib.sha256("\n".join((str(seed), *key)).encode()).digest())

@@ -73,6 +73,7 @@ def choose_splits(task: Task, experiment: Experiment, supply: Supply) -> Splits:
     splits.labels = task.read_labels(supply.folder) if task.read_labels else task.labels
     if task.family.has_classes:
         splits.labels = settle_labels(reader, splits.labels, splits.by_name())
+    task.family.settle(task.name, splits, experiment)
     splits.facts = {"source_language": reader.source, "labels": list(splits.labels)}
     splits.facts |= task.family.facts(task.name, splits)
     _mark_overlap(reader, splits)

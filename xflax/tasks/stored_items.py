@@ -23,7 +23,7 @@ def stored_items(scored: ScoredTask) -> dict[str, Any]:
     scorer, languages = scored.task.scorer, {}
     for code, tally in scored.tallies.items():
         with np.errstate(all="ignore"):
-            left_out = scorer.from_totals(tally.totals - tally.rows.T)
+            left_out = scorer.from_totals(tally.left_out())
         moves = {name: np.nan_to_num(np.mean(values) - values, posinf=0, neginf=0) for name, values in left_out.items()}
         scores, gold = scored.by_language[code], scored.gold[code]
         languages[code] = {

@@ -85,7 +85,13 @@ class EncoderLearner(Learner):
         source = self._source(str(trained)) if trained and not self.adapting.trained_slot else self.pretrained
         model = source.load(head, labels, seed=self.experiment.train.seed, place=place, **self._options)
         added = self.adapting.weights(self._language, self.shapes, self.head, trained)
-        return params.split(model)[1] | {name: place(weight) for name, weight in added.items()}
+        weights = params.split(model)[1]
+        is_saved = trained or self.experiment.adapter.load_head or source.head_rows(head, labels) is not None
+        if head == "sequence" and not is_saved:
+            names = ("head/output/kernel", "head/output/bias")
+            kernel, bias = (np.asarray(self.layout.within_reach(weights[name])) for name in names)
+            added |= zip(names, self.objective.new_output_layer(kernel, bias, self.splits), strict=True)
+        return weights | {name: place(weight) for name, weight in added.items()}
 
     def stages(self) -> list[Stage]:
         return [Finetuning(self)]
@@ -100,7 +106,8 @@ class EncoderLearner(Learner):
         if self.adapting.trained_slot:
             self.adapting.save(folder, weights, self.head)
             return
-        extra = {LOWERCASE: True} if self.tokenizer.lowercase else {}
+        extra: dict[str, Any] = {LOWERCASE: True} if self.tokenizer.lowercase else {}
+        extra |= {"problem_type": self.objective.problem_type} if self.objective.problem_type else {}
         self.pretrained.save(folder, weights, self.objective.head, self.objective.labels, **extra)
         self.tokenizer.save(folder)
 
@@ -176,7 +183,7 @@ class EncoderLearner(Learner):
     def _build(self, stack: Stack) -> None:
         objective, config = self.objective, self.pretrained.config
         model = self.pretrained.abstract(objective.head, objective.labels, adapters=stack, **self._options)
-        self.head = model.head and model.head.config
+        self.head = model.head and replace(model.head.config, problem_type=objective.problem_type)
         self.graph, self.shapes = params.split(model)
         self.flops = self.pretrained.architecture.flops(config)
         if self.adapting.trained_slot:

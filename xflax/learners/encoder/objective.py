@@ -44,6 +44,8 @@ class Objective(ABC):
     head: ClassVar[HeadKind | None]
     # The names of the head's outputs, where they are not the task's labels.
     outputs: ClassVar[tuple[str, ...]] = ()
+    # Transformers' name for what a sequence head's outputs mean, unless they compete as classes.
+    problem_type: ClassVar[str | None] = None
     # Whether `reduce` gives a value per segment, (rows, segments, ...), or per token, (rows, length, ...).
     pooled: ClassVar[bool] = False
     # Whether the loss leaves `input_ids` and the word table to the encoder. Training may then renumber the words.
@@ -91,6 +93,10 @@ class Objective(ABC):
 
     def check(self, splits: Splits) -> None:  # noqa: B027
         """Refuses data that `predict` could not finish with."""
+
+    def new_output_layer(self, kernel: np.ndarray, bias: np.ndarray, splits: Splits) -> tuple[np.ndarray, np.ndarray]:
+        """What a head that the checkpoint lacks starts from, given what was drawn for it."""
+        return kernel, bias
 
     def predict(self, learner: "EncoderLearner", weights: Params, examples: Any, description: str) -> Predicted:
         encoded = learner.encode(examples)

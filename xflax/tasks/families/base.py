@@ -35,6 +35,8 @@ class Family:
     transfer_settings: tuple[str, ...] = ("zero-shot", "translate-train", "translate-test", "in-language")
     # Whether a task's labels are the classes that its training data has, and whether each word has one.
     has_classes = tags_words = False
+    # Whether an empty label is an answer too, and not the lack of one.
+    label_may_be_empty = False
     # Whether the scorer takes predictions as a dictionary by example id, and not as a list.
     keyed_by_id = False
     # What `xflax.evaluate` takes for a prediction. None if it cannot score this family.
@@ -81,6 +83,9 @@ class Family:
     def trained_on(self, splits: "Splits") -> Sequence[Any]:
         """What a run folder knows its training examples by."""
         return list(splits.train.values())
+
+    def settle(self, task: str, splits: "Splits", experiment: Experiment) -> None:
+        """Once all is read: refuses splits that do not fit together, and takes off test labels that allow no score."""
 
     def facts(self, task: str, splits: "Splits") -> dict[str, Any]:
         """What `xflax predict` must know once the data is gone."""
