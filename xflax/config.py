@@ -99,6 +99,16 @@ class Data(Section):
     # Whether a tag with no B- or I- marks one word, or a run of such tags marks one span.
     bare_tags: Literal["words", "spans"] | None = _setting(None, free=True)
 
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        try:
+            "a".encode(self.encoding)
+        except (LookupError, ValueError):
+            raise UserError(
+                f"Data.encoding must be Python's name for an encoding, such as 'utf-8' or 'cp1252', "
+                f"not {self.encoding!r}."
+            ) from None
+
 
 @dataclass(frozen=True, kw_only=True)
 class Model(Section):

@@ -46,7 +46,7 @@ def test_lines_are_the_same_however_they_were_saved(tmp_path, encode):
         ("ab".encode("utf-16-le"), read_lines, "line 1: holds a NUL byte"),
         ("\ufeffab".encode("utf-32-le"), read_lines, "line 1: holds a NUL byte, as binary, UTF-32"),
         ("\ufeffab".encode("utf-32-be"), read_lines, "line 1: this is not UTF-8"),
-        ("上\nab".encode("utf-16")[:-1], read_lines, "line 2: this is not UTF-8"),
+        ("上\nab".encode("utf-16")[:-1], read_lines, "line 2: this is not UTF-16"),
         (gzip.compress(b"abc")[:-4], read_lines, "cannot be read"),
         (b'{\n"a": }', read_json, "line 2: invalid JSON"),
         (b"a\n\nb\n", read_sentences, "line 2: the line is blank"),

@@ -1,4 +1,4 @@
-"""A file of records with named fields: CSV, TSV, JSON Lines or a JSON list."""
+"""A file of records with named fields: CSV, TSV, JSON Lines, a JSON list or Parquet."""
 
 import math
 import re
@@ -11,6 +11,7 @@ from typing import Any
 from xflax.errors import UserError, error_at, excerpt
 from xflax.formats import delimited
 from xflax.formats.delimited import MAX_TITLE_ROWS, SEPARATORS, Row, name_key
+from xflax.formats.parquet import ParquetRows, is_parquet
 from xflax.formats.text import parse_records, read_text, split_lines, suffix_of
 
 JSON_SUFFIXES = (".json", ".jsonl", ".ndjson")
@@ -26,6 +27,8 @@ class Sheet:
     names: list[str]
     # Each row's place, such as "line 3", and its values. All rows are equally wide.
     rows: Sequence[tuple[str, Sequence[Any]]]
+    # The columns whose classes the file itself names. In these, None says that an example has no class.
+    named: frozenset[int] = frozenset()
 
     @property
     def width(self) -> int:
@@ -57,6 +60,10 @@ class Sheet:
         return [self.as_text(place, column, values[column]) for place, values in self.rows]
 
     def as_text(self, place: str, column: int, value: Any) -> str:
+        if isinstance(value, str):
+            return value
+        if isinstance(value, bytes):
+            raise UserError(f"{self.path}: {self.title(column)} holds bytes, not text.")
         if isinstance(value, list | dict):
             raise self.error(place, f"{self.title(column)} should be one value, but is {excerpt(str(value))}.")
         if value is None or (isinstance(value, float) and math.isnan(value)):
@@ -85,9 +92,14 @@ def read_table(
     separator: str | None = None,
     header: bool | None = None,
     quoted: bool | None = None,
+    encoding: str | None = None,
 ) -> Sheet:
     """Unless `header` says otherwise, the header is the row near the top that holds the most `known` names."""
-    text = read_text(path)
+    if is_parquet(path):
+        keys = set(map(name_key, known))
+        stored = ParquetRows(path, lambda name: name_key(name) in keys)
+        return Sheet(path, stored.names, stored, stored.named)
+    text = read_text(path, encoding=encoding)
     if is_json(path) or _JSON_START.match(text):
         return table_of_records(path, parse_records(path, text))
     lines = split_lines(path, text)

@@ -1,5 +1,6 @@
 """The one place where bytes become text, lines and JSON. docs/files.md states its rules and limits."""
 
+import codecs
 import gzip
 import io
 import json
@@ -24,7 +25,7 @@ _ALWAYS_UNPACKED_BYTES = 64 << 20
 _NOT_TEXT = {
     b"PK\x03\x04": "is a zip archive or an Excel workbook. Unpack it, or save it as CSV UTF-8.",
     b"\xd0\xcf\x11\xe0": "is an Excel or Word document. Save it as CSV UTF-8.",
-    b"PAR1\x15": "is a Parquet file. Save it as CSV or JSON Lines.",
+    b"PAR1\x15": "is a Parquet file, which is read only as a table of examples, under the name .parquet.",
     b"\xfd7zXZ\x00": "is packed with xz, and only gzip is read. Unpack it.",
     b"BZh91AY": "is packed with bzip2, and only gzip is read. Unpack it.",
     b"version https://git-lfs": "is a Git LFS pointer, not the file itself. Run `git lfs pull`.",
@@ -43,28 +44,36 @@ def unpacked_limit(packed_bytes: int, most: int) -> int:
     return min(most, max(_ALWAYS_UNPACKED_BYTES, MAX_PACKING_RATIO * packed_bytes))
 
 
-def read_text(path: Path) -> str:
-    """Reads UTF-8, or UTF-16 with a byte order mark, gzipped or not."""
-    content = _read_unpacked(path)
+def check_kind(path: Path, content: bytes) -> None:
+    """Says what a file is, if it begins as one that is often given in place of data."""
     for start, cause in _NOT_TEXT.items():
         if content.startswith(start):
             raise UserError(f"{path}: {cause}")
+
+
+def read_text(path: Path, *, encoding: str | None = None) -> str:
+    """Gzipped or not. A byte order mark beats `encoding`, which is Data.encoding, or None where that has no say."""
+    check_kind(path, content := _read_unpacked(path))
+    codec = codecs.lookup(encoding or "utf-8")
+    otherwise = ", or set Data.encoding to its encoding, such as 'cp1252', 'cp932' or 'utf-16-le'" if encoding else ""
     try:
-        text: str = webencodings.decode(content, "utf-8", errors="strict")[0]
+        text: str = webencodings.decode(content, webencodings.Encoding(codec.name, codec), errors="strict")[0]
     except UnicodeDecodeError as error:
-        line = error.object[: error.start].decode(error.encoding).count("\n") + 1
-        raise error_at(path, line, "this is not UTF-8 text. Save the file as UTF-8.") from None
+        name = codec.name if error.encoding == "charmap" else error.encoding
+        line = error.object[: error.start].decode(name, "replace").count("\n") + 1
+        raise error_at(path, line, f"this is not {name.upper()} text. Save the file as UTF-8{otherwise}.") from None
     if "\0" in text:
         line = text.count("\n", 0, text.index("\0")) + 1
-        raise error_at(path, line, "holds a NUL byte, as binary, UTF-32 or unmarked UTF-16 files do. Save it as UTF-8.")
+        cause = "holds a NUL byte, as binary, UTF-32 or unmarked UTF-16 files do"
+        raise error_at(path, line, f"{cause}. Save it as UTF-8{otherwise}.")
     if _FENCE.match(text) and text[-100:].rstrip().endswith("```"):
         raise error_at(path, 1, "the file stands inside a Markdown code fence. Remove the two ``` lines.")
     return text
 
 
-def read_lines(path: Path, *, keep_closing_blanks: bool = False) -> list[str]:
+def read_lines(path: Path, *, keep_closing_blanks: bool = False, encoding: str | None = None) -> list[str]:
     """Lines without their endings."""
-    return split_lines(path, read_text(path), keep_closing_blanks=keep_closing_blanks)
+    return split_lines(path, read_text(path, encoding=encoding), keep_closing_blanks=keep_closing_blanks)
 
 
 def split_lines(path: Path, text: str, *, keep_closing_blanks: bool = False) -> list[str]:
@@ -81,8 +90,8 @@ def split_lines(path: Path, text: str, *, keep_closing_blanks: bool = False) -> 
     return lines
 
 
-def read_json(path: Path) -> Any:
-    return parse_json(path, read_text(path))
+def read_json(path: Path, *, encoding: str | None = None) -> Any:
+    return parse_json(path, read_text(path, encoding=encoding))
 
 
 def read_json_lines(path: Path) -> list[tuple[int, Any]]:

@@ -12,10 +12,15 @@ from xflax.errors import UserError
 from xflax.formats.delimited import SEPARATORS
 from xflax.formats.table import Sheet, find_header_line, read_table
 from xflax.formats.text import read_lines
+from xflax.progress import log
 
 Labels = Literal["needed", "optional", "ignored"]
 
 ID_NAMES = ("id", "idx", "uid", "guid", "qid", "question_id", "pair_id")
+
+
+def _warn(text: str) -> None:
+    log.warning(f"{text}.")
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -25,6 +30,8 @@ class Reading(Columns):
     data: Data = field(default_factory=Data)
     # The rows to read in place of the file's: one language of a table that has several, or several shards as one.
     sheet: Sheet | None = None
+    # Is told what is left out or amiss, in a sentence with no full stop.
+    note: Callable[[str], None] = _warn
 
     def __post_init__(self) -> None:
         """The sections that it is made of have checked themselves."""
@@ -47,11 +54,16 @@ def given_names(columns: Columns) -> list[str]:
 def open_table(path: Path, columns: Columns, usual: Iterable[str], separator: str | None = None) -> Sheet:
     if (sheet := as_reading(columns).sheet) is not None:
         return sheet
-    known = [*usual, *ID_NAMES, *given_names(columns)]
-    if separator and find_header_line(read_lines(path)[:1], known, SEPARATORS, least=2):
+    known, encoding = [*usual, *ID_NAMES, *given_names(columns)], as_reading(columns).data.encoding
+    if separator and find_header_line(read_lines(path, encoding=encoding)[:1], known, SEPARATORS, least=2):
         separator = None  # A header shows the real one.
     table = read_table(
-        path, known, separator=columns.separator or separator, header=columns.header, quoted=columns.quoted
+        path,
+        known,
+        separator=columns.separator or separator,
+        header=columns.header,
+        quoted=columns.quoted,
+        encoding=encoding,
     )
     if not table.rows:
         raise UserError(f"{path}: holds no examples.")

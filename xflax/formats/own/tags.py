@@ -12,6 +12,7 @@ from xflax.formats.examples import TaggedSentence
 from xflax.formats.own.columns import (
     Labels,
     all_or_none,
+    as_reading,
     clean_label,
     filled_texts,
     ids_of,
@@ -22,14 +23,10 @@ from xflax.formats.own.columns import (
 )
 from xflax.formats.own.lists import has_several, is_list, items_of
 from xflax.formats.own.tag_lines import NAMES, SENTENCE_NAMES, TAG_NAMES, WORD_NAMES, table_of_lines
-from xflax.formats.table import (
-    Sheet,
-    find_header_line,
-    is_json,
-    table_of_records,
-)
+from xflax.formats.parquet import is_parquet
+from xflax.formats.table import Sheet, find_header_line, is_json
 from xflax.formats.tagged import are_span_tags
-from xflax.formats.text import read_lines, read_records, suffix_of
+from xflax.formats.text import read_lines, suffix_of
 from xflax.progress import log
 
 _CONLLU_COLUMNS = ("id", "form", "lemma", "upos", "xpos", "feats", "head", "deprel", "deps", "misc")
@@ -43,13 +40,13 @@ _LIST_CELL = re.compile(r"""(^|[\t,;|])"?\[['"]""")
 def read_sentences_with_tags(
     path: Path, language: str, columns: Columns, *, labels: Labels = "optional"
 ) -> list[TaggedSentence]:
-    lines = [] if is_json(path) else read_lines(path)
+    reading = as_reading(columns)
+    has_lines = reading.sheet is None and not _has_records(path)
+    lines = read_lines(path, encoding=reading.data.encoding) if has_lines else []
     uncommented = ["" if _NO_WORD.match(line) else line for line in lines]
-    if suffix_of(path) == ".conllu" or _are_conllu(uncommented):
+    if has_lines and (suffix_of(path) == ".conllu" or _are_conllu(uncommented)):
         return _read_conllu(path, language, columns, labels)
-    if is_json(path):
-        table = table_of_records(path, read_records(path))
-    elif _are_lists(lines):
+    if not has_lines or _are_lists(lines):
         table = open_table(path, columns, NAMES)
     else:
         table = table_of_lines(path, uncommented, columns)
@@ -76,6 +73,10 @@ def read_sentences_with_tags(
     return sentences
 
 
+def _has_records(path: Path) -> bool:
+    return is_json(path) or is_parquet(path)
+
+
 def _are_lists(lines: list[str]) -> bool:
     """Whether the first example holds a list of words, which may go on over lines."""
     header = find_header_line(lines, NAMES, SEPARATORS, least=2)
@@ -88,7 +89,7 @@ def _has_sentences(table: Sheet, word: int, tag: int | None, breaks: int | None)
     for column in (word, tag):
         if column is not None and sum(has_several(row[column]) or is_list(row[column]) for row in rows) > len(rows) / 2:
             return True
-    if is_json(table.path):
+    if _has_records(table.path):
         return breaks is None
     if tag is not None:
         return any(has_several(row[word]) and has_several(row[tag]) for row in rows)
