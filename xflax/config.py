@@ -93,6 +93,10 @@ class Data(Section):
     compose_accents: bool = False
     # The name of each tag that your files give as a number, from 0.
     tag_names: tuple[str, ...] = ()
+    # The labels that mark an example as having none, which leaves it out. None: - and -1, where they are no class.
+    no_label: tuple[str, ...] | None = None
+    # Whether each label is one class as it is written, even if it looks like a score or a list.
+    labels_are_classes: bool = False
     # None refuses data for which these two matter. Free because they act through the examples, which are compared.
     # Whether labels that differ only in case, width or a final full stop are one.
     merge_labels: bool | None = _setting(None, free=True)
@@ -308,6 +312,8 @@ class Columns(Section):
     split: str | int | Literal[False] | None = None
     separator: str | None = None
     header: bool | None = None
+    # With a word on each line, whether a line that begins with # may be a comment though it is as wide as a word's.
+    comments: bool = True
     # Whether a table has CSV's quoting, or its quotes are text. Free because the examples are compared instead.
     quoted: bool | None = _setting(None, free=True)
 

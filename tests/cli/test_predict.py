@@ -1,14 +1,17 @@
 """What `xflax predict` reads and writes. The model is a function of the text here."""
 
 import json
+import os
 from types import SimpleNamespace
 
+import pyarrow.parquet
 import pytest
 
 from tests.helpers import write
 from xflax import cli
 from xflax.cli import predict as command
-from xflax.config import Data, Experiment
+from xflax.config import Columns, Data, Experiment
+from xflax.formats.examples import without_labels
 from xflax.tasks.registry import TASKS
 
 
@@ -18,7 +21,8 @@ def predict(monkeypatch, capsys):
         finished = SimpleNamespace(
             task=TASKS[f"custom_{family}"],
             experiment=Experiment(task=f"custom_{family}", data=Data(**data)),
-            facts={"source_language": "en"} | ({"pairs": False} if family == "classify" else {}),
+            facts={"source_language": "en", "labels": ["NOUN", "VERB"]}
+            | ({"pairs": False} if family == "classify" else {}),
             predict=lambda examples: list(map(model, examples)),
         )
         monkeypatch.setattr(command, "FinishedRun", lambda *_, **__: finished)
@@ -70,13 +74,63 @@ def test_a_blank_line_keeps_its_place(predict, tmp_path):
 
 
 @pytest.mark.parametrize(
-    ("family", "text", "name"),
-    [("classify", "I loved it\tgood\n", ".tsv"), ("tag", "a\tO\nb\tO\n", ".conll"), ("tag", "a\nb\n\nc\n", ".conll")],
+    ("family", "text"),
+    [
+        ("classify", "I loved it\tgood\nFine\tgood\n"),
+        ("classify", "label,text\ngood,I loved it\n"),
+        ("classify", "text\nI loved it\n"),
+        ("classify", '{"text": "a"}\n{"text": "b"}\n'),
+        ("generate", "intent;snippet\nadd one;x + 1\n"),
+        ("span", "question\tcontext\nWho?\tAnna\n"),
+        ("tag", "a\tO\nb\tO\n"),
+        ("tag", "Anna B-PER\nsees O\n\nit O\n"),
+        ("tag", "Anna NOUN\nsees VERB\n\nit NOUN\n"),
+        ("tag", "# id = 1\nAnna NNP B-PER\nsees VBZ O\n"),
+        ("tag", "Anna,B-PER\nsees,O\n"),
+        ("tag", "a\nb\n\nc\n"),
+        ("tag", '{"tokens": ["a", "b"]}\n'),
+    ],
 )
-def test_plain_text_that_looks_like_a_table_is_asked_about(predict, family, text, name, tmp_path):
-    path = write(tmp_path / "f.txt", text)
-    assert f"named {name}. If each line is one text, add --whole-lines" in predict(family, "--file", path, status=2)
-    assert predict(family, "--file", path, "--whole-lines", "--format=jsonl").count("\n") == text.count("\n")
+def test_a_txt_file_of_data_is_read_as_run_reads_it(predict, family, text, tmp_path):
+    path, seen = write(tmp_path / "f.txt", text), []
+    expected = without_labels(TASKS[f"custom_{family}"].family.read_own(path, "en", Columns()))
+    reader, writer = os.pipe()
+    os.write(writer, text.encode())
+    os.close(writer)
+    for source in (path, f"/dev/fd/{reader}"):
+        predict(family, "--file", source, "--format=jsonl", model=seen.append)
+        assert seen == expected
+        seen.clear()
+    os.close(reader)
+    if family != "span":
+        assert predict(family, "--file", path, "--whole-lines", "--format=jsonl").count("\n") == text.count("\n")
+
+
+@pytest.mark.parametrize(("family", "text"), [("classify", "I loved it\tgood\n"), ("tag", "a\nb\n")])
+def test_a_txt_file_that_is_neither_clearly_is_asked_about(predict, family, text, tmp_path):
+    message = predict(family, "--file", write(tmp_path / "f.txt", text), status=2)
+    assert "If each line is one text, add --whole-lines" in message
+
+
+@pytest.mark.parametrize("family", ["classify", "tag"])
+def test_lines_with_commas_and_quotes_are_still_plain_text(predict, family, tmp_path):
+    path = write(tmp_path / "f.txt", '"Yes, please"\nNo, thanks\n\nAn X-ray, then\n')
+    assert predict(family, "--file", path, "--format=jsonl").count("\n") == 4
+
+
+def test_parquet_and_other_encodings_are_read(predict, tmp_path):
+    def text_in(name, **data):
+        return predict("classify", "--file", tmp_path / name, model=lambda example: example.text, **data)
+
+    pyarrow.parquet.write_table(pyarrow.table({"text": ["Schön"], "label": [-1]}), tmp_path / "f.parquet")
+    (tmp_path / "f.txt").write_bytes("Schön\n".encode("cp1252"))
+    assert text_in("f.parquet") == text_in("f.txt", encoding="cp1252") == "Schön\n"
+    assert "Data.encoding" in text_in("f.txt", status=2)
+
+
+def test_masakhaners_test_file_is_its_sentences(predict, shared):
+    path = shared / "data/further/masakhaner2/data/swa/test.txt"
+    assert predict("tag", "--file", path, "--format=jsonl").count("\n") == 1883
 
 
 def test_chinese_sentences_are_not_taken_for_words(predict, tmp_path):

@@ -130,7 +130,7 @@ def test_columns_are_found(name, text, columns, expected, tmp_path):
         ("f.csv", "Satz,Klasse\na,x\n", {}, "no header that names a column text"),
         ("f.csv", "Satz,Klasse\na,x\n", {"text": 1, "label": 2}, "not clear whether there is a header"),
         ("f.csv", "text,label\na,x\n", {"label": "klasse"}, "no column 'klasse', which Columns.label asks for"),
-        ("f.jsonl", '{"text": "a", "label": ["x", "y"]}', {}, "'label' should be one value"),
+        ("f.jsonl", '{"text": "a", "label": ["x", "y"]}', {}, "looks like several labels"),
         ("f.json", '[{"text": "a", "label": 1},]', {}, "line 1: invalid JSON at column"),
         ("f.csv", "```csv\ntext,label\na,x\n```\n", {}, "Markdown code fence"),
         ("f.json", '[{"text": "a", "label": 1}, {"text": "b", "label": NaN}]', {}, "entry 2: 'label' is empty"),
@@ -277,7 +277,8 @@ def test_answers_are_placed_in_their_context_or_refused(tmp_path):
     assert answers(answer="b") == (Answer("b", 3),)
     assert answers(answer="a", answer_start=5.0) == answers(answers=[{"text": "a", "answer_start": 5}])
     assert answers(answers={"text": ["a", "b"], "answer_start": [5, 3]}) == (Answer("a", 5), Answer("b", 3))
-    for fields, message in (({"answer": "c"}, "does not occur"), ({"answer": "b", "answer_start": 2}, "Offsets count")):
+    assert answers(answer="b", answer_start=2) == (Answer("b", 3),)
+    for fields, message in (({"answer": "c"}, "does not occur"), ({"answer": "b", "answer_start": "x"}, "not a count")):
         with pytest.raises(UserError, match=message):
             answers(**fields)
 

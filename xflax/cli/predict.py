@@ -2,22 +2,25 @@
 
 import argparse
 import json
-from dataclasses import asdict
+from dataclasses import asdict, replace
 from pathlib import Path
 from typing import Any
 
 import regex
 
 from xflax import files, user_code
+from xflax.config import Data
 from xflax.errors import UserError, error_at
 from xflax.experiment.command import as_command
 from xflax.experiment.finished import FinishedRun
-from xflax.formats.own.columns import columns_of
-from xflax.formats.text import read_lines, suffix_of
+from xflax.formats.own import plain
+from xflax.formats.own.columns import Reading, columns_of
+from xflax.formats.text import Pipe, read_lines, suffix_of
 from xflax.progress import log
 from xflax.reporting.export import csv_lines
 from xflax.runtime import hosts
-from xflax.tasks.families.base import Family
+
+_OTHERWISE = "If each line is one text, add --whole-lines."
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -30,7 +33,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     add(
         "--whole-lines",
         action="store_true",
-        help="each line of a .txt file is one text, even if they look like a table",
+        help="each line of a .txt file is one text, even if they look like a table or tagged words",
     )
     add("--language", help="of the texts; it matters to XLM and to language adapters (default: the training data's)")
     add("--task", help="which task's model, if the run has several")
@@ -102,27 +105,46 @@ def _examples(finished: FinishedRun, arguments: argparse.Namespace) -> tuple[lis
         if not all(text.strip() for text in arguments.texts):
             raise UserError("A text is empty.")
         return [example(index, text, second) for index, text in enumerate(arguments.texts)], set()
+    path, reading = _file_of(arguments, columns_of(finished.experiment))
+    if suffix_of(path) not in ("", ".txt"):
+        return _as_run_reads(finished, path, language, reading, second), set()
+    lines = read_lines(path, keep_closing_blanks=True, encoding=reading.data.encoding)
+    blanks, has_both = {index for index, line in enumerate(lines) if not line.strip()}, takes_two and second is None
+    if len(blanks) == len(lines):
+        raise UserError(f"{path}: holds no text.")
+    if not arguments.whole_lines and _has_structure(finished, path, lines, reading, width=1 + has_both):
+        log.info(f"{path}: is read as `xflax run` reads data. {_OTHERWISE}")
+        try:
+            return _as_run_reads(finished, path, language, reading, second), set()
+        except UserError as error:
+            raise UserError(f"{error} {_OTHERWISE}") from None
+    # An example's id is its line number.
+    texts = (_two_texts(path, n, line) if has_both else (line, second) for n, line in enumerate(lines, 1))
+    return [example(number, *pair) for number, pair in enumerate(texts, 1)], blanks
+
+
+def _file_of(arguments: argparse.Namespace, reading: Reading) -> tuple[Path, Reading]:
     path = Path("/dev/stdin") if arguments.file == "-" else files.as_path(arguments.file)
-    if suffix_of(path) in ("", ".txt"):
-        lines, has_both = read_lines(path, keep_closing_blanks=True), takes_two and second is None
-        blanks = {index for index, line in enumerate(lines) if not line.strip()}
-        if len(blanks) == len(lines):
-            raise UserError(f"{path}: holds no text.")
-        # An example's id is its line number.
-        texts = (_two_texts(path, n, line) if has_both else (line, second) for n, line in enumerate(lines, 1))
-        examples = [example(number, *pair) for number, pair in enumerate(texts, 1)]
-        if not has_both and not arguments.whole_lines:
-            _check_no_table(path, family, lines, examples)
-        return examples, blanks
+    if files.is_remote(path) or path.is_dir() or (path.is_file() and arguments.file != "-"):
+        return path, reading
+    if arguments.file == "-" and not any("Data.encoding" in binding for binding in arguments.set):
+        # What is typed or piped is not in the code page of the run's files.
+        reading = replace(reading, data=replace(reading.data, encoding=Data().encoding))
+    return Pipe(path), reading
+
+
+def _as_run_reads(finished: FinishedRun, path: Path, language: str, reading: Reading, second: str | None) -> list[Any]:
+    family = finished.task.family
     if second is not None:
-        raise UserError(f"{flag} goes with texts or a .txt file. {path.name} must hold both texts of each row.")
+        raise UserError(f"{family.second_flag} goes with plain text. {path.name} must hold both texts of each row.")
     if not family.read_own:
         raise UserError(f"The family {family.name} reads no tables. Give a .txt file with a text on each line.")
-    examples = family.read_own(path, language, columns_of(finished.experiment), labels="ignored")
+    examples = family.read_own(path, language, reading, labels="ignored")
+    takes_two = family.takes_two(finished.facts)
     if "pairs" in finished.facts and takes_two != (examples[0].second is not None):
         found, wanted = ("single texts", "pairs") if takes_two else ("pairs", "single texts")
         raise UserError(f"{path}: holds {found}, but the model was trained on {wanted}. Check Columns.second.")
-    return examples, set()
+    return examples
 
 
 def _two_texts(path: Path, number: int, line: str) -> list[str]:
@@ -131,19 +153,31 @@ def _two_texts(path: Path, number: int, line: str) -> list[str]:
     return texts
 
 
-def _check_no_table(path: Path, family: Family, lines: list[str], examples: list[Any]) -> None:
-    """A label would be read as part of its text, and a word without its sentence."""
-    filled = [(line.strip(), example) for line, example in zip(lines, examples, strict=True) if line.strip()]
-    otherwise = "If each line is one text, add --whole-lines."
-    if sum("\t" in line for line, _ in filled) > len(filled) / 2:
-        name = ".conll" if family.tags_words else ".tsv"
-        raise UserError(f"{path}: most lines hold a tab. If it has columns, give a file named {name}. {otherwise}")
+def _has_structure(finished: FinishedRun, path: Path, lines: list[str], reading: Reading, *, width: int) -> bool:
+    """As plain text, a label would be read as part of its text, and a word without its sentence."""
+    family = finished.task.family
+    if plain.is_table(lines, reading, width=width):
+        return True
+    if not family.tags_words:
+        return False
+    numbers = map(str, range(len(reading.data.tag_names)))
+    if plain.has_a_tag_on_each_line(lines, [*finished.facts["labels"], *numbers]):
+        return True
+    filled = [index for index, line in enumerate(lines) if line.strip()]
     # Chinese and Japanese have no spaces either, but are split into characters.
-    are_unspaced = family.tags_words and len(filled) > 1 and not any(" " in line for line, _ in filled)
-    if are_unspaced and sum(len(example.words) == 1 for _, example in filled) > len(filled) / 2:
-        raise UserError(
-            f"{path}: no line holds a space. For a word on each line, give a file named .conll. {otherwise}"
-        )
+    words = sum(
+        len(family.from_text("", "", lines[i], None).words) == 1 and " " not in lines[i].strip() for i in filled
+    )
+    if len(filled) == 1 or words <= len(filled) / 2:
+        return False
+    if filled[-1] - filled[0] >= len(filled):
+        return True
+    if any(" " in lines[index].strip() for index in filled):
+        return False
+    raise UserError(
+        f"{path}: no line holds a space, and none is empty. If the words are one sentence, give a file named .conll. "
+        f"{_OTHERWISE}"
+    )
 
 
 def _record(example: Any, prediction: Any) -> dict[str, Any]:

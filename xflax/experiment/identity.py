@@ -22,7 +22,7 @@ from xflax.tasks.task import Task
 # These choose or shape examples and do nothing else, so the examples are compared in their place.
 _THROUGH_EXAMPLES = (
     "Run.tasks", "Run.languages", "Data.split", "Data.compose_accents", "Data.pattern", "Data.encoding",
-    "Transfer.source", "Transfer.translator",
+    "Data.no_label", "Data.labels_are_classes", "Transfer.source", "Transfer.translator",
 )  # fmt: skip
 _READ_WITHOUT_TRAINING = ("Train.max_length", "Train.seed")
 

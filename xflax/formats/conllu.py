@@ -1,6 +1,6 @@
 """CoNLL-U, reduced to words and universal tags as XTREME does it."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -26,14 +26,20 @@ class _Word:
 
 
 def read_conllu(
-    paths: Sequence[Path], language: str, tags: Sequence[str] | None, tag_column: int = 3
+    paths: Sequence[Path],
+    language: str,
+    tags: Sequence[str] | None,
+    tag_column: int = 3,
+    *,
+    encoding: str | None = None,
+    note: Callable[[str], None] | None = None,
 ) -> list[TaggedSentence]:
     """The sentences of several treebanks, in the order given. With no `tags`, any are allowed."""
     ranks = _RANKS.get(language, _DEFAULT_RANKS).split()
     sentences: list[TaggedSentence] = []
     for path in paths:
         textless = 0
-        for block in read_blocks(path):
+        for block in read_blocks(path, encoding):
             tokens = _tokens(path, block, ranks, tags, tag_column)
             withheld = sum(form == "_" for form, _ in tokens)
             if withheld and len(tokens) - withheld <= 1:
@@ -43,7 +49,9 @@ def read_conllu(
                 words = tuple(form if form.strip() else "" for form in forms)
                 label = tuple(tag for _, tag in tokens)
                 sentences.append(TaggedSentence(str(len(sentences)), language, words, label))
-        if textless:
+        if textless and note:
+            note(f"{textless} sentences whose words are withheld (_) are left out")
+        elif textless:
             log.info(f"{path.name}: left out {textless} sentences whose words are withheld (_), as XTREME does.")
     return sentences
 

@@ -1,6 +1,7 @@
 """Lines to rows of cells, as spreadsheets and scripts write them."""
 
 import csv
+import io
 import re
 import threading
 import unicodedata
@@ -77,12 +78,16 @@ def split_rows(
     if odd_literal < odd_quoted or (odd_literal == odd_quoted and has_strays and may_be_text):
         return literal
     starts, width = dict(quoted), width or usual_width(quoted)
-    # In one column no row can be too wide, so only quotes around every cell show that the file is quoted.
-    is_all_quoted = width == 1 and len(quoted) > 1 and all(lines[number - 1].startswith('"') for number in starts)
+    if width == 1:
+        # No row can be too wide, so it takes quotes around every cell, or around a comma, to show a quoted file.
+        enclosed = [cells[0] for number, cells in quoted if lines[number - 1].startswith('"')]
+        is_csv = len(enclosed) == len(quoted) > 1 or any("," in cell or '"' in cell for cell in enclosed)
+    else:
+        is_csv = separator != "\t"
     for (number, above), (below, cells) in pairwise(literal):
         if number in starts and below not in starts and len(above) == len(cells) == width:
             doubt = f"a quote opens here and closes on a later line, yet line {below} looks like a row of its own."
-            if has_strays or not (odd_quoted < odd_literal or is_all_quoted):
+            if has_strays or not (odd_quoted < odd_literal or is_csv):
                 remedy = "In your own data, --set Columns.quoted=True if this is one cell, or False if quotes are text."
                 raise error_at(path, number, f'{doubt} {remedy} Or take out the line break, or write "a as """a".')
             log.warning(f"{path}, line {number}: {doubt} Such lines are read as part of the quoted cell.")
@@ -94,11 +99,17 @@ def split_line(line: str, separator: str) -> list[str]:
     return next((cells for _, cells in _csv_rows([line], separator)[0]), [])
 
 
+def quoted_cell(cell: str) -> str:
+    text = io.StringIO()
+    csv.writer(text, quoting=csv.QUOTE_ALL, lineterminator="").writerow([cell])
+    return text.getvalue()
+
+
 def without_quoting(rows: list[Row]) -> list[Row]:
     """Of literal rows. Only if every quote follows CSV's rules, so that a stray quote never costs any text."""
-    if any('"' in cell and _unquoted(cell) == cell for _, cells in rows for cell in cells):
+    if any('"' in cell and unquoted(cell) == cell for _, cells in rows for cell in cells):
         return rows
-    return [(number, list(map(_unquoted, cells))) for number, cells in rows]
+    return [(number, list(map(unquoted, cells))) for number, cells in rows]
 
 
 def without_closing_separators(rows: list[Row], least: int) -> list[Row]:
@@ -118,8 +129,8 @@ def read_cells(path: Path, *, keep_closing_blanks: bool = False) -> list[str]:
         filled = [cell for cell in cells if cell.strip(separator)]
         if len(filled) > 1 and all(cell.endswith(separator) for cell in filled):
             cells = [cell.removesuffix(separator) for cell in cells]
-    if all(_unquoted(cell) != cell for cell in cells if cell):
-        cells = list(map(_unquoted, cells))
+    if all(unquoted(cell) != cell for cell in cells if cell):
+        cells = list(map(unquoted, cells))
     while cells and not cells[-1] and not keep_closing_blanks:
         cells.pop()
     return cells
@@ -143,13 +154,13 @@ def _odd_rows(rows: Sequence[Row], width: int) -> int:
     return sum(len(cells) != width for _, cells in rows)
 
 
-def _unquoted(cell: str) -> str:
+def unquoted(cell: str) -> str:
     cells = _csv_row([cell.strip(" ")], range(1), "\0")[0] if cell.lstrip(" ").startswith('"') else []
     return cells[0] if cells else cell
 
 
 def _was_stray(cell: str, written: Sequence[str]) -> bool:
-    return '"' in cell and '"{}"'.format(cell.replace('"', '""')) not in "\n".join(written)
+    return '"' in cell and quoted_cell(cell) not in "\n".join(written)
 
 
 def _csv_rows(lines: Sequence[str], separator: str) -> tuple[list[Row], bool]:
@@ -160,7 +171,7 @@ def _csv_rows(lines: Sequence[str], separator: str) -> tuple[list[Row], bool]:
         span = range(start, start + 1 if start + 1 < failed_at else len(lines))
         cells, end = _csv_row(lines, span, separator) if len(separator) == 1 else ([], 0)
         if not cells:
-            cells, failed_at, end = list(map(_unquoted, lines[start].split(separator))), max(failed_at, end), start + 1
+            cells, failed_at, end = list(map(unquoted, lines[start].split(separator))), max(failed_at, end), start + 1
         has_strays = has_strays or any(_was_stray(cell, lines[start:end]) for cell in cells)
         if lines[start].replace(separator, "").strip():
             rows.append((start + 1, cells))

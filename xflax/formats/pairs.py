@@ -137,4 +137,4 @@ def format_pairs(examples: Sequence[TextExample]) -> str:
 
 def _quote(field: str) -> str:
     # A row of bare empty fields would read back as a blank line.
-    return '"' + field.replace('"', '""') + '"' if '"' in field or not field else field
+    return delimited.quoted_cell(field) if '"' in field or not field else field

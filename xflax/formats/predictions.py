@@ -7,7 +7,7 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from xflax.errors import UserError, excerpt
-from xflax.formats.delimited import name_key, read_cells
+from xflax.formats.delimited import name_key, read_cells, unquoted
 from xflax.formats.tagged import are_span_tags, read_blocks, with_tabs
 from xflax.formats.text import read_lines
 from xflax.progress import log
@@ -35,8 +35,8 @@ def read_tags(path: Path) -> list[list[str]]:
     sample = [line.strip().split("\t") for block in blocks[:1000] for _, line in block]
     column = 0 if are_span_tags([row[0] for row in sample]) and not are_span_tags([row[-1] for row in sample]) else -1
     tags = [[line.strip().split("\t")[column].strip() or line for _, line in block] for block in blocks]
-    if all(len(tag) > 2 and tag[0] == tag[-1] == '"' for sentence in tags for tag in sentence):
-        return [[tag[1:-1] for tag in sentence] for sentence in tags]
+    if all(unquoted(tag) not in (tag, "") for sentence in tags for tag in sentence):
+        return [list(map(unquoted, sentence)) for sentence in tags]
     return tags
 
 

@@ -1,7 +1,7 @@
 """SQuAD's JSON, which all of XTREME's question answering uses."""
 
 import json
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
@@ -10,25 +10,28 @@ from xflax.errors import UserError, excerpt
 from xflax.formats.examples import Answer, Question
 from xflax.formats.text import read_json
 
+# The start of an answer that is known by its text alone.
+NO_START = -1
+
 
 def read_squad(path: Path, language: str, *, check_offsets: bool = True, id_prefix: str = "") -> list[Question]:
     """Contexts stay exactly as written, since answer offsets count every character."""
-    questions: dict[str, Question] = {}
-    for question in _questions(path, language):
-        if not question.id.startswith(id_prefix):
-            continue
-        if question.id in questions:
-            raise UserError(f"{path}: the question id {question.id} occurs twice.")
-        if check_offsets:
-            check_answers(path, question)
-        questions[question.id] = question
-    return list(questions.values())
+    found = _questions(path, read_json(path), language, _answer)
+    questions = _distinct(path, (question for question in found if question.id.startswith(id_prefix)))
+    for question in questions if check_offsets else ():
+        check_answers(path, question)
+    return questions
+
+
+def parse_loose_squad(path: Path, document: Any, language: str) -> list[Question]:
+    """Offsets are not checked, and an answer may lack one, be a number or be a bare text, as in CMRC 2018."""
+    return _distinct(path, _questions(path, document, language, _loose_answer))
 
 
 def read_translated_squad(path: Path, language: str) -> list[Question]:
     """XTREME's translations repeat a question once for each answer. Offsets are not checked."""
     questions: dict[str, Question] = {}
-    for question in _questions(path, language):
+    for question in _questions(path, read_json(path), language, _answer):
         if (first := questions.setdefault(question.id, question)) is not question:
             questions[question.id] = replace(first, label=(*(first.label or ()), *(question.label or ())) or None)
     return list(questions.values())
@@ -48,25 +51,43 @@ def format_squad(questions: Sequence[Question]) -> str:
     return json.dumps({"version": "1.1", "data": [{"paragraphs": paragraphs}]}, ensure_ascii=False) + "\n"
 
 
-def _questions(path: Path, language: str) -> Iterator[Question]:
-    for article_number, article in enumerate(_field(path, read_json(path), "data", list, "the file"), 1):
+def _distinct(path: Path, questions: Iterable[Question]) -> list[Question]:
+    by_id: dict[str, Question] = {}
+    for question in questions:
+        if by_id.setdefault(question.id, question) is not question:
+            raise UserError(f"{path}: the question id {question.id} occurs twice.")
+    return list(by_id.values())
+
+
+def _questions(path: Path, document: Any, language: str, read_answer: Callable[..., Answer]) -> Iterator[Question]:
+    for article_number, article in enumerate(_field(path, document, "data", list, "the file"), 1):
         place = f"article {article_number}"
         for paragraph in _field(path, article, "paragraphs", list, place):
             context = _field(path, paragraph, "context", str, f"a paragraph of {place}")
             for entry in _field(path, paragraph, "qas", list, f"a paragraph of {place}"):
-                yield _question(path, entry, context, language, place)
+                yield _question(path, entry, context, language, place, read_answer)
 
 
-def _question(path: Path, entry: Any, context: str, language: str, article: str) -> Question:
+def _question(
+    path: Path, entry: Any, context: str, language: str, article: str, read_answer: Callable[..., Answer]
+) -> Question:
     question_id = str(_field(path, entry, "id", (str, int), f"a question of {article}"))
     place = f"question {question_id}"
-    answers = tuple(
-        Answer(_field(path, answer, "text", str, place), _field(path, answer, "answer_start", int, place))
-        for answer in (_field(path, entry, "answers", list, place) if "answers" in entry else ())
-    )
+    listed = _field(path, entry, "answers", list, place) if "answers" in entry else ()
+    answers = tuple(read_answer(path, answer, place) for answer in listed)
     # XTREME hides a test answer by writing an empty one.
     label = answers if any(answer.text for answer in answers) else None
     return Question(question_id, language, _field(path, entry, "question", str, place), context, label)
+
+
+def _answer(path: Path, answer: Any, place: str) -> Answer:
+    return Answer(_field(path, answer, "text", str, place), _field(path, answer, "answer_start", int, place))
+
+
+def _loose_answer(path: Path, answer: Any, place: str) -> Answer:
+    fields = answer if isinstance(answer, dict) else {"text": answer}
+    start = NO_START if fields.get("answer_start") is None else _field(path, fields, "answer_start", int, place)
+    return Answer(str(_field(path, fields, "text", (str, int, float), place)), start)
 
 
 def check_answers(path: object, question: Question) -> None:

@@ -100,7 +100,7 @@ def read_table(
         stored = ParquetRows(path, lambda name: name_key(name) in keys)
         return Sheet(path, stored.names, stored, stored.named)
     text = read_text(path, encoding=encoding)
-    if is_json(path) or _JSON_START.match(text):
+    if is_json(path) or starts_as_json(text):
         return table_of_records(path, parse_records(path, text))
     lines = split_lines(path, text)
     declared = delimited.declared_separator(lines)
@@ -117,6 +117,10 @@ def read_table(
 
 def is_json(path: Path) -> bool:
     return suffix_of(path) in JSON_SUFFIXES
+
+
+def starts_as_json(text: str) -> bool:
+    return bool(_JSON_START.match(text))
 
 
 def _are_values(rows: list[Row], known: Collection[str]) -> bool:

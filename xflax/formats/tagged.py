@@ -15,10 +15,10 @@ SPAN_TAG = re.compile(r"[BIESLUM]-.|O$")
 _WORD_NAMES, _TAG_NAMES = ("word", "token"), (["tag"], ["label"])
 
 
-def read_blocks(path: Path) -> Iterator[Block]:
+def read_blocks(path: Path, encoding: str | None = None) -> Iterator[Block]:
     """Each run of lines that are not blank, with their numbers."""
     block: Block = []
-    for number, line in enumerate(read_lines(path, keep_closing_blanks=True), 1):
+    for number, line in enumerate(read_lines(path, keep_closing_blanks=True, encoding=encoding), 1):
         # A word may be a no-break space, so only ASCII blanks end a sentence.
         if line.strip(" \t"):
             block.append((number, line))

@@ -7,7 +7,7 @@ import json
 import re
 import zlib
 from collections.abc import Iterable
-from pathlib import Path
+from pathlib import Path, PosixPath
 from typing import Any, BinaryIO
 
 import webencodings
@@ -33,6 +33,18 @@ _NOT_TEXT = {
 _FENCE = re.compile(r"\s*```\w*[\r\n]")
 _SURROGATE_ESCAPE = re.compile(r"\\u[dD][89a-fA-F]")
 _SURROGATE = re.compile("[\ud800-\udfff]")
+
+
+class Pipe(PosixPath):
+    """Such as standard input. It gives its bytes only once, so they are kept for whoever opens it next."""
+
+    _content: bytes | None = None
+
+    def open(self, *_: Any, **__: Any) -> Any:
+        if self._content is None:
+            with super().open("rb") as file:
+                self._content = _read_at_most(file, MAX_FILE_BYTES, _too_large(self))
+        return io.BytesIO(self._content)
 
 
 def suffix_of(path: Path) -> str:
@@ -139,13 +151,16 @@ def join_lines(lines: Iterable[str]) -> str:
     return "\ufeff" + text if text.startswith("\ufeff") else text
 
 
+def _too_large(path: Path) -> str:
+    return f"{path}: is larger than the limit of {MAX_FILE_BYTES >> 30} GiB for one file."
+
+
 def _read_unpacked(path: Path) -> bytes:
-    too_large = f"{path}: is larger than the limit of {MAX_FILE_BYTES >> 30} GiB for one file."
     try:
         if isinstance(path, Path) and path.stat().st_size > MAX_FILE_BYTES:
-            raise UserError(too_large)
+            raise UserError(_too_large(path))
         with path.open("rb") as file:
-            content = _read_at_most(file, MAX_FILE_BYTES, too_large)
+            content = _read_at_most(file, MAX_FILE_BYTES, _too_large(path))
         if not content.startswith(b"\x1f\x8b"):
             return content
         limit = unpacked_limit(len(content), MAX_FILE_BYTES)

@@ -8,8 +8,11 @@ from typing import Any
 
 from xflax.config import NO_MODEL
 from xflax.errors import UserError, excerpt
+from xflax.formats.examples import without_labels
+from xflax.formats.own.texts import AS_CLASSES
 from xflax.metrics.tag_schemes import UNTAGGED, is_span_tag
 from xflax.models.hub import ModelFiles
+from xflax.tasks.label_kinds import check_are_classes, marks_among
 from xflax.tasks.own_scorers import OwnTags
 from xflax.tasks.split_reader import ByLanguage, SplitReader
 
@@ -30,13 +33,65 @@ def settle_labels(reader: SplitReader, listed: tuple[str, ...], splits: dict[str
     whole = train | {code: reader.read("train", code) for code in train.keys() & {reader.source}}
     examples = [example for part in whole.values() for example in part]
     counts = _rewritten(reader, labels_in(examples) or _labels_without_training(reader, splits["test"]))
-    merge = reader.experiment.data.merge_labels
-    label_set = LabelSet(name, counts, are_tags=are_tags, merge=merge, note=reader.supply.folder.note)
+    data = reader.experiment.data
+    if _has_one_class_each(reader):
+        counts = _leave_out_unlabelled(reader, splits, counts, is_the_models=not train and bool(_models_labels(reader)))
+        if train and not data.labels_are_classes:
+            check_are_classes(counts, name)
+    label_set = LabelSet(name, counts, are_tags=are_tags, merge=data.merge_labels, note=reader.supply.folder.note)
     if train:
-        label_set.check_trainable(len(examples))
+        label_set.check_trainable(0 if data.labels_are_classes else len(examples))
     for split, parts in splits.items():
         parts |= {code: label_set.respelt(part, f"{split} {code}") for code, part in parts.items()}
     return label_set.labels
+
+
+def trainable(reader: SplitReader, examples: list[Any]) -> list[Any]:
+    """Those of a set that is not meant for training which a model can learn from."""
+    marks: Sequence[str] = ()
+    if _has_one_class_each(reader):
+        marks = _marks(reader, labels_in(examples), labels_in(reader.read("train", reader.source) or ()))
+    return [example for example in examples if reader.task.family.teaches(example) and example.label not in marks]
+
+
+def _has_one_class_each(reader: SplitReader) -> bool:
+    """And whether those come from the data."""
+    task, family = reader.task, reader.task.family
+    is_one = family.has_classes and family.prediction is str and not family.tags_words
+    return is_one and not task.labels and not task.read_labels
+
+
+def _marks(reader: SplitReader, found: Counter[str], trained: Counter[str]) -> Sequence[str]:
+    given = reader.experiment.data.no_label
+    return marks_among(found, trained, reader.task.name) if given is None else given
+
+
+def _leave_out_unlabelled(
+    reader: SplitReader, splits: dict[str, ByLanguage], counts: Counter[str], *, is_the_models: bool
+) -> Counter[str]:
+    """Of `splits`, in place. Gives the `counts` of the real classes."""
+    name, is_told, note = reader.task.name, reader.experiment.data.no_label is not None, reader.supply.folder.note
+    found = labels_in(example for parts in splits.values() for part in parts.values() for example in part)
+    marks = _marks(reader, Counter(found.keys() - counts) if is_the_models else found + counts, counts)
+    for split, parts in splits.items():
+        for code, part in parts.items():
+            kept = [example for example in part if example.label not in marks]
+            listed = _listed([mark for mark in marks if mark in found])
+            if not kept and not (is_told and split == "test"):
+                raise UserError(
+                    f"{name}: the labels of {split} {code} ({listed}) are none of the model's. To predict a test set "
+                    f'with no score, remove the column or --set "Data.no_label={list(marks)}".'
+                )
+            if not kept:
+                note(f"{split} {code}: every example has {listed} for no label, so there is no score")
+            elif len(kept) < len(part):
+                otherwise = "" if is_told else "; if that is a class, set Data.no_label = []"
+                count = f"{len(part) - len(kept)} of {len(part)}"
+                note(f"{split} {code}: {count} examples have {listed} for no label, and are left out{otherwise}")
+            parts[code] = kept or without_labels(part)
+    if not is_told and not is_the_models and counts.keys() == {"-1", "0", "1"}:
+        note("-1 is read as a class beside 0 and 1; if it means no label, set Data.no_label = ['-1']")
+    return Counter({label: count for label, count in counts.items() if label not in marks})
 
 
 def _tag_reader(reader: SplitReader) -> OwnTags | None:
@@ -68,10 +123,14 @@ def _relabelled(examples: list[Any], new: Mapping[str, str]) -> list[Any]:
     return [replace(example, label=relabel(example.label)) for example in examples]
 
 
-def _labels_without_training(reader: SplitReader, test: ByLanguage) -> Counter[str]:
+def _models_labels(reader: SplitReader) -> dict[str, str]:
     model = reader.experiment.model.name
-    named = model != NO_MODEL and ModelFiles(model).settings().get("id2label")
-    if named and not reader.experiment.adapter.load_head:
+    has_head = model != NO_MODEL and not reader.experiment.adapter.load_head
+    return (has_head and ModelFiles(model).settings().get("id2label")) or {}
+
+
+def _labels_without_training(reader: SplitReader, test: ByLanguage) -> Counter[str]:
+    if named := _models_labels(reader):
         return Counter(label.removeprefix("LABEL_") for label in named.values())
     return labels_in(reader.read("train", reader.source) or (example for part in test.values() for example in part))
 
@@ -105,7 +164,8 @@ class LabelSet:
         if not self._are_tags and count >= _ENOUGH_EXAMPLES and len(labels) > 0.9 * count:
             raise UserError(
                 f"{self._task}: {count} training examples have {len(labels)} different labels, such as "
-                f"{_listed(labels)}. These are texts or measurements, not classes. Check Columns.label."
+                f"{_listed(labels)}. These are texts or measurements, not classes. Check Columns.label, or "
+                f"for scores use configs/custom/regress.gin. {AS_CLASSES}"
             )
         if self._are_tags and (twins := [tag for tag in labels if tag != tag.upper() and tag.upper() in labels]):
             self._note(f"the tags {twins[0]!r} and {twins[0].upper()!r} differ only in case, and are kept apart")

@@ -7,6 +7,7 @@ from typing import Any
 from xflax.errors import UserError
 from xflax.progress import log
 from xflax.tasks.families.base import Family
+from xflax.tasks.labels import trainable
 from xflax.tasks.split_reader import ByLanguage, SplitReader
 
 
@@ -36,7 +37,7 @@ def _shots_in(reader: SplitReader, code: str) -> list[Any]:
     tested = [example for split in {"test", reader.experiment.data.split} for example in reader.read(split, code) or ()]
     for split in ("train", "dev"):
         if reader.supply.gather(split, [code], all_needed=False, optional=True):
-            pool = reader.limited(reader.read(split, code))
+            pool = trainable(reader, reader.limited(reader.read(split, code)))
             count, seed = reader.experiment.transfer.shots, reader.experiment.train.seed
             if drawn := draw_shots(reader.task.family, pool, tested, count, seed):
                 log.info(f"{reader.task.name} {code}: {len(drawn)} shots from {len(pool)} {split} examples.")

@@ -3,9 +3,9 @@
 import re
 import unicodedata
 from collections.abc import Callable, Iterable, Sequence
-from dataclasses import asdict, dataclass, field
+from dataclasses import asdict, dataclass, field, replace
 from pathlib import Path
-from typing import Literal
+from typing import Any, Literal
 
 from xflax.config import Columns, Data, Experiment
 from xflax.errors import UserError
@@ -44,6 +44,12 @@ def columns_of(experiment: Experiment) -> Reading:
 def as_reading(columns: Columns) -> Reading:
     """A program may call `read_own` with plain Columns."""
     return columns if isinstance(columns, Reading) else Reading(**asdict(columns))
+
+
+def noter(path: Path, language: str, columns: Columns) -> Callable[[str], None]:
+    """Notes go into results, so they name no folder, though each language's file may have the same name."""
+    note, name = as_reading(columns).note, f"{path.name} ({language})" if language else path.name
+    return lambda text: note(f"{name}: {text}")
 
 
 def given_names(columns: Columns) -> list[str]:
@@ -156,6 +162,16 @@ def all_or_none(table: Sheet, column: int, values: Sequence[object]) -> bool:
             f"{table.title(column)} is empty, in {len(places)} of {len(values)} rows. Fill them in or remove them.",
         )
     return any(values)
+
+
+def only_labelled(examples: list[Any], note: Callable[[str], None]) -> list[Any]:
+    """Of a file that names its classes, and so says itself which examples have none."""
+    kept = [example for example in examples if example.label]
+    if not kept:
+        return [replace(example, label=None) for example in examples]
+    if len(kept) < len(examples):
+        note(f"{len(examples) - len(kept)} of {len(examples)} examples have no label, and are left out")
+    return kept
 
 
 def clean_label(text: str) -> str:

@@ -6,9 +6,7 @@ from pathlib import Path
 from xflax.config import Columns
 from xflax.formats import delimited
 from xflax.formats.delimited import SEPARATORS, Row, name_key
-from xflax.formats.own.columns import (
-    given_names,
-)
+from xflax.formats.own.columns import given_names
 from xflax.formats.table import (
     NO_SEPARATOR,
     Sheet,
@@ -22,6 +20,7 @@ WORD_NAMES = ("tokens", "words", "token", "word", "form", "text", "sentence")
 TAG_NAMES = ("tags", "tag", "labels", "label", "ner_tags", "ner", "pos_tags", "upos", "pos")
 SENTENCE_NAMES = ("sentence_id", "sent_id", "sentence_idx", "sentence")
 NAMES = (*WORD_NAMES, *TAG_NAMES, *SENTENCE_NAMES)
+_HEADING = re.compile(r"#+( |$)")
 _ONE_NAME = re.compile(r"([^\t,;|]+)([\t,;|])*")
 
 
@@ -51,6 +50,8 @@ def table_of_lines(path: Path, lines: list[str], columns: Columns) -> Sheet:
         rows = [(n, delimited.split_line(lines[n - 1], separator)) for n, _ in delimited.literal_rows(lines, separator)]
     width = delimited.usual_width(rows)
     rows = [row for row in rows if any(cell.strip() for cell in row[1]) and not _is_comment(row, width)]
+    if columns.comments:
+        rows = _without_headings(rows, width, header=rows[0] if rows and (found or columns.header) else None)
     is_named = may_be_named and _names_the_words(rows, word_names)
     return table_of_rows(path, rows, has_header=bool(found or columns.header or is_named))
 
@@ -64,6 +65,36 @@ def _names_the_words(rows: list[Row], word_names: set[str]) -> bool:
 
 def _is_comment(row: Row, width: int) -> bool:
     return len(row[1]) != width and row[1][0].startswith("#") and (row[1][0] == "#" or " " in row[1][0])
+
+
+def _without_headings(rows: list[Row], width: int, header: Row | None) -> list[Row]:
+    """Takes out the comments above sentences, such as GermEval's and KLUE's. A word may be # or #sunday too."""
+    headings, others, sentences, is_above, last_line = [], [], 0, True, -1
+    for row in rows:
+        is_above, last_line = is_above or row[0] > last_line + 1, row[0]
+        if row is header:
+            continue
+        if is_above and _HEADING.match(row[1][0]):
+            headings.append(row)
+        else:
+            others.append(row[1])
+            sentences, is_above = sentences + is_above, False
+    # With a sentence in each row, one may well begin with #.
+    if not headings or sum(len(cells[0].split()) > 1 or len(cells[-1].split()) > 1 for cells in others) * 2 >= len(
+        others
+    ):
+        return rows
+    are_numbered = width > 2 and all(cells[0].strip().isdecimal() for cells in others)
+    tags = {cells[-1].strip() for cells in others} if width > 1 else set()
+    untagged = [(number, cells) for number, cells in headings if cells[-1].strip() not in tags - {""}]
+    # One # with a tag that no other word has is a word. Most sentences do not begin so, each with another tag.
+    is_habit = len({cells[-1] for _, cells in untagged}) > max(sentences / 2, 1)
+    comments = {
+        number
+        for number, cells in (headings if are_numbered else untagged)
+        if are_numbered or is_habit or len(cells) != width or any(len(cell.split()) > 1 for cell in cells)
+    }
+    return [row for row in rows if row[0] not in comments]
 
 
 def _guess_separator(lines: list[str]) -> str:

@@ -11,6 +11,7 @@ from xflax.formats.delimited import SEPARATORS
 from xflax.formats.examples import TaggedSentence
 from xflax.formats.own.columns import (
     Labels,
+    Reading,
     all_or_none,
     as_reading,
     clean_label,
@@ -18,13 +19,15 @@ from xflax.formats.own.columns import (
     ids_of,
     label_column,
     need_column,
+    noter,
+    only_labelled,
     open_table,
     text_cleaner,
 )
 from xflax.formats.own.lists import has_several, is_list, items_of
 from xflax.formats.own.tag_lines import NAMES, SENTENCE_NAMES, TAG_NAMES, WORD_NAMES, table_of_lines
 from xflax.formats.parquet import is_parquet
-from xflax.formats.table import Sheet, find_header_line, is_json
+from xflax.formats.table import Sheet, find_header_line, is_json, starts_as_json
 from xflax.formats.tagged import are_span_tags
 from xflax.formats.text import read_lines, suffix_of
 from xflax.progress import log
@@ -45,7 +48,8 @@ def read_sentences_with_tags(
     lines = read_lines(path, encoding=reading.data.encoding) if has_lines else []
     uncommented = ["" if _NO_WORD.match(line) else line for line in lines]
     if has_lines and (suffix_of(path) == ".conllu" or _are_conllu(uncommented)):
-        return _read_conllu(path, language, columns, labels)
+        return _read_conllu(path, language, reading, labels)
+    has_lines = has_lines and not starts_as_json("\n".join(lines[:3]))
     if not has_lines or _are_lists(lines):
         table = open_table(path, columns, NAMES)
     else:
@@ -57,11 +61,13 @@ def read_sentences_with_tags(
     word = need_column(table, chosen, "text", WORD_NAMES, [breaks])
     tag = label_column(table, chosen, TAG_NAMES, [word], labels)
     if _has_sentences(table, word, tag, breaks):
-        if any(map(_NO_WORD.match, lines)) and not _are_lists(lines):
+        if any(map(_NO_WORD.match, lines)) and has_lines and not _are_lists(lines):
             table = table_of_lines(path, lines, columns)  # A sentence may begin as a comment does: #Monday = bad.
         sentences = _sentence_per_row(table, language, chosen, word, tag)
     else:
         sentences = _word_per_row(table, language, chosen, word, tag, breaks)
+    if tag in table.named:
+        sentences = only_labelled(sentences, noter(path, language, columns))
     if len(sentences) > _ENOUGH_ROWS and all(len(sentence.words) == 1 for sentence in sentences):
         doubt = f"{path}: each of the {len(sentences)} sentences is one word"
         if inner := [tag for sentence in sentences for tag in sentence.label or () if tag.startswith(_GOES_ON)]:
@@ -97,7 +103,7 @@ def _has_sentences(table: Sheet, word: int, tag: int | None, breaks: int | None)
 
 
 def _line(table: Sheet, row: int) -> int:
-    return int(table.rows[row][0].removeprefix("line "))
+    return int(table.rows[row][0].rpartition(" ")[2])
 
 
 def _are_conllu(lines: list[str]) -> bool:
@@ -105,11 +111,13 @@ def _are_conllu(lines: list[str]) -> bool:
     return len(first) == len(_CONLLU_COLUMNS) and bool(re.fullmatch(r"1(-\d+)?", first[0]))
 
 
-def _read_conllu(path: Path, language: str, columns: Columns, labels: Labels) -> list[TaggedSentence]:
+def _read_conllu(path: Path, language: str, columns: Reading, labels: Labels) -> list[TaggedSentence]:
     column = Sheet(path, list(_CONLLU_COLUMNS), []).find("upos" if columns.label is None else columns.label)
     if column is None:
         raise UserError(f"{path}: Columns.label is {columns.label!r}; CoNLL-U has {', '.join(_CONLLU_COLUMNS)}.")
-    sentences = read_conllu([path], language, None, column)
+    sentences = read_conllu(
+        [path], language, None, column, encoding=columns.data.encoding, note=noter(path, language, columns)
+    )
     if not sentences:
         raise UserError(f"{path}: holds no examples.")
     if labels == "ignored" or all(tag == "_" for sentence in sentences for tag in sentence.label or ()):
@@ -137,6 +145,11 @@ def _without_header(table: Sheet, columns: Columns, labels: Labels) -> Columns:
             f"{table.path}: the tag usually comes last, but column {spans[0]} holds tags such as B-PER and O. "
             f"{table.describe()} Choose with --set Columns.label={spans[0]} or {tag}."
         )
+    elif columns.label is None and labels != "ignored" and (outer := _outer_level(table, spans)):
+        raise UserError(
+            f"{table.path}: the tag usually comes last, but columns {outer} and {tag} hold the same kinds of span, as "
+            f"two levels of nested names do. {table.describe()} Choose with --set Columns.label={outer} or {tag}."
+        )
     if is_numbered and columns.id is None:
         numbers, starts = table.texts(0), set(_sentence_starts(table, None))
         if (
@@ -147,6 +160,14 @@ def _without_header(table: Sheet, columns: Columns, labels: Labels) -> Columns:
     if table.width > 2 or tag == 1:
         log.info(f"{table.path.name}: no header; reading text from column {word}, label from column {tag}.")
     return replace(columns, text=word, label=tag)
+
+
+def _outer_level(table: Sheet, spans: list[int]) -> int | None:
+    """An earlier column that has all the last one's tags, which chunks beside names have not."""
+    if len(spans) < 2:
+        return None
+    kinds = {number: {tag.strip().partition("-")[2] for tag in table.texts(number - 1)} for number in spans}
+    return next((number for number in spans[:-1] if kinds[number] >= kinds[spans[-1]] - {""} != set()), None)
 
 
 def _check_words_come_first(table: Sheet) -> None:
@@ -201,12 +222,13 @@ def _sentence_per_row(
 ) -> list[TaggedSentence]:
     words = [items_of(table, place, word, values[word], text_cleaner(columns)) for place, values in table.rows]
     tags = [] if tag is None else [items_of(table, place, tag, values[tag], str.strip) for place, values in table.rows]
-    has_tags = tag is not None and all_or_none(table, tag, tags)
+    has_tags = tag is not None and (tag in table.named or all_or_none(table, tag, tags))
     sentences = []
     for index, (key, (place, _)) in enumerate(zip(ids_of(table, columns), table.rows, strict=True)):
         if not words[index]:
             raise table.error(place, f"{table.title(word)} holds no words.")
-        label = tuple(map(clean_label, tags[index])) if has_tags else None
+        is_tagged = has_tags and (tag not in table.named or any(tags[index]))
+        label = tuple(map(clean_label, tags[index])) if is_tagged else None
         if label is not None and (len(label) != len(words[index]) or not all(label)):
             raise table.error(place, f"has {len(words[index])} words, but {sum(map(bool, label))} tags.")
         sentences.append(TaggedSentence(key, language, words[index], label))

@@ -5,27 +5,31 @@ from dataclasses import replace
 from pathlib import Path
 
 from xflax.config import Columns
-from xflax.errors import UserError
+from xflax.errors import UserError, excerpt
 from xflax.formats.examples import Bitext, TextExample
 from xflax.formats.own.columns import (
     Labels,
     all_or_none,
+    as_reading,
     clean_label,
     filled_texts,
     ids_of,
     label_column,
     need_column,
     no_column,
+    noter,
+    only_labelled,
     open_table,
     text_cleaner,
 )
+from xflax.formats.own.lists import is_list, items_of
 from xflax.formats.table import Sheet, table_of_records
 from xflax.formats.text import suffix_of
 from xflax.progress import log
 
 TEXT_NAMES = (
     "text", "sentence", "review", "tweet", "comment", "content", "document", "utterance", "message", "body", "query",
-    "question", "input", "review_body",
+    "question", "input", "review_body", "utt",
 )  # fmt: skip
 PAIR_NAMES = (
     ("premise", "hypothesis"), ("premise", "hypo"), ("sentence1", "sentence2"), ("sentence_a", "sentence_b"),
@@ -35,10 +39,13 @@ PAIR_NAMES = (
 LABEL_NAMES = ("label", "labels", "gold_label", "class", "category", "target", "sentiment", "topic", "intent")
 INTENT_NAMES = ("rewritten_intent", "intent", "text", "prompt", "description", "question", "nl", "input", "source")
 CODE_NAMES = ("snippet", "code", "label", "target", "output")
-_FOREIGN_NAMES = ("source", "src", "text", "sentence", "foreign", "sentence1")
-_ENGLISH_NAMES = ("target", "tgt", "translation", "english", "en", "eng", "sentence2")
+_FOREIGN_NAMES = ("source", "src", "text", "sentence", "foreign", "sentence1", "source_sentence")
+_ENGLISH_NAMES = ("target", "tgt", "translation", "english", "en", "eng", "sentence2", "target_sentence")
 _ROW_ID = re.compile(r"\s*[\w.:-]*\d[\w.:-]*\s*", re.ASCII)
 _LONGEST_GUESSED_LABEL = 40
+
+AS_CLASSES = "If each is one class as it is written, --set Data.labels_are_classes=True."
+SEVERAL_LABELS = f"looks like several labels. To predict several, use configs/custom/multilabel.gin. {AS_CLASSES}"
 
 
 def read_classified(path: Path, language: str, columns: Columns, *, labels: Labels = "optional") -> list[TextExample]:
@@ -53,16 +60,37 @@ def read_classified(path: Path, language: str, columns: Columns, *, labels: Labe
     second = None if columns.second is None else need_column(table, columns, "second", (), [first])
     label = label_column(table, columns, LABEL_NAMES, [first, second], labels)
     _say_choice(table, text=first, second=second, label=label)
-    classes = [] if label is None else [clean_label(text) for text in table.texts(label)]
+    classes = [] if label is None else _classes(table, label, columns)
     absent, clean = [None] * len(table.rows), text_cleaner(columns)
     fields = zip(
         ids_of(table, columns),
         filled_texts(table, first, clean),
         absent if second is None else filled_texts(table, second, clean),
-        classes if label is not None and all_or_none(table, label, classes) else absent,
+        classes if label is not None and (label in table.named or all_or_none(table, label, classes)) else absent,
         strict=True,
     )
-    return [TextExample(key, language, text, other, found) for key, text, other, found in fields]
+    examples = [TextExample(key, language, text, other, found) for key, text, other, found in fields]
+    return only_labelled(examples, noter(path, language, columns)) if label in table.named else examples
+
+
+def _classes(table: Sheet, column: int, columns: Columns) -> list[str]:
+    """A list of one label, as doccano and Label Studio export it, is that label."""
+    as_written = as_reading(columns).data.labels_are_classes
+    # Among other classes, [1] is a name.
+    are_printed = not as_written and all(is_list(row[column]) or not row[column] for _, row in table.rows)
+    classes = []
+    for place, values in table.rows:
+        if not (isinstance(value := values[column], list) or (are_printed and value)):
+            classes.append(clean_label(table.as_text(place, column, value)))
+            continue
+        try:
+            items = items_of(table, place, column, value, clean_label)
+        except UserError as error:
+            raise UserError(f"{error} {AS_CLASSES if isinstance(value, str) else ''}".rstrip()) from None
+        if len(items) > 1 and not as_written:
+            raise table.error(place, f"{excerpt(str(value))} {SEVERAL_LABELS}")
+        classes.append(", ".join(items))
+    return classes
 
 
 def read_intents(path: Path, language: str, columns: Columns, *, labels: Labels = "optional") -> list[TextExample]:

@@ -73,6 +73,10 @@ class Family:
         names = (field.name for field in fields(example) if field.name not in ("id", "language", "label"))
         return tuple("".join(composed(str(getattr(example, name) or "")).split()) for name in names)
 
+    def teaches(self, example: Any) -> bool:
+        """False for an example of a dev set that can be scored, but not trained on."""
+        return True
+
     def limited(self, examples: Any, limit: int, scorer: Scorer) -> Any:
         return examples[:limit]
 

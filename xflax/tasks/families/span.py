@@ -7,7 +7,7 @@ from typing import Any
 from xflax.formats.examples import Answer, Question
 from xflax.formats.own.columns import composed
 from xflax.formats.own.questions import read_questions
-from xflax.formats.squad import check_answers
+from xflax.formats.squad import check_answers, is_in_place
 from xflax.tasks.families.base import Family, Ranked, error
 from xflax.tasks.own_scorers import OwnAnswers
 from xflax.tasks.scorers import Scorer
@@ -25,6 +25,9 @@ class Span(Family):
 
     def check_example(self, example: Any, where: str) -> None:
         check_answers(where, example)
+
+    def teaches(self, example: Any) -> bool:
+        return not example.label or is_in_place(example.label[0], example.context)
 
     def takes_two(self, facts: Mapping[str, Any]) -> bool:
         return True
