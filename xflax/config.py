@@ -311,6 +311,8 @@ class Columns(Section):
     language: str | int | Literal[False] | None = None
     split: str | int | Literal[False] | None = None
     separator: str | None = None
+    # What parts several labels that are typed in one cell. None: a comma, a semicolon, a bar or a line break.
+    between_labels: str | None = None
     header: bool | None = None
     # With a word on each line, whether a line that begins with # may be a comment though it is as wide as a word's.
     comments: bool = True
