@@ -76,6 +76,8 @@ def _predict(finished: FinishedRun, arguments: argparse.Namespace, out: Path | N
     if kind == "text":
         text = finished.task.family.as_text(examples, predictions)
     else:
+        if kind == "csv" and finished.task.family.prediction is list:  # Unlike tags, its items may hold spaces.
+            predictions = [None if one is None else json.dumps(one, ensure_ascii=False) for one in predictions]
         records = [_record(*pair) for pair in zip(examples, predictions, strict=True)]
         text = _as_csv(records) if kind == "csv" else "".join(json.dumps(r, ensure_ascii=False) + "\n" for r in records)
     if out is None:
