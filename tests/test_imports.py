@@ -24,9 +24,9 @@ LAYERS = [
     "models",
     "data",
     "formats user_code",
-    "config registry",
+    "config languages registry",
     "references files",
-    "errors",
+    "errors hub_errors",
     "progress",
 ]
 DEPTH = {name: depth for depth, line in enumerate(LAYERS) for name in line.split()}

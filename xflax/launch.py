@@ -137,7 +137,7 @@ def _with_absolute_paths(experiment: Experiment, default_out: str) -> Experiment
 
     run, data, model = experiment.run, experiment.data, experiment.model
     # What is not here is a hub name or a bundled sample, and stays as it is.
-    if data.folder is not None and not data.folder.startswith("configs/"):
+    if data.folder is not None and not data.folder.startswith(("configs/", "hf://")):
         data = dataclasses.replace(data, folder=absolute(data.folder))
     if _is_folder(model.name):
         model = dataclasses.replace(model, name=absolute(model.name))

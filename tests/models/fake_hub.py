@@ -13,7 +13,7 @@ NAME = "tiny/model"
 
 
 class FakeHub(ThreadingHTTPServer):
-    """One repository. `status` answers every request, and `cuts` ends each body halfway."""
+    """One repository, as model and data set. `status` answers every request, and `cuts` ends each body halfway."""
 
     def __init__(self):
         super().__init__(("127.0.0.1", 0), _Handler)
@@ -32,11 +32,15 @@ class _Handler(BaseHTTPRequestHandler):
         hub, path = self.server, self.path.partition("?")[0]
         if hub.status:
             return self._answer(hub.status)
-        if match := re.fullmatch(rf"/api/models/{NAME}(?:/revision/(\w+))?", path):
+        if match := re.fullmatch(rf"/api/(?:models|datasets)/{NAME}(?:/revision/(\w+))?", path):
             return self._answer(200, json.dumps({"id": NAME, "sha": self._commit(match[1] or "main")}).encode())
         if path.startswith(f"/api/models/{NAME}/tree/"):
             return self._answer(404, headers={"X-Error-Code": "EntryNotFound"})
-        if not (match := re.fullmatch(rf"/{NAME}/resolve/(\w+)/(.+)", path)):
+        if match := re.fullmatch(rf"/api/datasets/{NAME}/tree/(\w+)", path):
+            held = hub.commits[self._commit(match[1])].items()
+            entries = [{"type": "file", "path": name, "size": len(content), "oid": "0" * 40} for name, content in held]
+            return self._answer(200, json.dumps(entries).encode())
+        if not (match := re.fullmatch(rf"(?:/datasets)?/{NAME}/resolve/(\w+)/(.+)", path)):
             return self._answer(401, headers={"X-Error-Code": "RepoNotFound"})
         if (commit := self._commit(match[1])) not in hub.commits:
             return self._answer(404, headers={"X-Error-Code": "RevisionNotFound"})

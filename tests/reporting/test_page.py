@@ -4,11 +4,10 @@ from html.parser import HTMLParser
 
 import pytest
 
-from xflax.benchmarks.xtreme.languages import PANX
+from tests.helpers import write
 from xflax.experiment.curves import read_curves
 from xflax.formats.cloze import ClozeItem
 from xflax.formats.examples import Answer, Bitext, Question, TaggedSentence, TextExample
-from xflax.reporting.languages import UNLISTED, Language, describe_language
 from xflax.training.events import EventLog
 
 MARKUP = "<img src=x>&amp;\"'</td>"
@@ -101,7 +100,22 @@ def test_curves_span_a_resumed_run_and_survive_a_cut_file(tmp_path):
     assert read_curves(tmp_path) == {"": {"loss": [[1, 2], [2, 2], [3, 2], [4, 2], [5, 1], [6, 1]]}}
 
 
-def test_every_xtreme_language_is_described_and_a_code_may_name_its_script():
-    assert all(describe_language(code).family != UNLISTED for code in PANX)
-    assert describe_language("hin_Latn") == Language("Indo-European: Indo-Aryan", "Latin")
-    assert describe_language("pt-BR") == Language("Indo-European: Romance", "Latin")
+def test_the_source_language_is_marked_and_left_out_of_the_targets_and_their_groups(make_run, xflax, tmp_path):
+    right = {"eng_Latn": ["a", "b"], "deu_Latn": ["a", "a"], "swh_Latn": ["b", "a"], "zul_Latn": ["a", "b"]}
+    scored = {code: (TEXTS, labels) for code, labels in right.items()}
+    write(tmp_path / "swahili/labels/custom_classify/source.txt", "swa\n")
+    english, swahili = (make_run(name, "custom_classify", scored) for name in ("english", "swahili"))
+
+    def table(title, *runs):
+        return " ".join(xflax("report", *runs, "--table", title).split())
+
+    assert "Germanic deu_Latn 50.00 Each" in table("scores by family", english)
+    assert "source language (eng_Latn) is left out" in table("scores by family", english)
+    assert "zul_Latn 100.00 Indo-European: Germanic deu_Latn eng_Latn 75.00" in table("scores by family", swahili)
+    assert "english 100.00° 0.00 50.00 100.00 62.50 50.00 swahili 100.00 0.00° 50.00 100.00 62.50 83.33" in table(
+        "scores by language: custom_classify", english, swahili
+    )
+    own = table("custom_classify", swahili)
+    assert "swh_Latn (source) 0.00" in own and "targets 83.33 [" in own and "transfer gap -83.33 [" in own
+    again = xflax("score", "--predictions", swahili / "predictions", "--labels", swahili / "labels")
+    assert own in " ".join(again.split())

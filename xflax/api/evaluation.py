@@ -10,10 +10,10 @@ import numpy as np
 
 from xflax import files
 from xflax.api.tasks import Location, data_at
-from xflax.config import NO_MODEL, Data, Experiment, Model, Run, Train
+from xflax.config import NO_MODEL, Data, Experiment, Model, Run, Train, Transfer
 from xflax.errors import UserError
 from xflax.formats.examples import Bitext, TextExample, without_labels
-from xflax.tasks.registry import find_task
+from xflax.tasks.registry import benchmark_of, find_task
 from xflax.tasks.scoring import score_folder, write_labels, write_predictions
 from xflax.tasks.splits import Splits, read_splits
 from xflax.tasks.task import Task
@@ -30,12 +30,13 @@ def evaluate(
     languages: Sequence[str] | None = None,
     limit: int | None = None,
     out: Location | None = None,
+    source: str | None = None,
 ) -> dict[str, Any]:
     """The task's scores, shaped like its entry in results.json's `scores`, and their `intervals`; empty without labels.
 
     `predict` gets one language's examples, without labels, and gives for each a label, its words' tags, an answer,
     a word or code, and for retrieval a vector. `out` receives predictions/ and labels/, as `xflax score` reads them.
-    `data` is a folder, or the Data settings that name one.
+    `data` is a folder, or the Data settings that name one. `source` is the language that the model was trained on.
     """
     found = find_task(task)
     if not found.family.prediction:
@@ -50,12 +51,14 @@ def evaluate(
     settings = data if isinstance(data, Data) else data_at(data)
     settings = settings if split == "test" else replace(settings, split=split)
     experiment = Experiment(task=task, run=run, data=settings, model=Model(name=NO_MODEL), train=Train(epochs=0))
+    experiment = replace(experiment, transfer=Transfer(source=source))
+    benchmark_of(task).check(found, experiment)
     splits = read_splits(found, experiment)
     with tempfile.TemporaryDirectory() as scratch:
         root = Path(scratch)
         for code in splits.test:
             write_predictions(root / "predictions", found, code, _predictions(found, predict, splits, code, experiment))
-        write_labels(root / "labels", found, splits.test, splits.partial_reasons)
+        write_labels(root / "labels", found, splits.test, splits.partial_reasons, splits.facts.get("source_language"))
         scores = score_folder(root / "predictions", root / "labels", tasks=[task])
         if target is not None:
             _check_absent(target, [str(path.relative_to(root)) for path in root.rglob("*") if path.is_file()])

@@ -6,7 +6,7 @@ from collections.abc import Callable, Iterable, Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from xflax.benchmarks.custom import own_task
+from xflax.benchmarks.custom.tasks import own_task
 from xflax.data.folder import DataFolder
 from xflax.errors import UserError, suggest
 from xflax.tasks.benchmark import Benchmark

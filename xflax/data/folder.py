@@ -1,8 +1,10 @@
 """Finds a task's files in a --data folder, loose or in archives, and notes which were used."""
 
+import contextlib
 from collections.abc import Collection, Iterator, Sequence
 from functools import cached_property
 from pathlib import Path, PurePosixPath
+from typing import Any
 
 from xflax import files
 from xflax.config import Columns
@@ -29,6 +31,9 @@ class DataFolder:
         self.home = root / self.name if (root / self.name).is_dir() else root
         # Where users' own files keep each field.
         self.columns = Columns()
+        # The language of users' own files that name none, and what their reader has found in the folder so far.
+        self.source = "en"
+        self.contents: Any = None
         self._homes = homes
         self._archives = archives
         self._others = set(others) - set(homes)
@@ -63,6 +68,12 @@ class DataFolder:
 
     def find(self, pattern: str) -> Path | None:
         return next(iter(self.find_all(pattern)), None)
+
+    def names(self, depth: int) -> list[str]:
+        """The paths of the files in the task's folder, of up to `depth` parts. A file stands for itself."""
+        if not self.home.is_dir():
+            return [self.home.name] if self.home.exists() else []
+        return sorted(str(name) for name, _ in self._walk(self.home, PurePosixPath(), depth - 1))
 
     def used(self, path: Path, name: str | None = None) -> Path:
         """Notes a file that a reader found by itself."""
@@ -103,14 +114,17 @@ class DataFolder:
             found.update(level)
         return found
 
-    def _walk(self, folder: Path, prefix: PurePosixPath) -> Iterator[tuple[PurePosixPath, Path]]:
+    def _walk(
+        self, folder: Path, prefix: PurePosixPath, depth: int = _MAX_DEPTH
+    ) -> Iterator[tuple[PurePosixPath, Path]]:
         for path in folder.iterdir():
             if path.name.startswith((".", "__MACOSX")):
                 continue
             if not path.is_dir():
                 yield prefix / path.name, path
-            elif path.name not in self._others and len(prefix.parts) < _MAX_DEPTH and not _is_run(path):
-                yield from self._walk(path, prefix / path.name)
+            elif path.name not in self._others and len(prefix.parts) < depth:
+                with contextlib.suppress(PermissionError):  # A disk's lost+found, say.
+                    yield from () if _is_run(path) else self._walk(path, prefix / path.name, depth)
 
 
 def _is_run(folder: Path) -> bool:

@@ -11,6 +11,7 @@ import numpy as np
 
 from xflax import files
 from xflax.config import Experiment
+from xflax.data.hub_data import is_on_hub
 from xflax.data.plan import round_up
 from xflax.errors import UserError
 from xflax.learners.base import Learner, Program, Stage, learner_class
@@ -83,7 +84,7 @@ def estimate_task(experiment: Experiment, devices: Sequence[Any]) -> TaskEstimat
 def _local_splits(task: Task, experiment: Experiment) -> tuple[Splits | None, str | None]:
     """The data if it is on this machine, or else why not. Data that is here but faulty raises, as in a run."""
     data = replace(experiment.data, download=False)
-    if data.folder is not None and files.is_remote(data.folder):
+    if data.folder is not None and files.is_remote(data.folder) and not is_on_hub(data.folder):
         return None, f"{data.folder} is not on this machine"
     try:
         return read_splits(task, replace(experiment, data=data)), None

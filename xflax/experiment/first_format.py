@@ -19,6 +19,8 @@ def upgraded(record: dict[str, Any], experiment: Experiment) -> dict[str, Any]:
     experiment = replace(
         experiment, data=replace(experiment.data, compose_accents=experiment.task.startswith(OWN_DATA))
     )
+    if experiment.task.startswith(OWN_DATA):
+        experiment = replace(experiment, columns=replace(experiment.columns, language=False))
     digests, model = record["examples"], dict(record.get("model", {}))
     files = {key: {WEIGHTS: model.pop(key)} for key in list(model) if key.startswith(f"{FIRST_VERSION_ROLE} ")}
     files |= {MODEL: {WEIGHTS: model["weights_sha256"]}} if "weights_sha256" in model else {}

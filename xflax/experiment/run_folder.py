@@ -216,7 +216,7 @@ class RunFolder:
 
 
 def as_begun(experiment: Experiment, records: Sequence[Record]) -> Experiment:
-    """With the hub's commits, and the way of reading accents, that earlier work stands on."""
+    """With the hub's commits, and the way of reading accents and language columns, that earlier work stands on."""
     identities = [Identity(**record["identity"]) for record in records]
     pins = [*(pin for identity in identities for pin in identity.revisions()), *experiment.run.revisions]
     revisions = tuple({pin.rpartition("@")[0]: pin for pin in pins}.values())
@@ -225,7 +225,10 @@ def as_begun(experiment: Experiment, records: Sequence[Record]) -> Experiment:
         for one in identities
     )
     data = replace(experiment.data, compose_accents=experiment.data.compose_accents or inherited)
-    return replace(experiment, run=replace(experiment.run, revisions=revisions), data=data)
+    # Version 1 read each file as one language.
+    columns = experiment.columns
+    columns = replace(columns, language=False) if inherited and columns.language is None else columns
+    return replace(experiment, run=replace(experiment.run, revisions=revisions), data=data, columns=columns)
 
 
 def _holds_work(folder: Path) -> bool:

@@ -8,6 +8,7 @@ from typing import Any
 from xflax import files
 from xflax.config import Experiment
 from xflax.errors import UserError, suggest
+from xflax.experiment.pieces import unknown_warning
 from xflax.experiment.pool import groups_for
 from xflax.experiment.predictions import MACHINE, StoredPredictions
 from xflax.experiment.run_folder import RunFolder, as_begun
@@ -147,8 +148,11 @@ def _versions(tasks: dict[str, dict[str, Any]]) -> dict[str, str]:
 
 def _warnings(task: str, record: dict[str, Any]) -> list[str]:
     by_language = record.get("languages", {}).items()
+    pieces = {f"train {code}": own for code, own in record.get("training", {}).get("pieces", {}).items()}
+    pieces |= {code: details.get("pieces") for code, details in by_language}
     return [
         *(f"{task}: {note}." for note in record["data_notes"]),
+        *(f"{task} {part}: {warning}" for part, own in pieces.items() if (warning := unknown_warning(own))),
         *(f"{task} {language}: {details['warning']}" for language, details in by_language if "warning" in details),
     ]
 

@@ -12,6 +12,7 @@ from xflax.experiment import environment, sources
 from xflax.experiment.details import write_details
 from xflax.experiment.digests import examples_digest, json_digest
 from xflax.experiment.identity import Identity
+from xflax.experiment.pieces import measure_pieces, unknown_warning
 from xflax.experiment.predictions import MACHINE, StoredPredictions, subjects
 from xflax.experiment.run_folder import RunFolder
 from xflax.experiment.train import save, train
@@ -54,7 +55,8 @@ class TaskRun:
             # A finished run need not fetch its model again.
             self._identify_files(needed=hosts.on_first(lambda: self._stored.lacks(self._subjects)))
         pending = self._stored.settle(self._subjects)
-        folder.write(lambda: write_labels(folder.labels, task, splits.test, splits.partial_reasons))
+        source = splits.facts.get("source_language")
+        folder.write(lambda: write_labels(folder.labels, task, splits.test, splits.partial_reasons, source))
         if pending:
             with hub.pinned([*self.experiment.run.revisions, *self.identity.revisions()]):
                 learner, weights = self._trained()
@@ -166,9 +168,11 @@ class TaskRun:
         folder.write_record(name, self.record)
         if not self.splits.train:
             return learner, learner.load()
+        pieces = {code: self._pieces(learner, part, f"{name} train {code}") for code, part in self.splits.train.items()}
         with preemption.deferred():
             weights, training = train(learner, folder)
             training = {"task": name, "accumulation": self.experiment.train.accumulation, **training}
+            training |= {"pieces": pieces} if all(pieces.values()) else {}
 
             def vouch(unfinished: Path) -> dict[str, Any]:
                 """The record goes first, so that a model never stands without one."""
@@ -179,6 +183,12 @@ class TaskRun:
             self.record["training"] = save(learner, weights, folder, folder.model(name), vouch)
         return learner, weights
 
+    def _pieces(self, learner: Learner, examples: Any, where: str) -> dict[str, float] | None:
+        pieces = measure_pieces(learner, examples)
+        if warning := unknown_warning(pieces):
+            log.warning(f"{where}: {warning}")
+        return pieces
+
     def _predict(self, learner: Learner, weights: Params, language: str) -> None:
         task, examples, started = self.task, self.splits.test[language], time.perf_counter()
         where = f"{task.name} {language}"
@@ -186,6 +196,7 @@ class TaskRun:
         predictions, changes = predicted.values, announce(where, predicted.changes)
         details: dict[str, Any] = predicted.details | {"examples": count(examples), "changes": changes}
         details["seconds"] = time.perf_counter() - started
+        details |= {"pieces": pieces} if (pieces := self._pieces(learner, examples, where)) else {}
         classes = task.scorer.classes(predictions)
         if len(classes) >= _COLLAPSE_MINIMUM and len(set(classes)) == 1:
             details["warning"] = f"the model predicts one class, {classes[0]!r}, for everything."

@@ -3,7 +3,7 @@
 import pkgutil
 from abc import ABC, abstractmethod
 from collections import Counter
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -96,6 +96,10 @@ class Learner(ABC):
     @abstractmethod
     def full_batch(self, rows: int) -> dict[str, tuple[int, int]]:
         """The shapes of a training batch's columns, if every example fills a row."""
+
+    def count_pieces(self, texts: Sequence[str], language: str) -> tuple[int, int] | None:
+        """How many pieces the texts become, and how many of those are unknown. None if it reads whole words."""
+        return None
 
     def prediction_program(self) -> Program | None:
         """None if it takes little memory."""

@@ -15,6 +15,7 @@ from safetensors import SafetensorError, safe_open
 from xflax import files
 from xflax.errors import Outage, UserError
 from xflax.formats.text import read_json
+from xflax.hub_errors import is_passing, transfer_error
 from xflax.models.torch_pickle import TensorLoader, read_torch_tensors
 
 # Each in the order of preference.
@@ -137,14 +138,14 @@ class ModelFiles:
         try:
             yield
         except Exception as error:
-            if self.folder is None and _passes(error):
+            if self.folder is None and is_passing(error):
                 raise self._failure(what, error) from None
             raise
 
     def _failure(self, what: str, error: BaseException) -> Exception:
         cause = f"The model {self.name!r} is not a folder, and its {what} cannot be fetched from the Hugging Face hub"
         cause += f" ({files.cause_of(error)})."
-        if _passes(error):
+        if is_passing(error):
             return Outage(f"{cause} Run the same command again when the hub can be reached.")
         return UserError(
             f"{cause} Check the name and the network, or download the model elsewhere and give its folder."
@@ -172,7 +173,7 @@ class ModelFiles:
             return self._kept_to(Path(hf_hub_download(self.name, filename, revision=self._revision)))
         except errors.RemoteEntryNotFoundError:
             return None
-        except (_transfer_error(), errors.HFValidationError, OSError) as error:
+        except (transfer_error(), errors.HFValidationError, OSError) as error:
             # `hf download` fetches all of a model, and leaves no mark for the files that it lacks.
             if isinstance(error, errors.LocalEntryNotFoundError) and self._is_downloaded():
                 return None
@@ -195,22 +196,6 @@ def _is_path(name: str) -> bool:
 @functools.lru_cache(64)
 def _remembered_hash(path: Path, *version: int) -> str:
     return files.sha256(path)
-
-
-def _transfer_error() -> type[Exception]:
-    """The base of the errors of huggingface_hub's HTTP library, which is another one from its version 2."""
-    from huggingface_hub.errors import HfHubHTTPError
-
-    return next(base for base in HfHubHTTPError.__mro__ if base.__name__ == "HTTPError")
-
-
-def _passes(error: BaseException | None) -> bool:
-    """Whether it comes from a busy hub, or from a connection that failed or was cut."""
-    while error is not None and not isinstance(error, _transfer_error()):
-        error = error.__cause__
-    if (response := getattr(error, "response", None)) is not None:
-        return response.status_code in (408, 429) or response.status_code >= 500
-    return error is not None
 
 
 def _local_copy(folder: Path) -> Path:

@@ -6,7 +6,7 @@ from typing import Any
 
 from xflax.errors import UserError, suggest
 from xflax.reporting.runs import Run, differing_settings
-from xflax.reporting.tables import Cell, Number, Table, english_first
+from xflax.reporting.tables import Cell, Number, Table, sources_first
 from xflax.tasks.averages import ScoredTask
 from xflax.tasks.registry import TASKS, find_task
 from xflax.tasks.resampling import LEVEL, PERMUTATIONS, RESAMPLES, SEED
@@ -42,7 +42,7 @@ class Comparison:
         rows = []
         for task in (path[0] for path in found if path[1:] == ("avg_metric",)):
             headline = self.a.headline(task)
-            codes = english_first(path[2] for path in found if path[:2] == (task, headline[0]))
+            codes = sources_first((path[2] for path in found if path[:2] == (task, headline[0])), self.a.source(task))
             rows += [_row([task, code, metric], found[task, metric, code]) for metric in headline for code in codes]
             rows.append(_row([task, "average", " and ".join(headline)], found[task, "avg_metric"]))
         for path, difference in found.items():

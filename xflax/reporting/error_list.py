@@ -4,7 +4,7 @@ from collections.abc import Mapping
 from typing import Any
 
 from xflax.reporting.markup import direction, escape, folded, note
-from xflax.reporting.tables import english_first
+from xflax.reporting.tables import sources_first
 from xflax.tasks.families import FAMILIES
 
 _CAPTIONS = {"second": "second text", "english": "English"}
@@ -14,11 +14,11 @@ _UNQUOTED = (
 )
 
 
-def errors_html(details: Mapping[str, Any]) -> str:
+def errors_html(details: Mapping[str, Any], source: str | None) -> str:
     """A fold for each language. The first that has errors is open."""
     errors, folds, is_first = details["errors"], [], True
     is_code = details["family"] in FAMILIES and FAMILIES[details["family"]].predicts_code
-    for code in english_first(errors):
+    for code in sources_first(errors, source):
         count, worst = errors[code]["count"], errors[code]["worst"]
         if not worst:
             folds.append(note(f"{code}: no errors."))

@@ -19,11 +19,12 @@ _FORMULA = re.compile(
     re.VERBOSE,
 )
 _MARKDOWN_SYNTAX = re.compile(r"[\\`*\[\]<>|&~$#]|(?<![^\W_])_|_(?![^\W_])")
+_DEGREE = r"$^\circ$"
 _LATEX_SYMBOLS = str.maketrans(
     {character: f"\\{character}" for character in "&%$#_{}"}
     | {character: f"{{{character}}}" for character in "[]*"}  # After \\ or a rule, these would be its arguments.
     | {"\\": r"\textbackslash{}", "~": r"\textasciitilde{}", "^": r"\textasciicircum{}", "|": r"\textbar{}"}
-    | {"<": r"\textless{}", ">": r"\textgreater{}", "±": r"$\pm$", "†": r"\dag{}"}
+    | {"<": r"\textless{}", ">": r"\textgreater{}", "±": r"$\pm$", "†": r"\dag{}", "°": _DEGREE}
 )
 _SHRINK_TO_FIT = r"\resizebox{\ifdim\width>\linewidth\linewidth\else\width\fi}{!}{%"
 # LaTeX lets the rows of a longer table run off the page.
@@ -87,7 +88,7 @@ def _latex(table: Table) -> str:
         if not isinstance(cell, Number):
             return _one_line(cell).translate(_LATEX_SYMBOLS)
         value, uncertainty = (part.replace("±", r"$\pm$").replace("-", "$-$") for part in cell.parts())
-        value = value.replace("†", r"\dag{}")
+        value = value.replace("†", r"\dag{}").replace("°", _DEGREE)
         return f"{value} {{\\scriptsize {uncertainty}}}" if uncertainty else value
 
     header, *rows = (" & ".join(map(text, row)) + r" \\" for row in (table.header, *table.rows))

@@ -4,21 +4,22 @@ from collections import defaultdict
 from collections.abc import Mapping, Sequence
 from statistics import fmean
 
-from xflax.reporting.languages import UNLISTED, describe_language
+from xflax.languages import UNLISTED, describe_language
 from xflax.reporting.runs import Run, differing_settings
 from xflax.reporting.sweeps import Sweep
 from xflax.reporting.tables import (
     Cell,
     Number,
     Table,
-    english_first,
     groups_in,
     interval_note,
     number_at,
+    piece_tables,
     result_tables,
+    sources_first,
 )
 
-PARTIAL = "†"
+PARTIAL, SOURCE = "†", "°"
 # With more languages than this, a table has one in each row.
 _MOST_COLUMNS = 16
 
@@ -30,7 +31,7 @@ def report_tables(runs: Sequence[Run], sweep: Sweep | None = None) -> list[Table
     """Every table that can be exported."""
     groups = [table for kind in ("family", "script") for table in group_tables(runs, kind)]
     tables = [*summary_tables(runs, sweep), *language_tables(runs), *gap_tables(runs), *groups]
-    return tables + (result_tables(runs[0].results) if len(runs) == 1 else [])
+    return tables + ([*result_tables(runs[0].results), *piece_tables(runs[0].results)] if len(runs) == 1 else [])
 
 
 def summary_tables(runs: Sequence[Run], sweep: Sweep | None) -> list[Table]:
@@ -53,15 +54,19 @@ def language_tables(runs: Sequence[Run]) -> list[Table]:
     """Tasks or runs against languages."""
     tables = []
     for suffix, series in _all_series(runs).items():
-        codes = english_first(code for run, task in series.values() for code in run.by_language(task))
+        sources = {run.source(task) for run, task in series.values()}
+        codes = sources_first((code for run, task in series.values() for code in run.by_language(task)), *sources)
+        has_targets = any(0 < len(run.targets(task)) < len(run.by_language(task)) for run, task in series.values())
         rows: list[list[Cell]] = [
-            [label, *(_language_score(run, task, code) for code in codes), _average(run, task)]
+            [label, *(_language_score(run, task, code, marks=has_targets) for code in codes), _average(run, task)]
+            + [_mean(run.targets(task), codes, _mark(run, task))] * has_targets
             for label, (run, task) in series.items()
         ]
-        header = ["run" if suffix else "task", *codes, "average"]
+        header = ["run" if suffix else "task", *codes, "average", *["targets"] * has_targets]
+        notes = _series_notes(series) + [f"{SOURCE} The source language, which the targets leave out."] * has_targets
         if len(codes) > _MOST_COLUMNS:
             header, rows = ["language", *series], [list(row) for row in zip(header, *rows, strict=True)][1:]
-        tables.append(Table(f"scores by language{suffix}", header, rows, _series_notes(series)))
+        tables.append(Table(f"scores by language{suffix}", header, rows, notes))
     return tables
 
 
@@ -70,13 +75,13 @@ def gap_tables(runs: Sequence[Run]) -> list[Table]:
     for task in tasks_of(runs):
         for run in runs:
             if "transfer_gap" in run.scores.get(task, ()):
-                metric = run.headline(task)[0]
-                english, gap = number_at(run.scores, task, metric, "en"), _score(run, task, "transfer_gap")
-                others = Number(english.value - run.scores[task]["transfer_gap"])
-                rows.append([task, *([run.name] if len(runs) > 1 else []), metric, english, others, gap])
-    labels = ["task", *(["run"] if len(runs) > 1 else []), "metric"]
-    notes = ["English less the mean of the other languages.", *_partial_note(rows), *_interval_notes(runs)]
-    return [Table("transfer gap", [*labels, "English", "others", "gap"], rows, notes, len(labels))] if rows else []
+                metric, source = run.headline(task)[0], str(run.source(task))
+                own, gap = number_at(run.scores, task, metric, source), _score(run, task, "transfer_gap")
+                targets = Number(own.value - run.scores[task]["transfer_gap"])
+                rows.append([task, *([run.name] if len(runs) > 1 else []), metric, source, own, targets, gap])
+    labels = ["task", *(["run"] if len(runs) > 1 else []), "metric", "from"]
+    notes = ["The source language less the mean of the others.", *_partial_note(rows), *_interval_notes(runs)]
+    return [Table("transfer gap", [*labels, "source", "targets", "gap"], rows, notes, len(labels))] if rows else []
 
 
 def group_tables(runs: Sequence[Run], kind: str) -> list[Table]:
@@ -84,8 +89,8 @@ def group_tables(runs: Sequence[Run], kind: str) -> list[Table]:
     tables = []
     for suffix, series in _all_series(runs).items():
         members: dict[str, list[str]] = defaultdict(list)
-        scores = {label: run.by_language(task) for label, (run, task) in series.items()}
-        for code in english_first(code for own in scores.values() for code in own if code != "en"):
+        scores = {label: run.targets(task) for label, (run, task) in series.items()}
+        for code in sorted({code for own in scores.values() for code in own}):
             members[getattr(describe_language(code), kind)].append(code)
         if not members.keys() - {UNLISTED}:
             continue
@@ -94,7 +99,9 @@ def group_tables(runs: Sequence[Run], kind: str) -> list[Table]:
             [group, " ".join(codes), *(_mean(own, codes) for own in scores.values())]
             for group, codes in sorted(members.items(), key=lambda item: (item[0] == UNLISTED, item[0]))
         ]
-        notes = ["Each is the mean of the listed languages that were scored there. English is left out."]
+        notes = ["Each is the mean of the listed languages that were scored there."]
+        if sources := sorted({source for label in scores if (source := series[label][0].source(series[label][1]))}):
+            notes[0] += f" The source language ({', '.join(sources)}) is left out."
         header = [kind, "languages", *(label + _mark(*series[label]) for label in scores)]
         tables.append(Table(f"scores by {kind}{suffix}", header, rows, notes + _series_notes(series), labels=2))
     return tables
@@ -121,18 +128,18 @@ def _score(run: Run, *path: str) -> Cell:
     return number_at(run.scores, *path, mark=_mark(run, path[0]) if len(path) > 1 else "")
 
 
-def _language_score(run: Run, task: str, code: str) -> Cell:
+def _language_score(run: Run, task: str, code: str, *, marks: bool) -> Cell:
     scores = run.by_language(task)
-    return Number(scores[code]) if code in scores else ""
+    return Number(scores[code], mark=SOURCE * (marks and code == run.source(task))) if code in scores else ""
 
 
 def _average(run: Run, task: str) -> Number:
     return Number(run.scores[task]["avg_metric"], mark=_mark(run, task))
 
 
-def _mean(scores: Mapping[str, float], codes: Sequence[str]) -> Cell:
+def _mean(scores: Mapping[str, float], codes: Sequence[str], mark: str = "") -> Cell:
     values = [scores[code] for code in codes if code in scores]
-    return Number(fmean(values)) if values else ""
+    return Number(fmean(values), mark=mark) if values else ""
 
 
 def _mark(run: Run, task: str) -> str:

@@ -12,7 +12,7 @@ from xflax.reporting.markup import escape, first_few, folded, note, table_html
 from xflax.reporting.overview import gap_tables, group_tables, language_tables, summary_tables
 from xflax.reporting.runs import Run
 from xflax.reporting.sweeps import Sweep
-from xflax.reporting.tables import Table, score_tables, study_tables
+from xflax.reporting.tables import Table, piece_tables, score_tables, study_tables
 
 _STYLE = """
 body { font: 15px/1.5 system-ui, sans-serif; color: #1c2430; background: #fff; margin: 2rem auto; max-width: 72rem;
@@ -68,6 +68,7 @@ def render_page(runs: Sequence[Run], sweep: Sweep | None = None) -> str:
         "Languages": _heat_maps(language_tables(runs)),
         "Transfer gap": [table_html(table, bars=True) for table in gap_tables(runs)],
         "Families and scripts": _heat_maps(groups),
+        "What the model saw": [] if sweep else _by_run(runs, _pieces),
         "Studies": [] if sweep else _by_run(runs, lambda run: map(table_html, study_tables(run.results))),
         "Training": _curves(runs, sweep),
         "Worst errors": [] if sweep else _by_run(runs, _errors),
@@ -129,12 +130,19 @@ def _errors(run: Run) -> Iterable[str]:
     for task in run.tasks:
         if task not in run.details:
             yield note(f"{task}: run the run's command again to store its errors and curves. Nothing is retrained.")
-        elif body := errors_html(run.details[task]):
+        elif body := errors_html(run.details[task], run.source(task)):
             yield folded(task, body, is_open=task == run.tasks[0])
 
 
 def _all_metrics(run: Run) -> Iterable[str]:
-    tables = score_tables(run.scores)
+    return _folded_tables(score_tables(run.scores))
+
+
+def _pieces(run: Run) -> Iterable[str]:
+    return _folded_tables(piece_tables(run.results))
+
+
+def _folded_tables(tables: Sequence[Table]) -> Iterable[str]:
     return (table_html(table) if len(tables) == 1 else folded(table.title, table_html(table)) for table in tables)
 
 

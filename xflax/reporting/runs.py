@@ -11,7 +11,7 @@ from xflax import files
 from xflax.config import SECTIONS
 from xflax.errors import UserError
 from xflax.formats.text import read_json
-from xflax.reporting.tables import metrics_in, tasks_in
+from xflax.reporting.tables import metrics_in, source_of, tasks_in
 from xflax.tasks.registry import TASKS
 
 RESULTS_FORMAT = 1
@@ -69,6 +69,14 @@ class Run:
     def headline(self, task: str) -> Sequence[str]:
         known = TASKS[task].scorer.headline if task in TASKS else metrics_in(self.scores[task])[:1]
         return self.details.get(task, {}).get("headline", known)
+
+    def source(self, task: str) -> str | None:
+        return source_of(self.scores[task])
+
+    def targets(self, task: str) -> dict[str, float]:
+        """`by_language`, without the language that was trained on."""
+        source = self.source(task)
+        return {code: score for code, score in self.by_language(task).items() if code != source}
 
     def lower_is_better(self, task: str) -> bool:
         return self.details.get(task, {}).get("lower_is_better", task in TASKS and TASKS[task].scorer.lower_is_better)

@@ -4,6 +4,7 @@ from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
+from xflax.languages import only_spelling
 from xflax.tasks.registry import TASKS
 
 
@@ -71,8 +72,13 @@ def metrics_in(task_scores: Mapping[str, Any]) -> list[str]:
     return [key for key, value in task_scores.items() if isinstance(value, dict)]
 
 
-def english_first(codes: Iterable[str]) -> list[str]:
-    return sorted(set(codes), key=lambda code: (code != "en", code))
+def source_of(task_scores: Mapping[str, Any]) -> str | None:
+    """Scores that name none take English for it."""
+    return task_scores.get("source_language") or only_spelling("en", task_scores[metrics_in(task_scores)[0]])
+
+
+def sources_first(codes: Iterable[str], *sources: str | None) -> list[str]:
+    return sorted(set(codes), key=lambda code: (code not in sources, code))
 
 
 def number_at(scores: Mapping[str, Any], *path: str, mark: str = "") -> Number:
@@ -115,6 +121,22 @@ def study_tables(results: Mapping[str, Any]) -> list[Table]:
     return [table for table in studies if table]
 
 
+def piece_tables(results: Mapping[str, Any]) -> list[Table]:
+    tables = []
+    for name, record in results["tasks"].items():
+        parts = [("train", code, own) for code, own in record.get("training", {}).get("pieces", {}).items()]
+        parts += [("scored", code, own.get("pieces")) for code, own in sorted(record.get("languages", {}).items())]
+        rows: list[list[Cell]] = [
+            [code, part, Number(100 * own["unknown_share"], style=".1f"), Number(own["per_word"])]
+            for part, code, own in parts
+            if own
+        ]
+        header = ["language", "part", "unknown pieces (%)", "pieces for each word"]
+        notes = ["In scripts that have no spaces, each character counts as a word."]
+        tables += [Table(f"{name}: what the model saw", header, rows, notes, labels=2)] if rows else []
+    return tables
+
+
 def drop_studies(record: Mapping[str, Any]) -> dict[str, Any]:
     return {code: study for code, study in record.get("languages", {}).items() if "accuracy_without_adapter" in study}
 
@@ -124,12 +146,15 @@ def _task_table(name: str, scores: Mapping[str, Any]) -> Table:
     # Another program may have added the task, or its scorer.
     task = TASKS.get(name) if own.get("scoring", "paper-era") == "paper-era" else None
     metrics = metrics_in(own)
-    languages = english_first(own[metrics[0]])
+    languages = sources_first(own[metrics[0]], source := source_of(own))
     numbers = {code: [number_at(scores, name, metric, code) for metric in metrics] for code in languages}
-    rows: list[list[Cell]] = [[code, *numbers[code]] for code in languages]
+    marked = {source: f"{source} (source)"} if len(languages) > 1 else {}
+    rows: list[list[Cell]] = [[marked.get(code, code), *numbers[code]] for code in languages]
     if len((task and task.languages) or languages) > 1:
         label = _marked("all items" if task and task.scorer.pools_examples else "average", own)
         rows.append([label, *(number_at(scores, name, f"avg_{metric}") for metric in metrics)])
+    if f"targets_{metrics[0]}" in own:
+        rows.append([_marked("targets", own), *(number_at(scores, name, f"targets_{metric}") for metric in metrics)])
     if "transfer_gap" in own:
         gap, compared = number_at(scores, name, "transfer_gap"), task.scorer.headline[0] if task else metrics[0]
         rows.append(["transfer gap", *(gap if metric == compared else "" for metric in metrics)])

@@ -26,6 +26,8 @@ class ScoredTask:
     # Those of its benchmark.
     groups: Mapping[str, Sequence[str]] = field(default_factory=dict)
     overall: str | None = None
+    # The language that was trained on. It may be none of those that are scored.
+    source: str | None = None
 
     def summary(self) -> Summary:
         return self._summarise(self.by_language)
@@ -34,7 +36,7 @@ class ScoredTask:
         return self._summarise({code: self.task.scorer.from_totals(sums) for code, sums in totals.items()})
 
     def _summarise(self, by_language: Mapping[str, Mapping[str, Any]]) -> Summary:
-        """With the transfer gap: English less the mean of the others."""
+        """With the means of the targets, which are all but the source language, and the transfer gap to them."""
         scorer = self.task.scorer
         # Tables take the first for the one that the transfer gap is of.
         metrics = sorted(next(iter(by_language.values())), key=lambda name: name != scorer.headline[0])
@@ -42,9 +44,10 @@ class ScoredTask:
         summary: Summary = {name: {code: scores[name] for code, scores in by_language.items()} for name in metrics}
         summary |= {f"avg_{name}": _mean(list(summary[name].values()), weights) for name in metrics}
         summary["avg_metric"] = _mean([summary[f"avg_{name}"] for name in scorer.headline])
-        others = dict(summary[scorer.headline[0]])
-        if (english := others.pop("en", None)) is not None and others:
-            summary["transfer_gap"] = english - _mean(list(others.values()))
+        if self.source in by_language and (targets := [code for code in by_language if code != self.source]):
+            summary |= {f"targets_{name}": _mean([summary[name][code] for code in targets]) for name in metrics}
+            first = scorer.headline[0]
+            summary["transfer_gap"] = summary[first][self.source] - summary[f"targets_{first}"]
         return summary
 
 

@@ -35,10 +35,15 @@ class Benchmark:
         """Refuses, before any task runs, a transfer setting that this one lacks."""
         transfer, family = experiment.transfer, task.family
         if transfer.languages is not None and transfer.setting in ("zero-shot", "translate-test"):
-            raise UserError(f"Transfer.languages is set, but {transfer.setting} trains on English alone.")
+            raise UserError(f"Transfer.languages is set, but {transfer.setting} trains on one language.")
         if transfer.setting != "zero-shot" and len(family.transfer_settings) == 1:
             raise UserError(f"{task.name} has no labelled training data, and so no {transfer.setting} setting.")
         task.check_languages(transfer.languages or (), "Transfer.languages")
+        if transfer.source not in (None, task.source_language) and task.languages:
+            task.check_languages([str(transfer.source)], "Transfer.source")
+            if not family.trains or transfer.setting.startswith("translate-"):
+                cause = "its translations are to or from English" if family.trains else "it is not trained"
+                raise UserError(f"Transfer.source is {transfer.source!r}, but {task.name} has no use for it: {cause}.")
 
     def supply(self, task: Task, settings: Data) -> Supply:
         return Supply(task, settings)

@@ -21,7 +21,7 @@ BENCHMARKS = Registry["Benchmark"](
         "MCoNaLa": "xflax.benchmarks.mconala.benchmark:BENCHMARK",
         "CodeXGLUE": "xflax.benchmarks.codexglue.cloze:CODEXGLUE",
         "quickstart": "xflax.benchmarks.quickstart:QUICKSTART",
-        "custom": "xflax.benchmarks.custom:CUSTOM",
+        "custom": "xflax.benchmarks.custom.tasks:CUSTOM",
     },
 )
 # Registered in place of tasks' own, by task.

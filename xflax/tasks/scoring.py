@@ -11,6 +11,7 @@ from xflax import files
 from xflax.errors import UserError, excerpt
 from xflax.formats.examples import is_labelled
 from xflax.formats.text import join_lines, read_text
+from xflax.languages import only_spelling
 from xflax.tasks.averages import ScoredTask, map_leaves, with_overall
 from xflax.tasks.registry import BENCHMARKS, SCORERS, TASKS, benchmark_of, is_built_in
 from xflax.tasks.resampling import LEVEL, RESAMPLES, SEED, bootstrap, interval
@@ -20,6 +21,8 @@ from xflax.user_code import reporting
 
 # In labels/<task>/, says why these labels are not the whole test set.
 PARTIAL_NOTE = "partial.txt"
+# There too, names the language that was trained on, unless it is English.
+SOURCE_NOTE = "source.txt"
 # How the reason that --limit gives begins.
 LIMITED = "only the first"
 # Real test sets are balanced: this many equal labels in a row do not come about by chance.
@@ -42,9 +45,12 @@ def write_predictions(root: Path, task: Task, language: str, predictions: Any) -
     files.write_text(path, task.scorer.format(predictions))
 
 
-def write_labels(root: Path, task: Task, test: Mapping[str, Any], partial_reasons: Sequence[str]) -> None:
+def write_labels(
+    root: Path, task: Task, test: Mapping[str, Any], partial_reasons: Sequence[str], source: str | None = None
+) -> None:
     """Those of just these examples, for `xflax score`."""
     texts = {root / task.name / PARTIAL_NOTE: join_lines(partial_reasons)}
+    texts[root / task.name / SOURCE_NOTE] = "" if source in (None, task.source_language) else f"{source}\n"
     golds = [task.scorer.gold(examples) for examples in test.values() if is_labelled(examples)]
     texts |= {root / task.name / name: text for name, text in task.scorer.option_files(golds).items()}
     for code in task.languages or test:
@@ -114,6 +120,7 @@ def score_folder(
     by_task = {
         name: found.summary()
         | _partial(found.partial_reasons)
+        | ({"source_language": found.source} if found.source else {})
         | ({"scoring": "paper-era"} if found.task.scorer is TASKS[name].paper_era_scorer else {})
         | ({"scoring": scorer_name(SCORERS[name])} if name in SCORERS else {})
         for name, found in scored.items()
@@ -210,7 +217,13 @@ def read_and_score(task: Task, predictions: Path, labels: Path) -> ScoredTask | 
     ):
         if codes:
             reasons.append(f"{what} for {' '.join(codes)}")
-    return replace(score_values(task, by_language, gold), partial_reasons=reasons)
+    source = _source_among(labelled, labels / task.name / SOURCE_NOTE)
+    return replace(score_values(task, by_language, gold), partial_reasons=reasons, source=source)
+
+
+def _source_among(codes: Sequence[str], note: Path) -> str | None:
+    named = read_text(note).strip() if note.exists() else None
+    return only_spelling(named or "en", codes) or named
 
 
 def find_placeholders(task: Task, gold: dict[str, Any], *, may_be_equal: bool = False) -> tuple[str, str] | None:

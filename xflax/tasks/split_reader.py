@@ -1,13 +1,16 @@
 """Which of a task's examples a run trains, selects and tests on."""
 
 from dataclasses import dataclass
+from functools import cached_property
 from pathlib import Path
 from typing import Any
 
 from xflax.config import Experiment
+from xflax.data.hub_data import is_on_hub
 from xflax.errors import UserError
 from xflax.formats.examples import Bitext, is_labelled, without_labels
 from xflax.formats.own.columns import columns_of
+from xflax.languages import only_spelling, spellings_of
 from xflax.progress import log
 from xflax.tasks.scoring import find_placeholders
 from xflax.tasks.supply import Supply
@@ -23,28 +26,46 @@ class SplitReader:
     supply: Supply
 
     def __post_init__(self) -> None:
-        self.supply.folder.columns = columns_of(self.experiment)
+        folder = self.supply.folder
+        folder.columns = columns_of(self.experiment)
+        folder.source = self.experiment.transfer.source or self.task.source_language
+        folder.source = self.source
 
-    @property
+    @cached_property
     def source(self) -> str:
-        """The language that zero-shot transfer trains on."""
-        present = self._present("train")
-        return present[0] if len(present) == 1 else self.task.source_language
+        """The language that zero-shot transfer trains on, as the data spells it."""
+        asked, trainable = self.experiment.transfer.source, self._present("train")
+        if asked is None and len(trainable) == 1:
+            return trainable[0]
+        wanted, present = asked or self.task.source_language, trainable or self._present(self.experiment.data.split)
+        found = spellings_of(wanted, present)
+        if len(found) > 1 and (asked or trainable):
+            choice = f"--set \"Transfer.source='{found[0]}'\""
+            raise UserError(f"{self.task.name}: {' and '.join(found)} could each be the source. Choose with {choice}.")
+        if asked and trainable and not found:
+            raise UserError(f"Transfer.source is {asked!r}, but the training data is in {' '.join(trainable)}.")
+        return found[0] if len(found) == 1 else wanted
 
     def _present(self, *splits: str) -> list[str]:
         """For a task that lists no languages, those of its files."""
         read = self.task.read_languages
         return sorted({code for split in splits for code in read(self.supply.folder, split)}) if read else []
 
+    @staticmethod
+    def _as_spelt(codes: tuple[str, ...] | None, present: list[str]) -> tuple[str, ...] | None:
+        return codes and tuple(only_spelling(code, present) or code for code in codes)
+
     def _tested_languages(self) -> list[str]:
         task, asked, split = self.task, self.experiment.run.languages, self.experiment.data.split
         if task.languages:
             return [code for code in task.languages if asked is None or code in asked]
-        if self.experiment.data.folder is None or not self.home.is_dir():
-            cause = "reads your own files" if self.experiment.data.folder is None else f"finds no folder {self.home}"
+        location = self.experiment.data.folder
+        if location is None or not (is_on_hub(location) or self.supply.folder.home.exists()):
+            cause = "reads your own files" if location is None else f"finds no folder {self.home}"
             raise UserError(f"{task.name} {cause}. Give --data a folder with {task.expected_files}.")
         is_translated = self.experiment.transfer.setting == "translate-test"
         present = self._present(split, *(["translate-test"] if is_translated else []))
+        asked = self._as_spelt(asked, present)
         if left_out := [code for code in present if asked is not None and code not in asked]:
             self.supply.folder.note(f"--languages leaves out {' '.join(left_out)}", partial=True)
         return list(dict.fromkeys(asked or present or self._present("dev") or [self.source]))
@@ -55,7 +76,7 @@ class SplitReader:
         translated = self._translated_tests(wanted)
         found: ByLanguage = {}
         for name, codes in (("translate-test", translated), (split, [c for c in wanted if c not in translated])):
-            # English alone is no reason to fetch anything, or to stop, when the others are translated.
+            # The source language alone is no reason to fetch anything, or to stop, when the others are translated.
             if name == split and translated and asked is None and self.experiment.data.folder is not None:
                 codes = [code for code in codes if self.read(name, code) is not None]
             present = self.supply.gather(name, codes, all_needed=asked is not None)
@@ -63,6 +84,7 @@ class SplitReader:
             if lacking and (asked is not None or not present):
                 has_dev = name == "test" and self.read("dev", lacking[0]) is not None
                 hint = f" To score its dev split, add --set \"{task.name}/Data.split='dev'\"." if has_dev else ""
+                hint += f" It has {' '.join(others)}." if (others := self._present(name)) else ""
                 raise self._absent(name, f"data for {' '.join(lacking) if asked else 'any language'}", hint)
             found |= {code: self.limited(self._without_placeholders(code, self.read(name, code))) for code in present}
         if missing := [code for code in wanted if code not in found]:
@@ -78,7 +100,7 @@ class SplitReader:
             raise UserError(f"{self.task.name} has no translate-test setting: its labels do not survive translation.")
         if self.experiment.data.split != "test":
             raise UserError("translate-test reads translations of the test split. Leave Data.split at 'test'.")
-        return [code for code in wanted if code != "en"]
+        return [code for code in wanted if code != self.source]
 
     def train(self, tested: list[str]) -> ByLanguage:
         transfer, purpose = self.experiment.transfer, "to train on"
@@ -86,14 +108,19 @@ class SplitReader:
             if others := [code for code in self._present("train") if code != self.source]:
                 remedy = "--set \"Transfer.setting='in-language'\" trains on every language"
                 if self.read("train", self.source) is None:
-                    raise UserError(f"{self.task.name}: there is training data in {' '.join(others)}. {remedy}.")
+                    raise UserError(
+                        f"{self.task.name}: there is training data in {' '.join(others)}, but none in English. "
+                        f"--set \"Transfer.source='{others[0]}'\" trains on one, and {remedy}."
+                    )
                 if not transfer.shots:
                     self.supply.folder.note(f"the training data in {' '.join(others)} is not used; {remedy}")
             return self.labelled("train", [self.source], purpose)
         split = "translate-train" if transfer.setting == "translate-train" else "train"
         source = self.source if self.task.languages or self.source in self._present("train") else None
         own = [*filter(None, [source]), *self._present(split), *tested]
-        codes = transfer.languages or self.task.languages or tuple(dict.fromkeys(own))
+        codes = (
+            self._as_spelt(transfer.languages, self._present(split)) or self.task.languages or tuple(dict.fromkeys(own))
+        )
         others = [code for code in codes if code != source]
         if not transfer.languages:
             present = self.supply.gather(split, others, all_needed=False)
@@ -110,7 +137,7 @@ class SplitReader:
         return {code: found[code] for code in codes if code in found}
 
     def dev_for_selection(self, train: ByLanguage) -> ByLanguage:
-        """The training languages' dev sets, or else the English one; nothing if there is no choice to make."""
+        """The training languages' dev sets, or else the source language's; nothing if there is no choice to make."""
         settings = self.experiment.train
         if not settings.eval_every:
             return {}
@@ -141,8 +168,9 @@ class SplitReader:
         return found
 
     @property
-    def home(self) -> Path:
-        return self.supply.folder.home
+    def home(self) -> Path | str:
+        location = str(self.experiment.data.folder)
+        return location if is_on_hub(location) else self.supply.folder.home
 
     def read(self, split: str, code: str) -> Any:
         examples = self.supply.read(split, code)

@@ -7,6 +7,9 @@ from typing import Any
 from xflax import files
 from xflax.config import Data
 from xflax.data.folder import DataFolder
+from xflax.data.hub_data import cache_of, is_on_hub
+from xflax.errors import UserError
+from xflax.formats.own.columns import Reading
 from xflax.formats.text import read_lines
 from xflax.tasks.registry import open_folder
 from xflax.tasks.scoring import PARTIAL_NOTE
@@ -16,6 +19,8 @@ from xflax.tasks.task import Task
 def root_of(settings: Data) -> Path:
     if settings.folder is None:
         return files.cache_folder("data")
+    if is_on_hub(settings.folder):
+        return cache_of(settings.folder)
     root = files.as_path(settings.folder)
     if not root.exists() and settings.folder.startswith("configs/"):
         return files.bundled_root() / settings.folder
@@ -27,7 +32,10 @@ class Supply:
 
     def __init__(self, task: Task, settings: Data) -> None:
         self.task, self.settings = task, settings
+        if is_on_hub(settings.folder) and not task.read_languages:
+            raise UserError(f"{task.name} reads its own files, not {settings.folder}. Use a config of configs/custom/.")
         self.folder = open_folder(task, root_of(settings))
+        self.folder.columns = Reading(data=settings)
         # Why something that is lacking was not fetched.
         self.obstacle = ""
         self._fetched: list[DataFolder] = []

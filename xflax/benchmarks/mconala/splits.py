@@ -37,6 +37,7 @@ def _check_settings(task: Task, experiment: Experiment) -> None:
     faults = {
         "there is no in-language setting, since Spanish, Japanese and Russian have only test sets. Choose "
         "zero-shot, translate-test or translate-train": transfer.setting == "in-language",
+        "Transfer.source does not apply, since only English has training data": transfer.source not in (None, "en"),
         "Transfer.shots does not apply, since a language's only examples are its test set": transfer.shots,
         f"Transfer.languages is set, but {transfer.setting} trains on English alone": (
             transfer.languages is not None and transfer.setting != "translate-train"

@@ -58,6 +58,10 @@ class Seq2SeqLearner(CodeLearner):
         changes[f"outputs ended at {limit} pieces"] += sum(len(pieces) == limit for pieces in outputs)
         return [self.code_of(pieces, intent) for pieces, intent in zip(outputs, intents, strict=True)]
 
+    def count_pieces(self, texts: Sequence[str], language: str) -> tuple[int, int]:
+        pieces = self._pieces(texts)
+        return sum(map(len, pieces)), sum(ids.count(self.tokenizer.unk_token_id) for ids in pieces)
+
     def prediction_program(self) -> Program:
         generator, layout, weights = self.generator, self.layout, self.layout.abstract_weights(self.shapes)
         shape = generator.shapes[-1]

@@ -1,7 +1,7 @@
 """An encoder with a head, on the mesh. The task's family names the objective that it learns."""
 
 import copy
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
@@ -110,6 +110,10 @@ class EncoderLearner(Learner):
         extra |= {"problem_type": self.objective.problem_type} if self.objective.problem_type else {}
         self.pretrained.save(folder, weights, self.objective.head, self.objective.labels, **extra)
         self.tokenizer.save(folder)
+
+    def count_pieces(self, texts: Sequence[str], language: str) -> tuple[int, int]:
+        pieces, unknown = self.tokenizer.pieces(texts, language), self.tokenizer.backend.unk_token_id
+        return sum(map(len, pieces)), sum(ids.count(unknown) for ids in pieces)
 
     def partition(self, weights: Params) -> tuple[Params, Params]:
         return self.adapting.partition(weights)

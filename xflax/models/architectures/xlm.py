@@ -5,6 +5,7 @@ from collections.abc import Sequence
 from typing import Any
 
 from xflax.errors import UserError
+from xflax.languages import short_code
 from xflax.models.architectures.base import Architecture, MaskedHeadNames, Settings, require
 from xflax.models.encoder import EncoderConfig
 from xflax.models.heads import HeadKind
@@ -44,9 +45,10 @@ class XlmTokenizer(Tokenizer):
     def language_id(self, language: str) -> int | None:
         if not self._language_ids:
             return None
-        return self._language_ids.get(language, self._language_ids.get("en", 0))
+        return self._language_ids.get(short_code(language), self._language_ids.get("en", 0))
 
     def _split(self, text: str, language: str) -> list[str]:
+        language = short_code(language)
         # The backend logs an error per call for a language that the model lacks, such as Yoruba.
         known, self.backend.lang2id = self.backend.lang2id, None
         try:

@@ -1,0 +1,1 @@
+"""Users' own data, in a folder or on the Hugging Face hub."""
