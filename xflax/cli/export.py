@@ -10,6 +10,7 @@ from xflax.experiment.finished import check_files, stored_task
 from xflax.experiment.run_folder import RunFolder
 from xflax.models import hub, portable
 from xflax.progress import log
+from xflax.tasks.families.base import Family
 from xflax.tasks.registry import TASKS
 
 
@@ -43,11 +44,15 @@ def run(arguments: argparse.Namespace) -> int:
 def _read_as_the_run_did(folder: Path, experiment: Experiment) -> None:
     family = TASKS[experiment.task].family if experiment.task in TASKS else None
     lowercase = experiment.model.lowercase or portable.lowercases(folder)
-    # A question was composed and its context was not, which no one tokenizer can do.
-    compose = experiment.data.compose_accents and bool(family and family.has_classes)
+    compose = experiment.data.compose_accents and bool(family and _composes_every_text(family))
     if (lowercase or compose) and not portable.normalise_in_tokenizer(folder, compose=compose, lowercase=lowercase):
         steps = " and ".join(["bring it to NFC"] * compose + ["lower-case it"] * lowercase)
         log.warning(f"This export has no tokenizer that can prepare text as the run did. Outside xflax, {steps} first.")
+
+
+def _composes_every_text(family: Family) -> bool:
+    """A question is composed and its context is not, which no one tokenizer can do."""
+    return family.has_classes or family.composed_texts("e\u0301", "e\u0301") == ("é", "é")
 
 
 def _model_folder(folder: RunFolder, tasks: list[str], task: str | None) -> tuple[str, Path]:
