@@ -7,7 +7,7 @@ import pytest
 from tests.data_helpers import read
 from xflax import files
 from xflax.benchmarks.xtreme.prepare import prepared_texts
-from xflax.benchmarks.xtreme.sources import COUNTS, remotes
+from xflax.benchmarks.xtreme.sources import COUNTS, sources_of
 from xflax.formats.examples import count
 from xflax.tasks.registry import TASKS, open_folder
 
@@ -73,5 +73,5 @@ def test_wikianns_archives_hold_what_its_loose_files_do(raw):
 
 @pytest.mark.parametrize("task", ["xquad", "tatoeba"])
 def test_pinned_hashes_are_those_of_the_real_files(raw, task):
-    pinned = [remote for code in TASKS[task].languages for remote in remotes(task, "test", code)]
+    pinned = [remote for code in TASKS[task].languages for remote in sources_of(task, "test", code)[0].remotes]
     assert [remote.sha256 for remote in pinned] == [files.sha256(raw / remote.path) for remote in pinned]

@@ -7,11 +7,11 @@ import pytest
 from tests.data_helpers import serve, write_archive
 from tests.helpers import files_in, write
 from tests.invented_code import write_code_data
-from xflax.benchmarks.mconala import sources
-from xflax.benchmarks.mconala import supply as prepare
+from xflax.benchmarks.mconala import prepare, sources
 from xflax.benchmarks.mconala.parts import PARTS, STAND_INS
 from xflax.cli import main
 from xflax.config import Data, Experiment, Generate
+from xflax.data.sources import Fetcher
 from xflax.tasks.registry import TASKS
 from xflax.tasks.splits import read_splits
 
@@ -41,7 +41,8 @@ def published(data, tmp_path, monkeypatch):
     members["mined.jsonl"] = "dataset/train/mined.jsonl"
     archive = {f"conala-corpus/conala-{name}": own[path] for name, path in members.items()}
     write_archive(root / "mconala/conala-corpus-v1.1.zip", archive)
-    monkeypatch.setattr(prepare, "remote_of", lambda part: (r := sources.remote_of(part)) and replace(r, sha256=None))
+    monkeypatch.setattr(sources, "SHA256", dict.fromkeys(sources.SHA256))
+    monkeypatch.setattr(sources, "_API", replace(sources._API, sha256=None))
     return root
 
 
@@ -49,7 +50,7 @@ def test_downloads_give_the_same_examples_and_are_not_repeated(data, published, 
     with serve(published) as mirror:
         for _ in range(2):
             assert xflax("data", "get", "mconala", "conala", "--data", tmp_path / "got", "--mirror", mirror.url) == 0
-    assert len(mirror.requests) == len(set(mirror.requests)) == 14
+    assert len(mirror.requests) == len(set(mirror.requests)) == 15
     assert "stands in for api.jsonl" in capsys.readouterr().out
     for task in ("conala", "mconala"):
         got, original = splits(task, folder=str(tmp_path / "got")), splits(task, folder=str(data))
@@ -95,5 +96,5 @@ def test_the_checksums_are_those_of_the_real_files(shared, tmp_path, monkeypatch
     monkeypatch.setenv("XFLAX_CACHE", str(tmp_path))
     tests = [part for part in PARTS if (part.kind, part.language) in sources.SHA256]
     folder = prepare.CodeFolder(tmp_path / "got")
-    folder.download(tests, str(shared / "data"))
-    assert not folder.faults and len(files_in(tmp_path / "got/mconala")) == 12
+    folder.download(tests, Fetcher(str(shared / "data")))
+    assert not folder.faults and len(files_in(tmp_path / "got/mconala/dataset")) == 13

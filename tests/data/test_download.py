@@ -7,7 +7,7 @@ import pytest
 
 from tests.data_helpers import serve, write_archive
 from tests.helpers import write
-from xflax.data import download
+from xflax.data import download, http_file
 from xflax.data.download import DownloadError, OfflineError, Remote, fetch
 from xflax.errors import Outage, outcome_of
 
@@ -127,8 +127,8 @@ def test_a_weak_etag_resumes_unless_the_file_has_changed(mirror, tmp_path, monke
         fetch(unpinned, tmp_path, mirror.url)
     content = CONTENT[::-1] if changed else CONTENT
     (mirror.root / "t/f.bin").write_bytes(content)
-    starts, save = [], download._save
-    monkeypatch.setattr(download, "_save", lambda *given: (starts.append(given[2]), save(*given)))
+    starts, save = [], http_file._save
+    monkeypatch.setattr(http_file, "_save", lambda *given: (starts.append(given[2]), save(*given)))
     assert fetch(unpinned, tmp_path, mirror.url) == hashlib.sha256(content).hexdigest()
     assert starts == [0 if changed else len(CONTENT) // 2]
 

@@ -21,10 +21,11 @@ def test_only_a_lasting_fault_is_a_tasks_failure(tmp_path, monkeypatch, command,
     data, out = tmp_path / "data", tmp_path / "out"
     data.mkdir()
     with serve(data) as mirror:
-        mirror.faults = [answer] * 20
+        mirror.faults = [answer] * 40
         arguments = launch_arguments(config, tmp_path / "unread", data, out, f"Data.mirror='{mirror.url}'", *more)
         assert cli.main([command, *arguments]) == status
-    assert len(mirror.requests) == (2 if more else 1) * (3 if answer == 503 else 1)
+    originals = [path for path, _ in mirror.requests if not path.startswith("/hub/")]
+    assert len(originals) == (2 if more else 1) * (3 if answer == 503 else 1)
     if status == 75:
         assert not list(out.rglob("results.json"))
         assert all(

@@ -1,28 +1,26 @@
-"""Downloads that resume, retry, and are checked before they get their name."""
+"""Downloads from one address, checked before they get their name."""
 
 import contextlib
 import fcntl
 import os
-from collections.abc import Iterator
+import time
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path, PurePosixPath
 from urllib.parse import unquote, urlsplit
 
-import requests
-from requests.adapters import HTTPAdapter
-from urllib3 import Retry
-
 from xflax import files
+from xflax.data import http_file
 from xflax.data.archives import is_archive, unpacked
-from xflax.errors import PASSING_STATUSES, Outage, UserError
-from xflax.progress import log, progress_bar
+from xflax.data.hub_file import SCHEME, HubFile
+from xflax.data.source_faults import DeadError, ForbiddenError, SourceError, UnavailableError
+from xflax.errors import Outage, UserError
+from xflax.progress import log
 
-# The factor of urllib3's waits between tries, and the longest wait, even if the server asks for more.
+# The factor of the waits between tries, and the longest wait, even if the server asks for more.
 RETRY_SECONDS = (1, 30)
-_RETRIES = 2
-_CONNECT_SECONDS, _SILENCE_SECONDS = 5, 30
-# A cut loses the block that it falls in.
-_BLOCK_BYTES = 1 << 13
+_WEB = ("http://", "https://")
+_OPENING_BYTES = 256
 
 
 @dataclass(frozen=True)
@@ -33,6 +31,10 @@ class Remote:
     url: str
     sha256: str | None = None
 
+    def address(self, mirror: str | None) -> str:
+        """With a mirror, no other host is asked."""
+        return self.url if mirror is None else f"{mirror.rstrip('/')}/{self.path}"
+
 
 class DownloadError(UserError):
     """A file could not be had, and trying again later would not help. Where it may, the error is an Outage."""
@@ -40,18 +42,6 @@ class DownloadError(UserError):
 
 class OfflineError(DownloadError):
     """A file is not here, and XFLAX_OFFLINE forbids fetching it."""
-
-
-class _Dead(Exception):
-    """Trying again would not help."""
-
-
-class _Unavailable(Exception):
-    """Trying again later may help."""
-
-
-class _Cut(_Unavailable):
-    """The reply began, so urllib3 has not tried again."""
 
 
 @contextlib.contextmanager
@@ -70,53 +60,108 @@ def taking_turns() -> Iterator[None]:
         yield
 
 
+def is_offline() -> bool:
+    return os.environ.get("XFLAX_OFFLINE", "0") not in ("", "0")
+
+
 def fetch(remote: Remote, folder: Path, mirror: str | None = None) -> str:
-    """Makes sure that `folder` holds the file, and gives its SHA-256. With a mirror, no other host is asked."""
+    """Makes sure that `folder` holds a file that has one source, and gives its SHA-256."""
+    try:
+        return obtain(remote, folder, mirror, patient=True)
+    except SourceError as error:
+        raise failure({shown(remote.address(mirror)): error}, [remote], folder) from None
+
+
+def obtain(remote: Remote, folder: Path, mirror: str | None, *, patient: bool) -> str:
+    """As `fetch`, but it raises SourceError. Unless `patient`, a slow server or a wrong file gets no second try."""
     target = folder / remote.path
     if target.exists():
         digest = files.sha256(target)
         if fault := _fault(remote, target, digest):
-            raise DownloadError(f"{target}: {fault}. Delete it to download it again.")
+            raise DeadError(f"{target} is in the way: {fault}. Delete it to download it again")
         return digest
-    if mirror is None and os.environ.get("XFLAX_OFFLINE", "0") not in ("", "0"):
-        raise OfflineError(f"XFLAX_OFFLINE is set, so {target.name} is not downloaded. {_remedy(remote, target)}")
-    source = remote.url if mirror is None else f"{mirror.rstrip('/')}/{remote.path}"
+    if mirror is None and is_offline():
+        raise ForbiddenError("XFLAX_OFFLINE is set")
     # It has the file's own name, which says whether it is an archive.
     partial = target.parent / ".partial" / target.name
     partial.parent.mkdir(parents=True, exist_ok=True)
-    try:
-        digest = _fetch_checked(remote, source, partial)
-    except _Dead as error:
-        raise DownloadError(f"Cannot download {_shown(source)}: {error}. {_remedy(remote, target)}") from None
-    except _Unavailable as error:
-        cause = f"Cannot download {_shown(source)}: {error}"
-        raise Outage(f"{cause}. Try again later. If it lasts: {_remedy(remote, target)}") from None
-    partial.replace(target)
-    _discard(partial)
-    return digest
-
-
-def _fetch_checked(remote: Remote, source: str, partial: Path) -> str:
     # Bytes may go wrong once on the way. Wrong twice, they are wrong at the source.
-    for _ in range(2):
-        if source.startswith(("http://", "https://")):
-            _download(source, partial)
-        else:
-            _copy(source, partial)
+    for _ in range(2 if patient else 1):
+        address = _transfer(remote.address(mirror), partial, patient)
         digest = files.sha256(partial)
         if not (fault := _fault(remote, partial, digest)):
+            files.write_text(_origin_file(target), f"{digest} {shown(address)}")
+            partial.replace(target)
+        http_file.discard(partial)
+        if not fault:
             return digest
-        _discard(partial)
-    raise _Dead(fault)
+    raise DeadError(fault)
+
+
+def origin_of(remote: Remote, folder: Path, digest: str) -> str:
+    """The address that a file in `folder` came from, in this command or an earlier one."""
+    record = _origin_file(folder / remote.path)
+    recorded, _, address = record.read_text("utf-8").partition(" ") if record.exists() else ("", "", "")
+    return address if recorded == digest else f"{remote.path}, found in the downloads folder"
+
+
+def ask(address: str) -> None:
+    """Raises SourceError unless the address seems to give a file. Only its first bytes are read."""
+    if address.startswith(SCHEME):
+        HubFile.at(address).ask()
+        return
+    opening = http_file.opening(address, _OPENING_BYTES) if address.startswith(_WEB) else _opening(_existing(address))
+    if fault := _no_data(opening):
+        raise DeadError(fault)
+
+
+def failure(errors: Mapping[str, SourceError], wanted: Sequence[Remote], folder: Path) -> DownloadError | Outage:
+    """The error for when each address has failed. `wanted` are the files that would do if they were in `folder`."""
+    names = " and ".join(PurePosixPath(remote.path).name for remote in wanted)
+    targets = " and ".join(str(folder / remote.path) for remote in wanted)
+    remedy = (
+        f"Get {names} another way (its home is {wanted[0].url}), save it as {targets} and repeat the command. Or "
+        f"name a mirror that holds {' and '.join(remote.path for remote in wanted)} (--mirror, or Data.mirror in a "
+        "run), or convert a copy that you trust with `xflax data get TASK --from PATH`."
+    )
+    if all(isinstance(error, ForbiddenError) for error in errors.values()):
+        return OfflineError(f"XFLAX_OFFLINE is set, so {names} is not downloaded. {remedy}")
+    causes = [f"{address}: {error}." for address, error in errors.items()]
+    listed = " ".join(f"({number}) {cause}" for number, cause in enumerate(causes, 1))
+    cause = f"Cannot download {names} from any source. {listed}" if causes[1:] else f"Cannot download {causes[0]}"
+    if any(isinstance(error, UnavailableError) for error in errors.values()):
+        return Outage(f"{cause} Try again later. If it lasts: {remedy}")
+    return DownloadError(f"{cause} {remedy}")
+
+
+def shown(address: str) -> str:
+    """Without any user name and password."""
+    parts = urlsplit(address)
+    return parts._replace(netloc=parts.netloc.rpartition("@")[2]).geturl() if "@" in parts.netloc else address
+
+
+def _transfer(address: str, partial: Path, patient: bool) -> str:
+    """Gives the address, with the commit that a branch on the hub stood for."""
+    if address.startswith(SCHEME):
+        for attempt in range(http_file.RETRIES):
+            with contextlib.suppress(UnavailableError):
+                return HubFile.at(address).download(partial).address
+            time.sleep(RETRY_SECONDS[0] * 2**attempt)
+        return HubFile.at(address).download(partial).address
+    if address.startswith(_WEB):
+        http_file.download(address, partial, RETRY_SECONDS, patient=patient)
+    else:
+        files.copy_file(_existing(address), partial)
+    return address
 
 
 def _fault(remote: Remote, path: Path, digest: str) -> str | None:
+    if digest == remote.sha256:
+        return None
+    if fault := _no_data(_opening(path)):
+        return fault
     if remote.sha256 is not None:
-        return None if digest == remote.sha256 else f"its SHA-256 is {digest}, not the published {remote.sha256}"
-    with path.open("rb") as file:
-        opening = file.read(256).lstrip().lower()
-    if not opening or opening.startswith((b"<!doctype html", b"<html", b"<?xml")):
-        return "it is a web page, not the data" if opening else "it is empty"
+        return f"its SHA-256 is {digest}, not the published {remote.sha256}"
     if is_archive(path):
         try:
             unpacked(path)
@@ -125,113 +170,24 @@ def _fault(remote: Remote, path: Path, digest: str) -> str | None:
     return None
 
 
-def _copy(source: str, partial: Path) -> None:
-    path = files.as_path(unquote(urlsplit(source).path) if source.startswith("file://") else source)
+def _opening(path: Path) -> bytes:
+    with path.open("rb") as file:
+        return file.read(_OPENING_BYTES)
+
+
+def _no_data(opening: bytes) -> str | None:
+    if not opening:
+        return "it is empty"
+    is_page = opening.lstrip(b"\xef\xbb\xbf \t\r\n").lower().startswith((b"<!", b"<html", b"<head", b"<?xml"))
+    return "it is a web page, not the data" if is_page else None
+
+
+def _existing(address: str) -> Path:
+    path = files.as_path(unquote(urlsplit(address).path) if address.startswith("file://") else address)
     if not path.exists():
-        raise _Dead("no such file")
-    files.copy_file(path, partial)
+        raise DeadError("no such file")
+    return path
 
 
-def _download(url: str, partial: Path) -> None:
-    """urllib3 tries each request again. A cut reply is resumed for as long as that gets further."""
-    factor, longest = RETRY_SECONDS
-    retry = Retry(
-        _RETRIES,
-        other=0,
-        status_forcelist=PASSING_STATUSES,
-        raise_on_status=False,
-        backoff_factor=factor,
-        retry_after_max=longest,
-    )
-    furthest, stalls = _size(partial), 0
-    with requests.Session() as session:
-        for scheme in ("http://", "https://"):
-            session.mount(scheme, HTTPAdapter(max_retries=retry))
-        while True:
-            try:
-                return _request(session, url, partial)
-            except _Cut as error:
-                stalls = 0 if _size(partial) > furthest else stalls + 1
-                furthest = max(furthest, _size(partial))
-                if stalls > _RETRIES:
-                    raise
-                log.info(f"{partial.name}: {error}; trying again.")
-
-
-def _request(session: requests.Session, url: str, partial: Path) -> None:
-    have, version_file = _size(partial), _version_file(partial)
-    version = version_file.read_text() if version_file.exists() else ""
-    headers = {"Accept-Encoding": "identity"}
-    if have:
-        headers["Range"] = f"bytes={have}-"
-        if version and not version.startswith("W/"):  # A weak ETag never matches in If-Range.
-            # A file that has changed since then comes whole, and is not joined to its old start.
-            headers["If-Range"] = version
-    try:
-        with session.get(url, headers=headers, stream=True, timeout=(_CONNECT_SECONDS, _SILENCE_SECONDS)) as reply:
-            resumed = reply.status_code == 206
-            is_misplaced = not reply.headers.get("Content-Range", "").startswith(f"bytes {have}-")
-            has_changed = version.startswith("W/") and _version_of(reply) != version
-            if reply.status_code == 416 or (resumed and (is_misplaced or has_changed)):
-                _discard(partial)
-                raise _Cut("the server cannot resume")
-            if not reply.ok:
-                kind = _Unavailable if reply.status_code in PASSING_STATUSES else _Dead
-                raise kind(f"the server answers {reply.status_code} {reply.reason}")
-            if not resumed:
-                files.write_text(version_file, _version_of(reply))
-            try:
-                _save(reply, partial, have if resumed else 0)
-            except (requests.ConnectionError, requests.exceptions.ChunkedEncodingError):
-                raise _Cut("the connection was cut") from None
-    except requests.Timeout:
-        raise _Unavailable("the server does not answer") from None
-    except requests.exceptions.SSLError:
-        raise _Dead("no secure connection could be made; the server's certificate may be invalid") from None
-    except requests.ConnectionError:
-        raise _Unavailable("the server cannot be reached") from None
-    except requests.RequestException as error:
-        raise _Dead(f"the request failed ({type(error).__name__})") from None
-
-
-def _version_of(reply: requests.Response) -> str:
-    return reply.headers.get("ETag") or reply.headers.get("Last-Modified") or ""
-
-
-def _save(reply: requests.Response, partial: Path, start: int) -> None:
-    length = reply.headers.get("Content-Length", "")
-    total = start + int(length) if length.isdecimal() else None
-    with (
-        partial.open("ab" if start else "wb") as file,
-        progress_bar(partial.name, total, "B", unit_scale=True, initial=start) as bar,
-    ):
-        for block in reply.iter_content(_BLOCK_BYTES):
-            file.write(block)
-            bar.update(len(block))
-
-
-def _remedy(remote: Remote, target: Path) -> str:
-    return (
-        f"Get {PurePosixPath(remote.path).name} another way (its home is {remote.url}), save it as {target} and "
-        f"repeat the command. Or name a mirror that holds {remote.path} (--mirror, or Data.mirror in a run), or "
-        "convert a copy that you trust with `xflax data get TASK --from PATH`."
-    )
-
-
-def _shown(source: str) -> str:
-    """Without any user name and password."""
-    parts = urlsplit(source)
-    return parts._replace(netloc=parts.netloc.rpartition("@")[2]).geturl()
-
-
-def _size(path: Path) -> int:
-    return path.stat().st_size if path.exists() else 0
-
-
-def _version_file(partial: Path) -> Path:
-    return partial.with_name(f"{partial.name}.version")
-
-
-def _discard(partial: Path) -> None:
-    partial.unlink(missing_ok=True)
-    _version_file(partial).unlink(missing_ok=True)
+def _origin_file(target: Path) -> Path:
+    return target.parent / ".origins" / target.name

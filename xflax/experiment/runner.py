@@ -113,6 +113,7 @@ def _report(experiments: Sequence[Experiment], folder: RunFolder, failed: dict[s
         "versions": _versions(tasks_done) or None,
         "devices": last.get("devices"),
         "data_hashes": {task: record["data"] for task, record in records.items()},
+        "data_sources": {task: record.get("data_sources", {}) for task, record in records.items()},
         "timings": {task: _timings(task, record) for task, record in records.items()},
         "settings": {experiment.task: experiment.settings(free=False) for experiment in experiments},
         "tasks": tasks_done,

@@ -48,6 +48,7 @@ class TaskRun:
         if is_begun:
             self._check_against(Identity(**self.record["identity"]))
         self.record |= {"data": splits.hashes, "data_notes": splits.notes, "facts": splits.facts}
+        self.record |= {"data_sources": splits.sources}
 
     def run(self) -> None:
         task, folder, splits = self.task, self.folder, self.splits

@@ -25,6 +25,7 @@ class Splits:
     unpaired: list[Any] = field(default_factory=list)
     labels: tuple[str, ...] = ()
     hashes: dict[str, str] = field(default_factory=dict)
+    sources: dict[str, list[str]] = field(default_factory=dict)
     # Why the scores will not be the benchmark's full ones.
     partial_reasons: list[str] = field(default_factory=list)
     # What was left out or is amiss without making the scores partial.
@@ -33,7 +34,7 @@ class Splits:
     facts: dict[str, Any] = field(default_factory=dict)
 
     def describe(self, supply: Supply, experiment: Experiment) -> None:
-        self.hashes = supply.hashes()
+        self.hashes, self.sources = supply.hashes(), supply.sources()
         for text, partial in supply.notes().items():
             (self.partial_reasons if partial else self.notes).append(text)
         if experiment.run.limit is not None:

@@ -65,6 +65,10 @@ class Supply:
         fetched = {prefix + name: digest for folder in self._fetched for name, digest in folder.hashes().items()}
         return self.folder.hashes() | fetched
 
+    def sources(self) -> dict[str, list[str]]:
+        """The addresses that served what was downloaded, by split/language."""
+        return {}
+
     def notes(self) -> dict[str, bool]:
         """What was left out or is amiss, and whether it makes the score partial."""
         return {text: partial for folder in (self.folder, *self._fetched) for text, partial in folder.notes.items()}

@@ -5,9 +5,9 @@ from pathlib import Path
 from typing import Any
 
 from xflax.benchmarks.mconala.parts import CORPORA, parts_of
-from xflax.benchmarks.mconala.sources import remote_of
+from xflax.benchmarks.mconala.prepare import CodeFolder
+from xflax.benchmarks.mconala.sources import sources_of
 from xflax.benchmarks.mconala.splits import read_code_splits
-from xflax.benchmarks.mconala.supply import CodeFolder
 from xflax.benchmarks.mconala.tasks import CONALA, MCONALA
 from xflax.config import Experiment
 from xflax.errors import UserError
@@ -29,7 +29,7 @@ class Mconala(Benchmark):
 
     def prepared(self, task: Task, root: Path, languages: Collection[str], translated: bool) -> tuple[Any, list[Any]]:
         parts = parts_of(set(languages) & set(task.languages))
-        return CodeFolder(root), [part for part in parts if translated or remote_of(part)]
+        return CodeFolder(root), [part for part in parts if translated or sources_of(part)]
 
     def contents(self, task: Task, root: Path) -> dict[str, Any]:
         folder = open_folder(MCONALA, root)

@@ -14,7 +14,12 @@ HOMES = ("mconala", "conala")
 ARCHIVES = ("*conala*.zip", "*conala*.tar.gz", "*conala*.tgz", "train.zip", "train.tar.gz")
 
 _STEMS = {"curated": "train", "mined": "mined", "api": "api"}
-_CONALA_STEMS = {"curated": "conala-train", "mined": "conala-mined"}
+# In CoNaLa's archive, and on the Hugging Face hub.
+_CONALA_STEMS = {
+    "curated": ("conala-train", "conala-paired-train"),
+    "mined": ("conala-mined",),
+    "test": ("conala-paired-test",),
+}
 _TEST_COUNTS = {"en": 500, "es": 341, "ja": 210, "ru": 345}
 _CURATED_COUNT = 2379
 # Read only where the benchmark's own file is absent.
@@ -56,8 +61,8 @@ class Part:
     def find(self, folder: DataFolder) -> Path | None:
         stem = Path(self.path).stem
         stems = [f"{self.kind}/{stem}", f"{stem}_{self.kind}"] if self.kind in TRANSLATORS else [stem]
-        if self.language == "en" and self.kind in _CONALA_STEMS:
-            stems.append(_CONALA_STEMS[self.kind])
+        if self.language == "en":
+            stems += _CONALA_STEMS.get(self.kind, ())
         names = [f"{stem}.{suffix}" for stem in stems for suffix in ("json", "jsonl")]
         if self.language == "en" and self.kind in STAND_INS:
             names.append(STAND_INS[self.kind])

@@ -3,8 +3,10 @@
 The addresses follow the authors' repositories and scripts. None has been tried. The checksums are those of copies.
 """
 
+from xflax.benchmarks.mconala.copies import copies_of
 from xflax.benchmarks.mconala.parts import STAND_INS, Part
 from xflax.data.download import Remote
+from xflax.data.sources import Source
 
 # MCoNaLa's own training files are here, under names that its repository does not give.
 ZENODO = "https://zenodo.org/record/6359692"
@@ -16,7 +18,9 @@ _API = Remote(
     f"{_GITHUB}/neulab/external-knowledge-codegen/HEAD/apidocs/processed/distsmpl/snippet_15k/{STAND_INS['api']}",
     "ba6ade7d8472225e4dc420b6a9a95e6e129d5a1a08ce8400e8a555a834814036",
 )
+# The files of MCoNaLa's repository.
 SHA256 = {
+    ("curated", "en"): "790c9d444744717ef88b8b64422b26dafa1bd35af32ff12bdc53ef3cab9aff09",
     ("test", "es"): "edc53be1c4675b33dbdd1891c49b66dcf4eed06001519891bc0156755ca40f3f",
     ("test", "ja"): "bf744c248cdda3dfba015fdc3c8b2e58bc8f0355ef8af2d6bb0403136b3074ea",
     ("test", "ru"): "408ab8b71bb0564ab974d7898f75432d528ce9126809a313726cd97a23aec70f",
@@ -32,10 +36,12 @@ SHA256 = {
 }
 
 
-def remote_of(part: Part) -> Remote | None:
-    """None for the translated training files."""
+def sources_of(part: Part) -> list[Source]:
+    """Best first. There are none for the translated training files."""
+    remotes = []
+    if (key := (part.kind, part.language)) in SHA256:
+        url = f"{_GITHUB}/zorazrw/multilingual-conala/HEAD/{part.path}"
+        remotes.append(Remote(f"mconala/{part.path}", url, SHA256[key]))
     if part.language == "en":
-        return _API if part.kind == "api" else _CONALA
-    if digest := SHA256.get((part.kind, part.language)):
-        return Remote(f"mconala/{part.path}", f"{_GITHUB}/zorazrw/multilingual-conala/HEAD/{part.path}", digest)
-    return None
+        remotes.append(_API if part.kind == "api" else _CONALA)
+    return [*(Source((remote,)) for remote in remotes), *copies_of(part)]

@@ -1,7 +1,9 @@
-"""SHA-256 of XTREME's source files, as TensorFlow Datasets 4.9.10 records them. It has none for the others."""
+"""SHA-256 of XTREME's source files, as TensorFlow Datasets 4.9.10 or Hugging Face's `datasets` record them."""
 
 SHA256 = {
     "MLQA_V1.zip": "246e8089933d13007fe80684d5c5c0713d6834cf8b3b4a0ec7c66f0a0d2baac8",
+    "XNLI-1.0.zip": "4ba1d5e1afdb7161f0f23c66dc787802ccfa8a25a3ddd3b165a35e50df346ab1",
+    "XNLI-MT-1.0.zip": "f732517ba2fb1d550e9f3c2aabaef6017c91ee2dcec90e878f138764d224db05",
     "bucc2018-de-en.sample-gold.tar.bz2": "8e16ba8b02ef8d648b06adfbd6dfb188f43524e18f97b2b12a14a086caac62f3",
     "bucc2018-de-en.training-gold.tar.bz2": "766e0fdebbd1438fb87c21254828eb13c8b997d8fbab002103dd060dcac50c5c",
     "bucc2018-fr-en.sample-gold.tar.bz2": "df9eb3966954e163c9264076f7c9c1eb56d9d8a91855f9d3afbf2c0fdaef0a08",
@@ -10,6 +12,7 @@ SHA256 = {
     "bucc2018-ru-en.training-gold.tar.bz2": "1895df56e936ca3d4f5b12299ceffe0b7ff4806584c40bdaa3ae1d445f25afa5",
     "bucc2018-zh-en.sample-gold.tar.bz2": "a3425be5c0320ee131a0927b66c3e29befb3b481ebf1b87257e660e514bc16ac",
     "bucc2018-zh-en.training-gold.tar.bz2": "3facb71798277c8f44dc78c1f8ae2110f254d0e14799f3508eedd54b4236877a",
+    "panx_dataset.zip": "164814b64f749ad000988b5ab45050b5116913b3db466ab173008955ddf649a4",
     "squad.translate.train.en-ar.json": "d2d01110aa646b547eec88b14b3930dc027c9d149c4962376a1551e251ec3f9b",
     "squad.translate.train.en-de.json": "3c125cb2a31e8ad167c4590ece8fdfd16018a5bbf9475dbfac034c1816a4ab02",
     "squad.translate.train.en-el.json": "9d648f92883a88b27bb0d9ab502a0512bf5ffe7f8ce00bc205b19d66029dab04",

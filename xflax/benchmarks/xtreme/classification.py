@@ -12,6 +12,8 @@ from xflax.formats.pairs import below_header, checked_label, pairs_from_rows, re
 
 XNLI_LABELS = ("contradiction", "entailment", "neutral")
 PAWSX_LABELS = ("0", "1")
+# What PAWS-X has in place of a sentence that was not translated.
+_NO_SENTENCE = "NS"
 
 
 def read_xnli(folder: DataFolder, split: str, language: str) -> list[TextExample] | None:
@@ -48,6 +50,14 @@ def read_pawsx(folder: DataFolder, split: str, language: str) -> list[TextExampl
         if len(fields) == width and not fields[key].strip().removesuffix(".0").isdecimal():
             raise error_at(path, line, f"expected a number as the id, found {excerpt(fields[key])}.")
     return _pairs(path, rows, language, PAWSX_LABELS, columns, width)
+
+
+def placeholder_note(split: str, language: str, examples: list[TextExample]) -> str | None:
+    """Of PAWS-X. No model can know such a row's label, but XTREME scores it, and so xflax does."""
+    if not (found := sum(_NO_SENTENCE in (example.text, example.second) for example in examples)):
+        return None
+    rows = f"{found} of the {len(examples)} {language} {split} rows"
+    return f"{rows} {'has' if found == 1 else 'have'} the placeholder NS for a sentence; XTREME keeps such rows"
 
 
 def _pairs(

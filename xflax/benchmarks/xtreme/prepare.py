@@ -3,15 +3,17 @@
 import contextlib
 import hashlib
 from collections.abc import Iterator, Sequence
+from functools import partial
 from pathlib import Path
 from typing import Any
 
 from xflax import files
 from xflax.benchmarks.xtreme import translations
-from xflax.benchmarks.xtreme.sources import remotes
-from xflax.data.download import DownloadError, Remote, fetch, taking_turns
+from xflax.benchmarks.xtreme.sources import sources_of
+from xflax.data.download import DownloadError, taking_turns
 from xflax.data.folder import DataFolder
-from xflax.errors import UserError
+from xflax.data.sources import Fetcher, Source, joined
+from xflax.errors import Outage, UserError
 from xflax.formats.examples import Bitext, Question, TaggedSentence, TextExample, count, is_labelled, without_labels
 from xflax.formats.pairs import format_pairs
 from xflax.formats.squad import format_squad
@@ -55,6 +57,7 @@ class PreparedFolder:
     def __init__(self, task: Task, root: Path) -> None:
         self.task, self.root = task, root
         self.faults: list[str] = []
+        self._archives: dict[Path, DataFolder] = {}
         self._manifest = root / task.name / "manifest.json"
         self._parts, self._count_fault = self._read_manifest(), benchmark_of(task.name).count_fault
 
@@ -63,6 +66,16 @@ class PreparedFolder:
         record = self._parts.get(f"{split}/{language}")
         is_whole = record is not None and all(self._is_ours(name) for name in record["files"])
         return record["examples"] if record and is_whole else None
+
+    def origin(self, split: str, language: str) -> dict[str, Any]:
+        """A part's record, which names its `sources` if it was downloaded. Empty if its files have changed since."""
+        record = self._parts.get(f"{split}/{language}", {})
+        # The labels may have been moved away.
+        present = [name for name in record.get("files", ()) if (self.root / name).exists()]
+        return record if record.get("sources") and present and all(map(self._is_ours, present)) else {}
+
+    def sources(self, part: Part) -> list[Source]:
+        return sources_of(self.task.name, *part)
 
     def check_test(self, language: str, examples: Any) -> None:
         """Refuses a test set that was edited since it was prepared: its labels lie apart, and may no longer fit it."""
@@ -85,36 +98,43 @@ class PreparedFolder:
         """Takes the parts that `source` holds, in any layout that the task reads, and says how many."""
         folder = open_folder(self.task, source)
         with self._locked():
-            return sum(self._try(folder, part, {}) for part in parts)
+            return sum(self._try(folder, part) for part in parts)
 
-    def download(self, parts: Sequence[Part], mirror: str | None) -> None:
-        """Adds the parts that are lacking. What the folder already holds, in any layout, is not fetched."""
-        downloads, own = files.cache_folder("downloads"), open_folder(self.task, self.root)
+    def download(self, parts: Sequence[Part], fetcher: Fetcher) -> None:
+        """Adds the parts that are lacking. What the folder already holds, in any layout, is not fetched.
+
+        A file that cannot be had does not keep the others away: its error is raised at the end.
+        """
+        own = open_folder(self.task, self.root)
+        failures: dict[tuple[str, ...], DownloadError | Outage] = {}
         with self._locked():
             lacking = [part for part in parts if self.recorded_count(*part) is None]
-            lacking = [part for part in lacking if not (self._is_usable(own, *part) and self._try(own, part, {}))]
-            needs = {part: needed for part in lacking if (needed := remotes(self.task.name, *part))}
-            digests = {}
-            try:
-                for remote in dict.fromkeys(remote for needed in needs.values() for remote in needed):
-                    digests[remote] = fetch(remote, downloads, mirror)
-            except DownloadError:
-                self._convert_downloads(downloads, needs, digests)  # One dead link does not lose the rest.
-                raise
-            self._convert_downloads(downloads, needs, digests)
+            lacking = [part for part in lacking if not (self._is_usable(own, *part) and self._try(own, part))]
+            for part in filter(self.sources, lacking):
+                try:
+                    (folder, examples), origin = fetcher.first(self.sources(part), partial(self._read_source, part))
+                except (DownloadError, Outage) as error:
+                    failures.setdefault(self.sources(part)[0].paths, error)
+                    continue
+                if examples is None:  # Several languages have no treebank to train on.
+                    self._record(*part, 0, [], origin)
+                else:
+                    self._keep(folder, part, examples, origin)
+        if failures:
+            raise joined(failures)
 
-    def _convert_downloads(self, downloads: Path, needs: dict[Part, list[Remote]], digests: dict[Remote, str]) -> None:
-        folder = open_folder(self.task, downloads)
-        for (split, language), needed in needs.items():
-            if not all(remote in digests for remote in needed):
-                continue
-            faults, origin = len(self.faults), {remote.path: digests[remote] for remote in needed}
-            if self._try(folder, (split, language), origin) or len(self.faults) > faults:
-                continue
-            if split == "test" or (split, language) == ("train", "en"):
-                self.faults.append(f"{downloads / needed[0].path}: holds no {split} data for {language}.")
-            else:  # Several languages have no treebank to train on.
-                self._record(split, language, 0, [], origin)
+    def _read_source(self, part: Part, source: Source, root: Path) -> tuple[DataFolder, Any]:
+        (split, language), folder = part, open_folder(self.task, root)
+        if not root.is_dir():  # One archive serves many parts, and is opened once.
+            folder = self._archives.setdefault(root, folder)
+        examples = self._read(folder, split, language)
+        fault = self._count_fault(self.task.name, split, language, 0 if examples is None else count(examples))
+        if examples is None and (split == "test" or part == ("train", "en") or source.rebuild):
+            raise UserError(f"it holds no {split} data for {language}.")
+        # The authors' checksum vouches for no copy, so its count must.
+        if fault and source.rebuild:
+            raise UserError(f"{fault} as in XTREME.")
+        return folder, examples
 
     def _is_usable(self, folder: DataFolder, split: str, language: str) -> bool:
         with contextlib.suppress(UserError):
@@ -122,13 +142,29 @@ class PreparedFolder:
             return bool(examples) and (split != "test" or has_gold(self.task, language, examples))
         return False
 
-    def _try(self, source: DataFolder, part: Part, origin: dict[str, str]) -> bool:
+    def _read(self, source: DataFolder, split: str, language: str) -> Any:
+        reader = self.task.read
+        if split == "translate-test" and isinstance(reader, translations.TranslationReader):
+            # A run matches it with the prepared test set, which may have come from another source.
+            path = translations.find_translation(source, split, language)
+            examples = path and reader.from_file(path, open_folder(self.task, self.root), split, language)
+        else:
+            examples = reader(source, split, language)
+        if examples is not None and not count(examples):
+            raise UserError(f"{source.home}: the {split} file for {language} is empty.")
+        return examples
+
+    def _try(self, source: DataFolder, part: Part) -> bool:
+        try:
+            examples = self._read(source, *part)
+        except UserError as error:
+            self.faults.append(str(error))
+            return False
+        return examples is not None and self._keep(source, part, examples, {})
+
+    def _keep(self, source: DataFolder, part: Part, examples: Any, origin: dict[str, Any]) -> bool:
         split, language = part
         try:
-            if (examples := self.task.read(source, split, language)) is None:
-                return False
-            if not count(examples):
-                raise UserError(f"{source.home}: the {split} file for {language} is empty.")
             if split in translations.SPLITS:
                 names = [self._copy_translation(source, split, language)]
             else:
@@ -195,9 +231,9 @@ class PreparedFolder:
     def _in_the_way(self, name: str) -> UserError:
         return UserError(f"{self.root / name}: holds other data, and is not overwritten. Move it, or change --data.")
 
-    def _record(self, split: str, language: str, examples: int, names: list[str], origin: dict[str, str]) -> None:
+    def _record(self, split: str, language: str, examples: int, names: list[str], origin: dict[str, Any]) -> None:
         hashes = {name: files.sha256(self.root / name) for name in names}
-        self._parts[f"{split}/{language}"] = {"examples": examples, "files": hashes, "downloads": origin}
+        self._parts[f"{split}/{language}"] = {"examples": examples, "files": hashes, "downloads": {}} | origin
         tests = {code: part["examples"] for code in self.task.languages if (part := self._parts.get(f"test/{code}"))}
         faults = [
             fault for code, found in tests.items() if (fault := self._count_fault(self.task.name, "test", code, found))

@@ -46,8 +46,8 @@ TASKS = (
         TagReader(tagging.read_panx, tagging.PANX_TAGS),
         SpanF1(),
         labels=tagging.PANX_TAGS,
-        archives=("AmazonPhotos.zip", "panx_dataset.tar", "??.tar.gz"),
-        expected_files="panx_dataset.tar, <language>.tar.gz, <language>/<split>, or <split>-<language>.tsv",
+        archives=("AmazonPhotos.zip", "panx_dataset.tar", "panx_dataset.zip", "??.tar.gz"),
+        expected_files="panx_dataset.zip or .tar, <language>.tar.gz, <language>/<split>, or <split>-<language>.tsv",
     ),
     Task(
         "xquad",

@@ -56,14 +56,17 @@ def with_answers_in_place(folder: DataFolder, source: str, questions: Sequence[Q
 
 
 @dataclass(frozen=True)
-class _TranslationReader(ABC):
+class TranslationReader(ABC):
     original: Reader
 
     def __call__(self, folder: DataFolder, split: str, language: str) -> Any:
         if split not in SPLITS:
             return self.original(folder, split, language)
-        if not (path := find_translation(folder, split, language)):
-            return None
+        path = find_translation(folder, split, language)
+        return path and self.from_file(path, folder, split, language)
+
+    def from_file(self, path: Path, folder: DataFolder, split: str, language: str) -> Any:
+        """`folder` holds the original test set, and takes the notes."""
         if split == "translate-train":
             return self.train(folder, path, language)
         originals = self.original(folder, "test", language)
@@ -86,7 +89,7 @@ class _TranslationReader(ABC):
 
 
 @dataclass(frozen=True)
-class TagReader(_TranslationReader):
+class TagReader(TranslationReader):
     tags: tuple[str, ...]
 
     def train(self, folder: DataFolder, path: Path, language: str) -> list[TaggedSentence]:
@@ -94,7 +97,7 @@ class TagReader(_TranslationReader):
 
 
 @dataclass(frozen=True)
-class PairReader(_TranslationReader):
+class PairReader(TranslationReader):
     labels: tuple[str, ...]
 
     def train(self, folder: DataFolder, path: Path, language: str) -> list[TextExample]:
@@ -145,7 +148,7 @@ class PairReader(_TranslationReader):
 
 
 @dataclass(frozen=True)
-class QuestionReader(_TranslationReader):
+class QuestionReader(TranslationReader):
     def train(self, folder: DataFolder, path: Path, language: str) -> list[Question]:
         if ".translate." not in path.name:
             return read_squad(path, language)
