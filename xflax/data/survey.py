@@ -6,6 +6,7 @@ from concurrent.futures import ThreadPoolExecutor
 from typing import Any
 
 from xflax.data import download
+from xflax.data.hub_file import SCHEME, HubFile
 from xflax.data.source_faults import SourceError, UnavailableError
 from xflax.data.sources import Source
 from xflax.errors import Outage, UserError
@@ -45,13 +46,11 @@ class Survey:
     def as_text(self) -> str:
         """Files of one folder, or of one data set on the hub, share a line if they answer alike."""
         lines = []
-        for task, found in self.as_dict().items():
-            groups: dict[tuple[str, str | None], list[str]] = {}
-            for entry in found["sources"]:
-                home = entry["address"].partition("@")[0] if "@" in entry["address"] else None
-                groups.setdefault((home or posixpath.dirname(entry["address"]), entry["fault"]), []).append(
-                    entry["address"]
-                )
+        for task in self._needs:
+            groups: dict[tuple[str, str], list[str]] = {}
+            for address, url in self._addresses_of(task).items():
+                home = HubFile.at(url).repository if url.startswith(SCHEME) else posixpath.dirname(url)
+                groups.setdefault((home, str(self._errors[address] or "")), []).append(download.shown(address))
             for (_, fault), (first, *others) in groups.items():
                 files = f"{first} and {len(others)} more" if others else first
                 lines.append(f"{task:<9} {'fails' if fault else 'answers':<8} {files}{f': {fault}' if fault else ''}")
@@ -68,9 +67,10 @@ class Survey:
             may_pass = any(isinstance(error, UnavailableError) for error in errors)
             raise (Outage if may_pass else UserError)("\n".join(lines))
 
-    def _addresses_of(self, task: str) -> list[str]:
+    def _addresses_of(self, task: str) -> dict[str, str]:
+        """What is asked, and the file's own address, which differs on a mirror."""
         remotes = (remote for sources in self._needs[task] for source in sources for remote in source.remotes)
-        return list(dict.fromkeys(remote.address(self._mirror) for remote in remotes))
+        return {remote.address(self._mirror): remote.url for remote in remotes}
 
     def _errors_of(self, *sources: Source) -> list[SourceError]:
         errors = (self._errors[remote.address(self._mirror)] for source in sources for remote in source.remotes)
