@@ -2,13 +2,17 @@
 
 import json
 import unicodedata
+from pathlib import Path
 
 import pytest
 import transformers
 
 from tests.experiment.reruns import SHORT
-from tests.helpers import write
+from tests.helpers import ROOT, write
 from xflax import cli
+from xflax.cli import export
+from xflax.config import Experiment, Model
+from xflax.models.pretrained import Pretrained
 
 # Yoruba as MasakhaNER has it: with some of the accents as characters of their own.
 WORDS = [unicodedata.normalize("NFD", word) for word in ("Àná", "Anna", "dé", "İn", "Paris", "é", "The")]
@@ -44,3 +48,19 @@ def test_pytorch_tags_as_the_run_did(tiny_model, tmp_path, architecture, setting
         best = model(**inputs).logits[0].argmax(-1).tolist()
         theirs += [model.config.id2label[best[inputs.word_ids().index(number)]] for number in range(len(words))]
     assert (tmp_path / "out/predictions/custom_tag/test-en.tsv").read_text().split() == theirs
+
+
+@pytest.mark.parametrize("lowercase", [False, True])
+def test_an_exported_byte_level_tokenizer_gives_words_their_space(tiny_model, tmp_path, monkeypatch, lowercase):
+    experiment = Experiment(task="custom_tag", model=Model(lowercase=lowercase))
+    monkeypatch.setattr(export, "_model_folder", lambda *_: ("custom_tag", Path(tiny_model("roberta"))))
+    monkeypatch.setattr(export, "stored_task", lambda *_: (experiment, {"identity": {"files": {}}}))
+    monkeypatch.setattr(export, "check_files", lambda *_, **__: None)
+    write(tmp_path / "run/config.gin", "Run.tasks = ['custom_tag']\n")
+    assert cli.main(["export", f"{tmp_path}/run", f"--out={tmp_path}/exported"]) == 0
+    words = (ROOT / "tests/formats/cases/roberta-export-prefix-space/test.conll").read_text().split()[::2]
+    trained = Pretrained(str(tiny_model("roberta"))).tokenizer(lowercase=lowercase).word_pieces(words, "en")
+    expected = [piece for pieces in trained for piece in pieces]
+    exported = transformers.AutoTokenizer.from_pretrained(tmp_path / "exported")
+    assert exported(words, is_split_into_words=True, add_special_tokens=False).input_ids == expected
+    assert Pretrained(f"{tmp_path}/exported").tokenizer().word_pieces(words, "en") == trained

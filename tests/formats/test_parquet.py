@@ -129,10 +129,14 @@ def test_a_file_past_a_limit_is_refused_by_its_footer_alone(path, monkeypatch):
             read_table(save(path, {"text": text}), ["text"])
 
 
-def test_a_text_counts_each_time_that_it_is_repeated(path, monkeypatch):
+@pytest.mark.parametrize(
+    "shape",
+    [pa.array, pa.Array.dictionary_encode, lambda texts: pa.StructArray.from_arrays([texts.dictionary_encode()], "a")],
+)
+def test_a_text_counts_each_time_that_it_is_repeated(shape, path, monkeypatch):
     monkeypatch.setattr(parquet, "MAX_FILE_BYTES", 1 << 20)
     with pytest.raises(UserError, match="the columns that are read unpack to over"):
-        read_classified(save(path, {"text": ["x" * 10_000] * 200}), "", Columns())
+        read_classified(save(path, {"text": shape(pa.array(["x" * 10_000] * 200))}), "", Columns())
 
 
 def test_a_broken_file_is_refused_with_its_cause(path):

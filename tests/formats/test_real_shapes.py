@@ -60,6 +60,8 @@ def test_rows_with_no_gold_label_are_left_out_and_counted():
         ([-1, 0, 1], [-1, 1], "-1 0 1", "-1 1"),
         ([-2, -1, 0, 1, 2], [-1, 0, 1, 2], "-1 -2 0 1 2", "-1 0 1 2"),
         (["-", "0", "+"], ["-", "0"], "+ - 0", "- 0"),
+        (["nan", "de", "en"], ["nan"], "de en nan", "nan"),
+        ([0, 1, 2, "−1"], [0, "−1"], "0 1 2", "0"),
         (["-", "hate"], ["-"], "- hate", "-"),
     ],
 )
@@ -69,7 +71,14 @@ def test_the_training_labels_decide_for_every_file_what_is_a_class(labelled, tra
 
 
 @pytest.mark.parametrize(
-    ("train", "mark"), [([0, 1], "-1"), ([0, 1] * 30 + [-1], "-1"), ([1, 2, 3, -1], "-1"), (["a", "b", "-"] * 20, "-")]
+    ("train", "mark"),
+    [
+        ([0, 1], "-1"),
+        ([0, 1] * 30 + [-1], "-1"),
+        ([1, 2, 3, -1], "-1"),
+        (["a", "b", "-"] * 20, "-"),
+        ([0, 1, "NaN"], "NaN"),
+    ],
 )
 def test_what_may_be_a_mark_or_a_class_is_asked_about(labelled, train, mark):
     test = [train[0], mark]
@@ -103,6 +112,7 @@ def test_scores_and_lists_are_no_classes_unless_that_is_said(case, config, class
         (["0", "3", "0 3"], "multilabel"),
         (["[0 1]", "[1 0]"], "multilabel"),
         (["0,2", "1,4", "3", "2,5", "4,1", "5", "5"], "regress"),
+        ([*(n / 2 for n in range(9)), "about 3"], "regress"),
         ([0.25, 0.5, 1e-5], "regress"),
     ],
 )
@@ -168,7 +178,7 @@ def test_a_test_answer_is_scored_by_its_text():
 
 
 def test_training_takes_an_answer_at_its_nearest_place_and_counts_what_has_none(tmp_path):
-    answers = [[{"text": "a", "answer_start": 7}], [{"text": "z", "answer_start": 0}], ["z", 1.5], [{"text": "b"}]]
+    answers = [[{"text": "a", "answer_start": "7.0"}], [{"text": "z", "answer_start": 0}], ["z", 1.5], [{"text": "b"}]]
     qas = [{"id": number, "question": "?", "answers": listed} for number, listed in enumerate(answers)]
     path = write(tmp_path / "f.json", json.dumps({"data": [{"paragraphs": [{"context": "a 1.5 b a", "qas": qas}]}]}))
     notes = []
@@ -178,6 +188,11 @@ def test_training_takes_an_answer_at_its_nearest_place_and_counts_what_has_none(
     assert notes[1].endswith("1 of 4 questions have no other, and are left out")
     tested = read_questions(path, "de", Columns())
     assert list(map(TASKS["custom_span"].family.teaches, tested)) == [True, False, True, True]
+
+
+def test_an_answer_is_found_however_its_accents_are_encoded(tmp_path):
+    path = write(tmp_path / "f.csv", "question,context,answer\n?,a cafe\u0301,caf\u00e9\n")
+    assert labels_of(read_questions(path, "", Columns(), labels="needed")) == [(Answer("cafe\u0301", 2),)]
 
 
 def test_answers_as_a_data_frame_prints_them_are_read():

@@ -43,6 +43,8 @@ def run(arguments: argparse.Namespace) -> int:
 
 def _read_as_the_run_did(folder: Path, experiment: Experiment) -> None:
     family = TASKS[experiment.task].family if experiment.task in TASKS else None
+    if family and family.tags_words:
+        portable.space_before_words(folder)
     lowercase = experiment.model.lowercase or portable.lowercases(folder)
     compose = experiment.data.compose_accents and bool(family and _composes_every_text(family))
     if (lowercase or compose) and not portable.normalise_in_tokenizer(folder, compose=compose, lowercase=lowercase):

@@ -21,6 +21,11 @@ def upgraded(record: dict[str, Any], experiment: Experiment) -> dict[str, Any]:
     )
     if experiment.task.startswith(OWN_DATA):
         experiment = replace(experiment, columns=replace(experiment.columns, language=False))
+    # It took every label for a class, and every line as wide as a word's for a word. A refusal then names these.
+    if experiment.task == f"{OWN_DATA}classify":
+        experiment = replace(experiment, data=replace(experiment.data, no_label=(), labels_are_classes=True))
+    if experiment.task == f"{OWN_DATA}tag":
+        experiment = replace(experiment, columns=replace(experiment.columns, comments=False))
     digests, model = record["examples"], dict(record.get("model", {}))
     files = {key: {WEIGHTS: model.pop(key)} for key in list(model) if key.startswith(f"{FIRST_VERSION_ROLE} ")}
     files |= {MODEL: {WEIGHTS: model["weights_sha256"]}} if "weights_sha256" in model else {}

@@ -4,7 +4,7 @@ import re
 from collections import Counter
 from pathlib import Path
 
-from xflax.errors import error_at, excerpt
+from xflax.errors import UserError, error_at, excerpt
 from xflax.formats import delimited
 from xflax.formats.text import read_lines
 from xflax.progress import log
@@ -58,6 +58,8 @@ def read_sentences_by_id(path: Path) -> dict[str, str]:
         if key in sentences:
             raise error_at(path, number, f"the id {excerpt(key)} occurs twice.")
         sentences[key] = sentence
+    if sum(" " in key for key in sentences) > len(sentences) / 2:
+        raise UserError(f"{path}: most ids hold a space. Each line is an id, a tab and a sentence, in that order.")
     if odd := [key for key, sentence in sentences.items() if not sentence or "\t" in sentence]:
         log.warning(f"{path}: {len(odd)} ids, such as {excerpt(odd[0])}, have no sentence or a further column.")
     return sentences

@@ -84,7 +84,7 @@ class ParquetRows(Sequence[tuple[str, Sequence[Any]]]):
             at_once = min(max(_BATCH_BYTES // max([1, *sizes]), 16), _BATCH_ROWS)
             size = 0
             for batch in file.iter_batches(at_once, columns=[name], use_threads=False):
-                self._check_size(size := size + batch.nbytes)
+                self._check_size(size := size + _full_size(batch.column(name)))
             values = []
             for batch in file.iter_batches(_BATCH_ROWS, columns=[name], use_threads=False):
                 values += batch.column(name).to_pylist()
@@ -147,6 +147,15 @@ def _leaves(kind: Any) -> Iterator[Any]:
         yield kind
     for index in range(kind.num_fields):
         yield from _leaves(kind.field(index).type)
+
+
+def _full_size(array: Any) -> int:
+    """A data frame's categories stay packed in Arrow too."""
+    if "dictionary<" not in str(array.type):
+        return array.nbytes
+    if hasattr(array, "dictionary_decode"):
+        return array.dictionary_decode().nbytes
+    return _full_size(array.values) if hasattr(array, "values") else sum(map(_full_size, array.flatten()))
 
 
 def _features(path: Path, metadata: dict[bytes, bytes]) -> dict[str, Any]:

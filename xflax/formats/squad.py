@@ -1,6 +1,8 @@
 """SQuAD's JSON, which all of XTREME's question answering uses."""
 
 import json
+import math
+import re
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import replace
 from pathlib import Path
@@ -35,6 +37,15 @@ def read_translated_squad(path: Path, language: str) -> list[Question]:
         if (first := questions.setdefault(question.id, question)) is not question:
             questions[question.id] = replace(first, label=(*(first.label or ()), *(question.label or ())) or None)
     return list(questions.values())
+
+
+def parse_start(where: str, value: Any) -> int:
+    """An answer_start as a table or a data frame may write it."""
+    if value is None or not (written := str(value).strip()) or (isinstance(value, float) and math.isnan(value)):
+        return NO_START
+    if not re.fullmatch(r"-?\d{1,9}(\.0+)?", written):
+        raise UserError(f"{where}: answer_start is {excerpt(written)}, not a count of characters.")
+    return int(float(written))
 
 
 def is_in_place(answer: Answer, context: str) -> bool:
@@ -86,7 +97,7 @@ def _answer(path: Path, answer: Any, place: str) -> Answer:
 
 def _loose_answer(path: Path, answer: Any, place: str) -> Answer:
     fields = answer if isinstance(answer, dict) else {"text": answer}
-    start = NO_START if fields.get("answer_start") is None else _field(path, fields, "answer_start", int, place)
+    start = parse_start(f"{path}, {place}", fields.get("answer_start"))
     return Answer(str(_field(path, fields, "text", (str, int, float), place)), start)
 
 

@@ -42,6 +42,21 @@ def normalise_in_tokenizer(folder: Path, *, compose: bool, lowercase: bool) -> b
     return True
 
 
+def space_before_words(folder: Path) -> None:
+    """Byte-level pieces hold the space before a word. Training gave each word one, and a list of words has none."""
+    if not (path := folder / "tokenizer.json").exists():
+        return
+    description = read_json(path)
+    if (description.get("pre_tokenizer") or {}).get("type") == "ByteLevel":
+        for step in (description["pre_tokenizer"], description.get("post_processor") or {}):
+            step |= {"add_prefix_space": True} if "add_prefix_space" in step else {}
+        _write(path, description)
+        # Transformers builds the tokenizer anew from this.
+        _write(
+            folder / "tokenizer_config.json", read_json(folder / "tokenizer_config.json") | {"add_prefix_space": True}
+        )
+
+
 def _without_paths(value: Any, key: str = "") -> Any:
     if isinstance(value, dict):
         return {name: _without_paths(item, name) for name, item in value.items()}

@@ -56,3 +56,12 @@ def test_accents_are_still_composed_for_its_models_and_its_sweeps_new_seeds(caps
     (new,) = load_experiments(["configs/custom/classify.gin"])
     assert as_begun(new, [RunFolder(Path("sweep/seed=1")).read_record(new.task)]).data.compose_accents
     assert not as_begun(new, []).data.compose_accents
+
+
+def test_a_refusal_names_the_settings_by_which_it_read_labels(capsys):
+    with next(Path("data/topics").glob("train*")).open("r+") as file:
+        lines = file.readlines()
+        file.write(lines[-1])
+    assert rerun("after_best") == 2
+    message = capsys.readouterr().err
+    assert "Data.no_label was [], and is now None" in message and "Data.labels_are_classes was True" in message

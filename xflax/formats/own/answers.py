@@ -1,6 +1,6 @@
 """The answers of a user's questions: from cells, and to their places in the context."""
 
-import re
+import unicodedata
 from collections.abc import Callable, Sequence
 from dataclasses import replace
 from typing import Any
@@ -8,10 +8,8 @@ from typing import Any
 from xflax.errors import UserError, excerpt
 from xflax.formats.examples import Answer, Question
 from xflax.formats.own.lists import is_printed, parse_printed
-from xflax.formats.squad import NO_START, is_in_place
+from xflax.formats.squad import NO_START, is_in_place, parse_start
 from xflax.formats.table import Sheet
-
-_OFFSET = re.compile(r"\s*(-?\d{1,9})(\.0+)?\s*")
 
 
 def answers_in(table: Sheet, column: int, contexts: Sequence[str]) -> list[tuple[Answer, ...]]:
@@ -27,12 +25,8 @@ def answers_in(table: Sheet, column: int, contexts: Sequence[str]) -> list[tuple
         for given, start in _spans(value, starts):
             if not (text := table.as_text(place, column, given)).strip():
                 continue
-            if not (written := table.as_text(place, start_column or column, start).strip()):
-                answers.append(Answer(text.strip(), NO_START))
-            elif offset := _OFFSET.fullmatch(written):
-                answers.append(Answer(text, int(offset[1])))
-            else:
-                raise table.error(place, f"answer_start is {excerpt(written)}, not a count of characters.")
+            start = parse_start(f"{table.path}, {place}", start)
+            answers.append(Answer(text.strip() if start == NO_START else text, start))
         found.append(tuple(answers))
     return found
 
@@ -93,5 +87,7 @@ def _placed(answer: Answer, context: str) -> Answer:
     if is_in_place(answer, context):
         return answer
     text, near = answer.text.strip() or answer.text, max(answer.start, 0)
+    spellings = (text, unicodedata.normalize("NFC", text), unicodedata.normalize("NFD", text))
+    text = next((spelling for spelling in spellings if spelling in context), text)
     found = [start for start in (context.rfind(text, 0, near + len(text)), context.find(text, near)) if start >= 0]
     return Answer(text, min(found, key=lambda start: abs(start - near), default=NO_START))

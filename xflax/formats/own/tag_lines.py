@@ -20,7 +20,7 @@ WORD_NAMES = ("tokens", "words", "token", "word", "form", "text", "sentence")
 TAG_NAMES = ("tags", "tag", "labels", "label", "ner_tags", "ner", "pos_tags", "upos", "pos")
 SENTENCE_NAMES = ("sentence_id", "sent_id", "sentence_idx", "sentence")
 NAMES = (*WORD_NAMES, *TAG_NAMES, *SENTENCE_NAMES)
-_HEADING = re.compile(r"#+( |$)")
+_HEADING = re.compile(r" *#+( |$)")
 _ONE_NAME = re.compile(r"([^\t,;|]+)([\t,;|])*")
 
 

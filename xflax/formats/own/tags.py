@@ -220,7 +220,8 @@ def _sentence_starts(table: Sheet, breaks: int | None) -> list[int]:
 def _sentence_per_row(
     table: Sheet, language: str, columns: Columns, word: int, tag: int | None
 ) -> list[TaggedSentence]:
-    words = [items_of(table, place, word, values[word], text_cleaner(columns)) for place, values in table.rows]
+    clean = text_cleaner(columns)
+    words = [items_of(table, place, word, values[word], clean) for place, values in table.rows]
     tags = [] if tag is None else [items_of(table, place, tag, values[tag], str.strip) for place, values in table.rows]
     has_tags = tag is not None and (tag in table.named or all_or_none(table, tag, tags))
     sentences = []
