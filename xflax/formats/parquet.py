@@ -122,8 +122,8 @@ class ParquetRows(Sequence[tuple[str, Sequence[Any]]]):
         except (pyarrow.ArrowException, OSError, ValueError, OverflowError) as error:
             if outage := outage_behind(error):
                 raise outage from None
-            if cause := getattr(error, "strerror", None):
-                raise UserError(f"{self.path}: cannot be read: {cause}.") from None
+            if isinstance(error, OSError) and error.strerror:
+                raise UserError(f"{self.path}: cannot be read: {error.strerror}.") from None
             cause = str(error).partition("\n")[0].rstrip(". ")
             raise UserError(f"{self.path}: cannot be read as Parquet, and may be cut or damaged: {cause}.") from None
 

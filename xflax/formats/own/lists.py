@@ -3,7 +3,7 @@
 import ast
 import re
 from collections.abc import Callable
-from typing import Any
+from typing import Any, TypeGuard
 
 from xflax.errors import UserError, excerpt
 from xflax.formats.table import Sheet
@@ -24,7 +24,7 @@ def is_list(value: Any) -> bool:
     return isinstance(value, list) or (isinstance(value, str) and bool(_LIST.fullmatch(value)))
 
 
-def is_printed(value: Any) -> bool:
+def is_printed(value: Any) -> TypeGuard[str]:
     """Whether a text looks like a list or a dictionary."""
     return isinstance(value, str) and bool(_LIST.fullmatch(value) or _STRUCTURE.fullmatch(value))
 
