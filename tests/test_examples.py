@@ -9,7 +9,6 @@ import sys
 
 import numpy as np
 import pytest
-import scipy.stats
 import sklearn.metrics
 import torch
 import transformers
@@ -62,21 +61,22 @@ def test_a_new_family(script, xflax, tiny_model, tmp_path):
     draw, run = random.Random(0), tmp_path / "run"
     for name, count in (("train", 96), ("dev", 20), ("test-en", 40)):
         texts = [draw.choices(WORDS[:3], k=4) for _ in range(count)]
-        # All between 0 and 1, so that a column of integers would learn nothing.
-        rows = "".join(f"{' '.join(words)},{words.count('cat') / 5 + 0.1}\n" for words in texts)
-        write(tmp_path / f"data/{name}.csv", f"text,label\n{rows}")
+        rows = "".join(f"{' '.join(words)},{words.count('cat') + 1}\n" for words in texts)
+        # One that no model gets right, for the report's errors.
+        write(tmp_path / f"data/{name}.csv", f"text,label\n{rows}the the the the,2\n")
     flags = [f"--model={tiny_model('xlm')}", f"--data={tmp_path}/data", *SHORT, "--set=Train.max_length=24"]
     longer = ["--set=Train.steps=120", "--set=Train.eval_every=60", "--set=Train.checkpoint_every=100"]
     script("new_family.py", *flags, *longer, f"--out={run}", "--set=Mesh.fsdp=2", devices=2)
 
     predicted, gold = (np.loadtxt(run / side / "custom_rating/test-en.tsv") for side in ("predictions", "labels"))
     scores = results_of(run)["scores"]
-    assert scores["custom_rating"]["avg_pearson"] == pytest.approx(100 * scipy.stats.pearsonr(predicted, gold)[0])
-    assert scores["intervals"]["custom_rating"]["avg_pearson"][0] > 70
+    kappa = sklearn.metrics.cohen_kappa_score(predicted, gold, labels=range(1, 6), weights="quadratic")
+    assert scores["custom_rating"]["avg_kappa"] == pytest.approx(100 * kappa)
+    assert scores["intervals"]["custom_rating"]["avg_kappa"][0] > 60
     assert resumed(xflax, run, "custom_rating", devices=2) == files_in(run / "predictions/custom_rating")
     first = (tmp_path / "data/test-en.csv").read_text().splitlines()[1].split(",")[0]
     xflax("predict", run, first, f"--out={tmp_path}/answer.csv")
-    assert float(lines(tmp_path / "answer.csv")[-1].split(",")[-1]) == pytest.approx(predicted[0], abs=2e-4)
+    assert float(lines(tmp_path / "answer.csv")[-1].split(",")[-1]) == predicted[0]
     folders = f"--predictions={run}/predictions", f"--labels={run}/labels"
     assert json.loads(xflax("score", *folders, f"--import={tmp_path}/mine/new_family.py", "--json")) == scores
     assert "--import" in xflax("score", *folders, status=2)
@@ -92,7 +92,7 @@ def test_a_new_family(script, xflax, tiny_model, tmp_path):
     assert "the largest error first" in (tmp_path / "page.html").read_text()
     assert "custom_rating" in xflax("report", sweep, "--format=text")
     xflax("export", run, f"--out={tmp_path}/exported")
-    assert transformers.AutoModelForSequenceClassification.from_pretrained(tmp_path / "exported").num_labels == 1
+    assert transformers.AutoModelForSequenceClassification.from_pretrained(tmp_path / "exported").num_labels == 4
 
 
 def test_a_new_architecture(script, xflax, tiny_model, invented_data, tmp_path):
