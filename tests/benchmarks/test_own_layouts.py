@@ -6,6 +6,7 @@ import random
 import pyarrow
 import pyarrow.parquet
 import pytest
+import yaml
 
 from tests.helpers import write
 from tests.models.fake_hub import NAME, serving
@@ -77,6 +78,9 @@ def assert_whole(found, languages=LANGUAGES):
         ("data/{long}-00000-of-00001.parquet", {"language": "lang"}, None),
         ("{split}.csv", {"language": "Language"}, None),
         ("xnli.{split}.tsv", {"language": "language"}, None),
+        ("sst_{split}.csv", {"language": "lang"}, None),
+        ("raw/{split}.csv", {"language": "lang"}, None),
+        ("my_{split}.csv", {"language": "lang"}, None),
         ("{language}.jsonl", {"split": "partition"}, None),
         ("reviews.csv", {"language": "lang", "split": "split"}, None),
         ("reviews.parquet", {"language": "lang", "split": "split"}, None),
@@ -128,6 +132,96 @@ def test_files_at_the_top_come_first_and_what_is_left_out_is_said(tmp_path):
     assert list(found.hashes) == ["test.csv", "train.csv"]
     assert [reason.split()[0] for reason in found.partial_reasons] == ["de/test.csv"]
     assert sorted(note.split()[0] for note in found.notes) == ["old_train.csv", "raw/test.csv", "train.parquet"]
+
+
+@pytest.mark.parametrize(
+    "name", ["swa/test.csv", "pcm/test.csv", "it/v2/test.csv", "fr/testset.csv", "pt (BR)/test.csv", "it.csv", "fr.txt"]
+)
+def test_a_language_that_is_not_read_makes_the_score_partial(tmp_path, name):
+    publish(tmp_path, "{split}-{language}.csv")
+    for other in (name, "new.csv", "de.txt", "lib/x/test.csv", "fr/labels.txt"):
+        save(tmp_path / other, rows(name, ""))
+    found = read(tmp_path, EVERY_LANGUAGE)
+    assert [reason.partition(" is not read")[0] for reason in found.partial_reasons] == [name] and not found.notes
+
+
+def test_a_table_of_one_language_that_names_no_split_makes_the_score_partial(tmp_path):
+    publish(tmp_path, "{language}.csv", split="split")
+    save(tmp_path / "fr.csv", rows("fr", ""))
+    assert read(tmp_path).partial_reasons[0].startswith("fr.csv is not read")
+
+
+@pytest.mark.parametrize(("name", "language"), [("de.csv", "de"), ("data.csv", "en"), ("sst.csv", "en")])
+def test_a_lone_table_is_in_the_language_of_its_name_if_that_is_one(tmp_path, name, language):
+    save(tmp_path / name, [row | {"split": split} for split in SPLITS for row in rows(language, split)])
+    assert_whole(read(tmp_path), [language])
+    write(tmp_path / "dataset_info.json", "{}")
+    assert_whole(read(tmp_path), [language])
+
+
+@pytest.mark.parametrize(("numbers", "lacking"), [((0, 2), 1), ((2,), 1), ((1, 2, 5), 3)])
+def test_a_gap_among_numbered_shards_is_refused(tmp_path, numbers, lacking):
+    for number in numbers:
+        save(tmp_path / f"de/test/000{number}.parquet", rows("de", number))
+    with pytest.raises(UserError, match=f"number {lacking} is not there"):
+        read(tmp_path)
+
+
+def test_a_shard_ends_a_sentence_and_a_documents_mark_is_no_word(tmp_path):
+    for split in ("train", "test"):
+        for shard in range(2):
+            write(tmp_path / f"{split}/000{shard}.tsv", f"word\ttag\n-DOCSTART-\tO\n\n{split}\tB-X\n{shard}a\tO\n")
+    assert [one.words for one in splits("custom/tag", tmp_path).test["en"]] == [("test", "0a"), ("test", "1a")]
+
+
+def write_card(folder, *configs):
+    write(folder / "README.md", f"---\n{yaml.safe_dump({'configs': list(configs)})}---\n# Invented\n")
+
+
+def config(name, **paths):
+    return {"config_name": name, "data_files": [{"split": split, "path": path} for split, path in paths.items()]}
+
+
+@pytest.mark.parametrize(
+    ("form", "configs"),
+    [
+        ("{split}-{language}.csv", [config("default", train="train-en.csv", test="test-en.csv")]),
+        ("{language}/{split}.csv", [config("default", **{split: f"*/{split}.csv" for split in SPLITS})]),
+        ("x{language}/{split}.csv", [{"config_name": code, "data_dir": f"x{code}"} for code in LANGUAGES]),
+        (
+            "a{language}{split}.csv",
+            [config("default", **{f"{s}_{c}": f"a{c}{s}.csv" for s in SPLITS for c in LANGUAGES})],
+        ),
+    ],
+)
+def test_a_card_neither_drops_nor_pools_languages(tmp_path, form, configs):
+    write_card(publish(tmp_path, form), *configs)
+    assert_whole(read(tmp_path, EVERY_LANGUAGE))
+
+
+def test_what_a_card_and_its_folder_disagree_on_makes_the_score_partial(tmp_path):
+    publish(tmp_path, "{language}/{split}.csv")
+    write_card(tmp_path, config("no", train="en/train.csv", test="en/test.csv"), config("fr", test="fr/test.csv"))
+    write(tmp_path / "README.md", (tmp_path / "README.md").read_text().replace("'no'", "no"))
+    found = read(tmp_path)
+    assert list(found.test) == ["no"]
+    assert "'fr test'" in found.partial_reasons[0] and found.partial_reasons[1].startswith("de/test.csv is not read")
+
+
+def test_a_readme_that_only_begins_like_a_card_is_passed_over(tmp_path):
+    write(tmp_path / "README.md", "---\nOur data: see: below\n")
+    assert_whole(read(publish(tmp_path, "{language}/{split}.csv"), EVERY_LANGUAGE))
+
+
+def test_the_dev_set_may_spell_its_language_otherwise(tmp_path):
+    for name in ("train-eng_Latn.csv", "dev-en.csv", "dev-de.csv", "test-de.csv"):
+        save(tmp_path / name, rows(name, ""))
+    assert list(read(tmp_path).dev) == ["en"]
+
+
+def test_the_one_language_that_is_trained_on_is_the_source(tmp_path):
+    found = read(publish(tmp_path, "{split}-{language}.csv"), EVERY_LANGUAGE, "Transfer.languages=['de']")
+    assert found.facts["source_language"] == "de"
 
 
 def test_rows_of_another_split_are_counted(tmp_path):
@@ -192,6 +286,7 @@ def test_files_that_name_no_language_and_translated_tests_are_in_the_source_lang
 @pytest.fixture
 def hub(monkeypatch, tmp_path):
     monkeypatch.setenv("XFLAX_CACHE", str(tmp_path / "cache"))
+    monkeypatch.setenv("XFLAX_OFFLINE", "0")
     with serving(monkeypatch, tmp_path / "hub-cache") as server:
         yield server
 
@@ -233,6 +328,17 @@ def test_a_hub_data_set_is_read_as_it_is_now_or_at_a_revision_and_from_the_cache
     assert len(read(f"{HUB}/v1").test) == 3 and "cannot be reached" in caplog.text
     with pytest.raises(Outage):
         read(HUB)
+
+
+def test_offline_only_the_cache_is_read(hub, tmp_path, monkeypatch):
+    hub.push(publish(tmp_path / "set", "{language}/{split}.csv"))
+    read(HUB)
+    save(tmp_path / "set/fr/test.csv", rows("fr", "test"))
+    commit = hub.push(tmp_path / "set")
+    monkeypatch.setenv("XFLAX_OFFLINE", "1")
+    assert list(read(HUB).test) == ["de", "en"]
+    with pytest.raises(UserError, match="XFLAX_OFFLINE"):
+        read(f"{HUB}@{commit}")
 
 
 @pytest.mark.parametrize(

@@ -23,6 +23,7 @@ def predict(monkeypatch, capsys):
             experiment=Experiment(task=f"custom_{family}", data=Data(**data)),
             facts={"source_language": "en", "labels": ["NOUN", "VERB"]}
             | ({"pairs": False} if family == "classify" else {}),
+            languages=["en", "pcm"],
             predict=lambda examples: list(map(model, examples)),
         )
         monkeypatch.setattr(command, "FinishedRun", lambda *_, **__: finished)
@@ -45,6 +46,21 @@ def test_accents_are_composed_only_if_the_run_composed_them(predict, compose, le
     question = record("span", "e\u0301", "--context", "e\u0301")
     assert (question["question"], question["context"]) == (letter, "e\u0301")
     assert record("generate", "e\u0301")["text"] == "e\u0301"
+
+
+@pytest.mark.parametrize(
+    ("name", "more", "languages"),
+    [
+        ("new.csv", [], "de sw de"),
+        ("ann/test.csv", [], "de sw de"),
+        ("new.csv", ["--language=fr"], "fr fr fr"),
+        ("test-fr.csv", [], "fr fr fr"),
+        ("pcm/test.csv", [], "pcm pcm pcm"),
+    ],
+)
+def test_a_file_says_its_languages_as_it_does_in_a_run(predict, tmp_path, name, more, languages):
+    path = write(tmp_path / name, "text,lang\na,de\nb,sw\nc,de\n")
+    assert predict("classify", "--file", path, *more, model=lambda one: one.language).split() == languages.split()
 
 
 def test_csv_keeps_signed_labels_and_defuses_text(predict):

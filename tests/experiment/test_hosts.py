@@ -57,6 +57,7 @@ def test_two_hosts_equal_one_and_one_resumes_their_checkpoint(arguments, alone, 
     assert_alike(out, alone)
 
     shutil.rmtree(out / "checkpoints/udpos/model")
+    shutil.rmtree(out / "checkpoints/udpos/steps/8")
     shutil.rmtree(out / "predictions")
     Forked(arguments(out), tmp_path / "log").ends(0, "Resuming from step 5.")
     assert_alike(out, alone)

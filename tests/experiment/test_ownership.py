@@ -26,6 +26,17 @@ def test_what_the_user_adds_to_a_run_stays(finished_run):
     assert all(path.exists() for path in added) and not left.exists()
 
 
+def test_gold_labels_that_the_user_put_into_a_run_are_kept(finished_run):
+    place = finished_run
+    mine = {"test-fr.tsv": b"no\n", "test-en.tsv": b"yes\n"}
+    for name, content in mine.items():
+        (place.out / "labels" / TASK / name).write_bytes(content)
+    assert place.run("--languages=en") == 0 and place.said.count("takes its labels from --data") == 2
+    # The run's own German labels go without a word.
+    assert {path.name: path.read_bytes() for path in place.out.glob(f"set_aside/{TASK}/labels-*/*")} == mine
+    assert sorted(files_in(place.out / "labels" / TASK)) == ["partial.txt", "test-en.tsv"]
+
+
 def test_runs_and_sweeps_keep_out_of_each_others_folders(finished_run):
     place = finished_run
     assert place.command("sweep", "--seeds=1", *place.arguments()) == 2

@@ -23,7 +23,7 @@ from xflax.runtime.layout import Layout
 from xflax.tasks.registry import TASKS
 from xflax.tasks.splits import read_splits
 
-CASES = Path(__file__).parent / "cases"
+CASES = Path(__file__).parents[1] / "formats/cases"
 SHORT = ["Train.batch_size=16", "Train.max_length=16", "Train.learning_rate=4e-3", "Model.dropout=0"]
 TOPICS = {"cat": "pets, small", "fish": "sea life", "Paris": "travel"}
 

@@ -10,7 +10,7 @@ from xflax.config import Data
 from xflax.errors import UserError
 from xflax.formats.examples import Bitext
 from xflax.tasks.registry import TASKS
-from xflax.tasks.scoring import score_folder, write_labels
+from xflax.tasks.scoring import label_texts, score_folder, write_labels
 
 
 @pytest.fixture
@@ -101,7 +101,7 @@ def test_any_copy_of_a_right_translation_is_right(tmp_path):
     rows = [("Hund", "dog"), ("Katze", "cat"), ("Zug", "train"), ("Katze", "kitty"), ("Bahn", "train")]
     foreign, english = ({str(row): text for row, text in enumerate(side)} for side in zip(*rows, strict=True))
     bitext, task = Bitext("de", foreign, english, tuple(zip(foreign, english, strict=True))), TASKS["custom_retrieve"]
-    write_labels(tmp_path / "labels", task, {"de": bitext}, [])
+    write_labels(label_texts(tmp_path / "labels", task, {"de": bitext}, []))
 
     def accuracy(predicted):
         write(tmp_path / "predictions/custom_retrieve/test-de.tsv", "\n".join(predicted))

@@ -14,7 +14,7 @@ from xflax.config import NO_MODEL, Data, Experiment, Model, Run, Train, Transfer
 from xflax.errors import UserError
 from xflax.formats.examples import Bitext, TextExample, without_labels
 from xflax.tasks.registry import benchmark_of, find_task
-from xflax.tasks.scoring import score_folder, write_labels, write_predictions
+from xflax.tasks.scoring import label_texts, score_folder, write_labels, write_predictions
 from xflax.tasks.splits import Splits, read_splits
 from xflax.tasks.task import Task
 
@@ -58,7 +58,8 @@ def evaluate(
         root = Path(scratch)
         for code in splits.test:
             write_predictions(root / "predictions", found, code, _predictions(found, predict, splits, code, experiment))
-        write_labels(root / "labels", found, splits.test, splits.partial_reasons, splits.facts.get("source_language"))
+        trained = splits.facts.get("source_language")
+        write_labels(label_texts(root / "labels", found, splits.test, splits.partial_reasons, trained))
         scores = score_folder(root / "predictions", root / "labels", tasks=[task])
         if target is not None:
             _check_absent(target, [str(path.relative_to(root)) for path in root.rglob("*") if path.is_file()])

@@ -9,6 +9,7 @@ from typing import Any
 import regex
 
 from xflax import files, user_code
+from xflax.benchmarks.custom import parting, paths
 from xflax.config import Data
 from xflax.errors import UserError, error_at
 from xflax.experiment.command import as_command
@@ -35,7 +36,10 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         action="store_true",
         help="each line of a .txt file is one text, even if they look like a table or tagged words",
     )
-    add("--language", help="of the texts; it matters to XLM and to language adapters (default: the training data's)")
+    add(
+        "--language",
+        help="of the texts; it matters to XLM and to language adapters (default: as the file says, or the source)",
+    )
     add("--task", help="which task's model, if the run has several")
     add("--out", metavar="FILE", help="a new file to write in place of standard output")
     add("--format", choices=("text", "jsonl", "csv"), help="default: as --out ends, or else text")
@@ -108,6 +112,11 @@ def _examples(finished: FinishedRun, arguments: argparse.Namespace) -> tuple[lis
             raise UserError("A text is empty.")
         return [example(index, text, second) for index, text in enumerate(arguments.texts)], set()
     path, reading = _file_of(arguments, columns_of(finished.experiment))
+    if arguments.language:
+        reading = replace(reading, language=False)
+    elif named := _language_in_path(finished, path):
+        log.info(f"{path}: is taken to be in {named}. --language names another.")
+        language, reading = named, replace(reading, language=reading.language or False)
     if suffix_of(path) not in ("", ".txt"):
         return _as_run_reads(finished, path, language, reading, second), set()
     lines = read_lines(path, keep_closing_blanks=True, encoding=reading.data.encoding)
@@ -135,6 +144,12 @@ def _file_of(arguments: argparse.Namespace, reading: Reading) -> tuple[Path, Rea
     return Pipe(path), reading
 
 
+def _language_in_path(finished: FinishedRun, path: Path) -> str | None:
+    places = filter(None, map(paths.place_of, (path.name, f"{path.parent.name}/{path.name}")))
+    words = [*(place.language for place in places), paths.stem_of(path.name)]
+    return next((word for word in words if word in finished.languages or paths.is_surely_language(word)), None)
+
+
 def _as_run_reads(finished: FinishedRun, path: Path, language: str, reading: Reading, second: str | None) -> list[Any]:
     family = finished.task.family
     if second is not None:
@@ -146,7 +161,22 @@ def _as_run_reads(finished: FinishedRun, path: Path, language: str, reading: Rea
     if "pairs" in finished.facts and takes_two != (examples[0].second is not None):
         found, wanted = ("single texts", "pairs") if takes_two else ("pairs", "single texts")
         raise UserError(f"{path}: holds {found}, but the model was trained on {wanted}. Check Columns.second.")
-    return examples
+    return _in_languages_of_column(examples, path, reading, tags_words=family.tags_words)
+
+
+def _in_languages_of_column(examples: list[Any], path: Path, reading: Reading, *, tags_words: bool) -> list[Any]:
+    if suffix_of(path) not in ("", *parting.SUFFIXES_WITH_COLUMNS):
+        return examples
+    sheet = parting.sheet_with([path], reading, "language", tags_words=tags_words)
+    # The column that the run's files had need not be in this one.
+    if sheet and reading.language and sheet.find(reading.language) is None:
+        reading = replace(reading, language=None)
+    if not sheet or not (parts := parting.by_language(sheet, reading, tags_words=tags_words)):
+        return examples
+    if len(sheet.rows) != len(examples):
+        raise UserError(f"{path}: has a language for each row, but a row is not an example. Give --language.")
+    by_place = {place: language for language, part in parts.items() for place, _ in part.rows}
+    return [replace(one, language=by_place[place]) for one, (place, _) in zip(examples, sheet.rows, strict=True)]
 
 
 def _two_texts(path: Path, number: int, line: str) -> list[str]:

@@ -68,7 +68,9 @@ class HubData:
         if stored and (stored["commit"] == self._revision or not self._download):
             return stored
         if not self._download:
-            raise UserError(f"{self._location} is not in the cache, and Data.download is False.")
+            raise UserError(
+                f"{self._location} is not in the cache, and Data.download is False or XFLAX_OFFLINE is set."
+            )
         try:
             listing = self._ask_for_files()
         except Outage:

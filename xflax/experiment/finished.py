@@ -29,27 +29,35 @@ class FinishedRun:
             self.experiment = replace(self.experiment, data=replace(chosen.data, compose_accents=True))
         listed = find_task(chosen.task)
         self.facts = {"labels": listed.labels, "source_language": listed.source_language} | self._record["facts"]
+        self.languages = list(self._record.get("languages", ()))
         self.task = replace(listed, labels=tuple(self.facts["labels"]))
 
     def predict(self, examples: list[Any]) -> list[Any]:
-        """For each example a label, its words' tags, an answer or code. The examples share one language."""
+        """For each example a label, its words' tags, an answer or code."""
         from xflax.learners.base import announce, open_trained
         from xflax.runtime.layout import Layout
 
         experiment, trained = self.experiment, self._trained(self.task.name)
-        numbered = [replace(example, id=str(index)) for index, example in enumerate(examples)]
+        groups: dict[str, list[Any]] = {}
+        for index, example in enumerate(examples):
+            groups.setdefault(example.language, []).append(replace(example, id=str(index)))
         experiment = replace(experiment, model=replace(experiment.model, attention="auto"))
         with user_code.bound(experiment), hub.pinned(experiment.run.revisions):
-            self._check_files(examples[0].language)
+            self._check_files(list(groups))
             if changed := self._identity.changed_code(code_of(self.task, experiment)):
                 raise UserError(
                     f"The code is no longer what {self._folder.root} was run with: {changed[0]}. Restore it."
                 )
             # This machine's devices, whatever the run's mesh was.
-            learner, weights = open_trained(self.task, experiment, Layout(), Splits(test={"": numbered}), trained)
-            predicted = learner.predict(weights, numbered, self.task.name)
-        announce(self.task.name, predicted.changes)
-        return list(predicted.values.values() if self.task.family.keyed_by_id else predicted.values)
+            learner, weights = open_trained(self.task, experiment, Layout(), Splits(test=groups), trained)
+            found = {}
+            for language, group in groups.items():
+                where = f"{self.task.name} {language}" if len(groups) > 1 else self.task.name
+                predicted = learner.predict(weights, group, where)
+                announce(where, predicted.changes)
+                values = predicted.values.values() if self.task.family.keyed_by_id else predicted.values
+                found |= {example.id: value for example, value in zip(group, values, strict=True)}
+        return [found[str(index)] for index in range(len(examples))]
 
     def _chosen(self, experiments: dict[str, Experiment], task: str | None) -> Experiment:
         root = self._folder.root
@@ -82,11 +90,11 @@ class FinishedRun:
             raise UserError(f"{gone} is gone, and with it the model that {task} trained.")
         return model
 
-    def _check_files(self, language: str) -> None:
+    def _check_files(self, languages: Sequence[str]) -> None:
         """An adapter that the overrides put in another's place is meant to differ."""
         now, stored = self.experiment.settings(), self._stored.settings()
         swapped = [name for name in sources.LOCATIONS if name != sources.MODEL and now[name] != stored[name]]
-        roles = sources.roles(self.experiment, [language])
+        roles = sources.roles(self.experiment, languages)
         if self._identity.is_narrow:
             places = {sources.location(self.experiment, role) for role in roles}
             roles += [role for role in self._identity.files if role.partition(" ")[2] in places]

@@ -112,8 +112,6 @@ class StoredPredictions:
         for code in self._present():
             if code not in asked or Subject(**self._entries[code]["subject"]) != asked[code]:
                 self._set_aside(code)
-        for code in set(languages_in(self._folder.labels, self._task, gold=True)) - asked.keys():
-            language_file(self._folder.labels, self._task, code, gold=True).unlink(missing_ok=True)
         entries = self._record["languages"] = {code: self._entries[code] for code in self._present()}
         shelves = {code: self._shelf(code, subject) for code, subject in asked.items() if code not in entries}
         waiting = {code: shelf for code, shelf in shelves.items() if (shelf / _ENTRY).exists()}

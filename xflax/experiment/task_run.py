@@ -11,6 +11,7 @@ from xflax.errors import UserError
 from xflax.experiment import environment, sources
 from xflax.experiment.details import write_details
 from xflax.experiment.digests import examples_digest, json_digest
+from xflax.experiment.gold_labels import store_labels
 from xflax.experiment.identity import Identity
 from xflax.experiment.pieces import measure_pieces, unknown_warning
 from xflax.experiment.predictions import MACHINE, StoredPredictions, subjects
@@ -24,7 +25,6 @@ from xflax.progress import log
 from xflax.runtime import hosts, preemption
 from xflax.runtime.layout import Layout
 from xflax.tasks.registry import benchmark_of, find_task, is_built_in
-from xflax.tasks.scoring import write_labels
 from xflax.tasks.splits import read_splits
 
 # Fewer equal predictions than this are no sign of a collapse.
@@ -56,8 +56,7 @@ class TaskRun:
             # A finished run need not fetch its model again.
             self._identify_files(needed=hosts.on_first(lambda: self._stored.lacks(self._subjects)))
         pending = self._stored.settle(self._subjects)
-        source = splits.facts.get("source_language")
-        folder.write(lambda: write_labels(folder.labels, task, splits.test, splits.partial_reasons, source))
+        self.record |= folder.write(lambda: store_labels(folder, task, splits, self.record))
         if pending:
             with hub.pinned([*self.experiment.run.revisions, *self.identity.revisions()]):
                 learner, weights = self._trained()

@@ -45,17 +45,21 @@ def write_predictions(root: Path, task: Task, language: str, predictions: Any) -
     files.write_text(path, task.scorer.format(predictions))
 
 
-def write_labels(
+def label_texts(
     root: Path, task: Task, test: Mapping[str, Any], partial_reasons: Sequence[str], source: str | None = None
-) -> None:
-    """Those of just these examples, for `xflax score`."""
+) -> dict[Path, str]:
+    """The files that `xflax score` needs for just these examples. An empty text stands for a file that must go."""
     texts = {root / task.name / PARTIAL_NOTE: join_lines(partial_reasons)}
     texts[root / task.name / SOURCE_NOTE] = "" if source in (None, task.source_language) else f"{source}\n"
     golds = [task.scorer.gold(examples) for examples in test.values() if is_labelled(examples)]
     texts |= {root / task.name / name: text for name, text in task.scorer.option_files(golds).items()}
-    for code in task.languages or test:
+    for code in dict.fromkeys([*test, *languages_in(root, task, gold=True)]):
         is_known = code in test and is_labelled(test[code])
         texts[language_file(root, task, code, gold=True)] = task.scorer.format_gold(test[code]) if is_known else ""
+    return texts
+
+
+def write_labels(texts: Mapping[Path, str]) -> None:
     for path, text in texts.items():
         if text:
             files.write_text(path, text)

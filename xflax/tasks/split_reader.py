@@ -143,7 +143,7 @@ class SplitReader:
             return {}
         if self.task.read_languages:
             present = self._present("dev")
-            if not (codes := [code for code in present if code in train]):
+            if not (codes := [code for code in present if any(code in spellings_of(one, present) for one in train)]):
                 instead = f" in {' '.join(train)}" if present else ""
                 log.info(f"{self.task.name}: there is no dev file{instead}, so the last state is used.")
             return self.labelled("dev", codes, "")

@@ -68,6 +68,8 @@ def choose_splits(task: Task, experiment: Experiment, supply: Supply) -> Splits:
         splits.dev = reader.dev_for_selection(splits.train)
     elif task.family.tunes_on_dev(task.scorer):
         splits.dev = reader.labelled("dev", list(splits.test), "to tune the threshold on")
+    is_in_one = experiment.transfer.setting == "in-language" and len(splits.train) == 1
+    source = next(iter(splits.train)) if is_in_one else reader.source
     if experiment.transfer.shots:
         splits.train |= shots_for(reader, list(splits.train), list(splits.test))
     _compare_counts(reader, splits)
@@ -75,7 +77,7 @@ def choose_splits(task: Task, experiment: Experiment, supply: Supply) -> Splits:
     if task.family.has_classes:
         splits.labels = settle_labels(reader, splits.labels, splits.by_name())
     task.family.settle(task.name, splits, experiment)
-    splits.facts = {"source_language": reader.source, "labels": list(splits.labels)}
+    splits.facts = {"source_language": source, "labels": list(splits.labels)}
     splits.facts |= task.family.facts(task.name, splits)
     _mark_overlap(reader, splits)
     splits.describe(supply, experiment)

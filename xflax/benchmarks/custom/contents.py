@@ -1,16 +1,16 @@
 """Which splits and languages a user's data has, and where each lies."""
 
+import re
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 from pathlib import Path
-from typing import Any
-
-import yaml
 
 from xflax.benchmarks.custom import parting, paths
+from xflax.benchmarks.custom.card import places_by_card
 from xflax.benchmarks.custom.paths import Place
+from xflax.data.download import is_offline
 from xflax.data.folder import DataFolder
 from xflax.data.hub_data import HubData, is_on_hub
 from xflax.errors import UserError
@@ -18,7 +18,7 @@ from xflax.formats.own.columns import Reading, as_reading
 from xflax.formats.parquet import is_parquet
 from xflax.formats.table import Sheet
 from xflax.formats.text import suffix_of
-from xflax.languages import is_language
+from xflax.languages import spellings_of
 from xflax.tasks.families.base import Family
 
 _TRANSLATED = {"translate-train": "train", "translate-test": "test"}
@@ -44,7 +44,8 @@ class Contents:
         self._folder, self._family = folder, family
         self.reading: Reading = replace(as_reading(folder.columns), note=folder.note)
         data = self.reading.data
-        self._hub = HubData(str(data.folder), download=data.download) if is_on_hub(data.folder) else None
+        download = data.download and not is_offline()
+        self._hub = HubData(str(data.folder), download=download) if is_on_hub(data.folder) else None
         self._home = data.folder if self._hub else folder.home
         self._parts: dict[str, dict[str, Part]] = {}
 
@@ -100,12 +101,13 @@ class Contents:
                 yield place.language and str(name), part
 
     def _by_language(self, place: Place, part: Part, *, is_alone: bool) -> dict[str, Sheet]:
-        """A path's word, such as the xnli of xnli.test.tsv, gives way to a column if it is no language."""
-        is_named = place.language and self.reading.language is None
-        if is_named and (place.is_usual or not (is_alone or part.sheet) or is_language(place.language)):
+        """A path's word, such as the xnli of xnli.test.tsv, gives way to a column unless it is a language."""
+        word = place.language if self.reading.language is None else ""
+        if word and (place.is_usual or not (is_alone or part.sheet) or paths.is_surely_language(word)):
             return {}
         sheet = part.sheet or self._sheet_with(part, "language")
-        return parting.by_language(sheet, self.reading, tags_words=self._family.tags_words) if sheet else {}
+        found = parting.by_language(sheet, self.reading, tags_words=self._family.tags_words) if sheet else {}
+        return {} if word and paths.may_be_language(word) and spellings_of(word, found) else found
 
     @cached_property
     def _by_split(self) -> list[tuple[Place, dict[str, Part]]]:
@@ -113,31 +115,26 @@ class Contents:
         found, places = [], [place for place in self._top_places if place.split is None]
         for place, part in self._with_shards_joined(places):
             sheet = self._sheet_with(part, "split")
-            parts = {
-                key: replace(part, sheet=own)
-                for key, own in (parting.by_split(sheet, self.reading) if sheet else {}).items()
-            }
-            if not parts and self._family.trains:
-                self._folder.note(f"{place.name} is not read: neither its path nor a column says train, dev or test")
-            found.append((place, parts or ({} if self._family.trains else {"test": part})))
+            by_split = parting.by_split(sheet, self.reading) if sheet else {}
+            if by_split or not self._family.trains:
+                found.append(
+                    (place, {key: replace(part, sheet=own) for key, own in by_split.items()} or {"test": part})
+                )
+            else:
+                text = f"{place.name} is not read: neither its path nor a column says train, dev or test"
+                self._folder.note(text, partial=paths.may_be_language(place.language))
+        if len(found) == 1 and not self.reading.data.pattern:
+            (place, parts), stem = found[0], paths.stem_of(Path(found[0][0].name).name)
+            if place.language == stem and not paths.is_surely_language(stem):
+                return [(replace(place, language=""), parts)]
         return found
 
     def _sheet_with(self, part: Part, setting: str) -> Sheet | None:
-        """The table, if it may have that column."""
-        is_table = suffix_of(Path(part.names[0])) in (*paths.TABLE_SUFFIXES, ".txt")
-        if not is_table or not parting.may_have_column(self._path(part.names[0]), self.reading, setting):
+        if suffix_of(Path(part.names[0])) not in parting.SUFFIXES_WITH_COLUMNS:
             return None
-        try:
-            return parting.read_sheet(list(map(self._path, part.names)), self.reading)
-        except UserError:
-            # In a file of tagged words, "language" may be just a word.
-            if (
-                getattr(self.reading, setting) is None
-                and self._family.tags_words
-                and not is_parquet(Path(part.names[0]))
-            ):
-                return None
-            raise
+        return parting.sheet_with(
+            map(self._path, part.names), self.reading, setting, tags_words=self._family.tags_words
+        )
 
     def _with_shards_joined(self, places: Sequence[Place]) -> Iterator[tuple[Place, Part]]:
         """Of a table that is there both as text and as Parquet, the text."""
@@ -184,46 +181,45 @@ class Contents:
         places = [place for name in filter(paths.is_readable, names) if (place := paths.place_of(name))]
         usual = {place.split for place in places if place.is_usual}
         kept = [place for place in places if place.is_usual or not usual & {place.split, "test"}]
-        self._note_unread(names, kept, prefix)
-        if kept or prefix:
-            return kept
-        tables = [name for name in names if suffix_of(Path(name)) in paths.TABLE_SUFFIXES]
-        tables = [name for name in tables if "/" not in name.removeprefix("data/")]
-        return [Place(name, None, paths.stem_of(Path(name).name) if tables[1:] else "") for name in tables]
-
-    def _note_unread(self, names: Sequence[str], kept: Sequence[Place], prefix: str) -> None:
-        read = {place.name for place in kept}
-        stems = {name.partition(".")[0] for name in read}
-        for name in (name for name in names if name not in read):
-            is_data = suffix_of(Path(name)) in (*paths.SUFFIXES, *paths.UNREAD_SUFFIXES)
-            place, at_top = paths.place_of(name) if is_data else None, paths.begins_with_split(name)
-            if not (split := at_top or (place and place.split)):
-                continue
-            # The average then lacks a test set, unless this is only the source of one that is read.
-            is_lacking = split == "test" and is_data and name.partition(".")[0] not in stems
-            if place and not at_top and paths.is_readable(name):
-                cause = f"the files at the top, such as {kept[0].name}, come first. Data.pattern chooses others"
-                # Folders such as old and raw are languages too.
-                is_lacking &= len(place.language) != 3 and is_language(place.language)
-            else:
-                cause = f"expected {split}.EXT or {split}-LANGUAGE.EXT, such as {split}-de.csv"
-            self._folder.note(f"{prefix}{name} is not read: {cause}", partial=is_lacking)
+        if not kept and not prefix:
+            tables = [name for name in names if suffix_of(Path(name)) in paths.TABLE_SUFFIXES]
+            tables = [name for name in tables if "/" not in name.removeprefix("data/")]
+            kept = [Place(name, None, paths.stem_of(Path(name).name)) for name in tables]
+        first = f"the files at the top, such as {kept[0].name}, come first" if kept else ""
+        self._note_unread(names, kept, prefix, first)
+        return kept
 
     def _places_by_card(self, names: Sequence[str]) -> list[Place]:
-        if "README.md" not in names or not (text := self._path("README.md").read_bytes()).startswith(b"---"):
+        if "README.md" not in names:
             return []
-        try:
-            configs: Any = yaml.safe_load(text.split(b"\n---")[0]).get("configs") or []
-            places = list(
-                paths.places_by_card(
-                    [one for one in configs if "data_files" in one], list(filter(paths.is_readable, names))
+        card, readable = self._path("README.md").read_bytes(), list(filter(paths.is_readable, names))
+        if places := places_by_card(card, readable, self._home, self._folder.note):
+            self._note_unread(names, places, "", "the `configs` of README.md come first")
+        return places
+
+    def _note_unread(self, names: Sequence[str], kept: Sequence[Place], prefix: str, hidden_by: str) -> None:
+        """Of files that look like a split or a language. Without a test set, the average is partial."""
+        read = {place.name for place in kept}
+        stems = {name.partition(".")[0] for name in read}
+        tested = {place.language for place in kept if place.split in ("test", None)}
+        for name in (name for name in names if name not in read):
+            is_data = suffix_of(Path(name)) in (*paths.SUFFIXES, *paths.UNREAD_SUFFIXES)
+            # It may be only the source of one that is read.
+            is_new = is_data and name.partition(".")[0] not in stems
+            if split := paths.begins_with_split(name):
+                cause, is_lacking = (
+                    f"expected {split}.EXT or {split}-LANGUAGE.EXT, such as {split}-de.csv",
+                    split == "test",
                 )
-            )
-        except (yaml.YAMLError, AttributeError, LookupError, TypeError):
-            raise UserError(f"{self._home}: the `configs` of its README.md cannot be read. Set Data.pattern.") from None
-        named = [place for place in places if place.language]
-        # A card's config with no split holds everything as "train".
-        return named or (places if {place.split for place in places} != {"train"} else [])
+            elif is_data and (place := paths.place_of(name)):
+                cause = f"{hidden_by}. Data.pattern chooses others" if paths.is_readable(name) else "save it as CSV"
+                is_lacking = place.split == "test" and place.language not in tested
+                is_lacking = is_lacking and (paths.may_be_language(place.language) or not paths.is_readable(name))
+            elif is_new and (language := _language_of_stray(name)) and language not in tested:
+                cause, is_lacking = "its path is in none of the usual layouts. Data.pattern names others", True
+            else:
+                continue
+            self._folder.note(f"{prefix}{name} is not read: {cause}", partial=is_lacking and is_new)
 
     @cached_property
     def _names(self) -> list[str]:
@@ -235,3 +231,12 @@ class Contents:
     def _either(self, first: Part, second: Part, split: str) -> UserError:
         names = f"{self._home}/{first.names[0]} and {second.names[0]}"
         return UserError(f"{names} could each be the {split} file of one language. Remove one, or set Data.pattern.")
+
+
+def _language_of_stray(name: str) -> str | None:
+    """Of a file such as it.csv or fr/v2/testset.csv, which may be meant as a test set."""
+    first, _, rest = paths.stem_of(name).removeprefix("data/").partition("/")
+    word = first.partition(" ")[0]
+    if not rest:
+        return first if paths.is_surely_language(first) else None
+    return word if re.search(r"(?<![a-z])test", rest.lower()) and paths.may_be_language(word) else None

@@ -2,11 +2,11 @@
 
 import re
 from collections import Counter, defaultdict
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import replace
 from pathlib import Path
 
-from xflax.benchmarks.custom.paths import split_named
+from xflax.benchmarks.custom.paths import TABLE_SUFFIXES, split_named
 from xflax.errors import UserError, excerpt
 from xflax.formats.delimited import MAX_TITLE_ROWS, SEPARATORS
 from xflax.formats.own.columns import Reading, find_column, given_names, no_column, open_table
@@ -17,6 +17,7 @@ from xflax.formats.text import read_text
 
 _NAMES = {"language": ("language", "lang", "locale", "language_code", "lang_code"), "split": ("split", "partition")}
 _TOP_CHARACTERS = 100_000
+SUFFIXES_WITH_COLUMNS = (*TABLE_SUFFIXES, ".txt")
 
 
 def language_name(text: str) -> str | None:
@@ -27,7 +28,21 @@ def language_name(text: str) -> str | None:
     return name.lower() if len(name) <= 3 else name
 
 
-def may_have_column(path: Path, reading: Reading, setting: str) -> bool:
+def sheet_with(shards: Iterable[Path], reading: Reading, setting: str, *, tags_words: bool) -> Sheet | None:
+    """The table, if it may have that column. If not, only the first of the `shards` is asked for."""
+    first = next(others := iter(shards))
+    if not _may_have_column(first, reading, setting):
+        return None
+    try:
+        return read_sheet([first, *others], reading)
+    except UserError:
+        # In a file of tagged words, "language" may be just a word.
+        if getattr(reading, setting) is None and tags_words and not is_parquet(first):
+            return None
+        raise
+
+
+def _may_have_column(path: Path, reading: Reading, setting: str) -> bool:
     """A quick look, which spares most files from being parsed twice."""
     if (given := getattr(reading, setting)) is not None or is_parquet(path):
         return given is not False

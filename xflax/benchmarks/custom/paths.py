@@ -1,15 +1,15 @@
 """What a file's path says of its split and language. docs/data-folders.md lists the forms."""
 
 import re
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
 
 from xflax.errors import UserError
 from xflax.formats.parquet import PARQUET_SUFFIXES
 from xflax.formats.table import JSON_SUFFIXES
 from xflax.formats.text import suffix_of
+from xflax.languages import is_language, short_code
 
 TABLE_SUFFIXES = (".csv", ".tsv", ".tab", *JSON_SUFFIXES, *PARQUET_SUFFIXES)
 SUFFIXES = (*TABLE_SUFFIXES, ".txt", ".conll", ".conllu", ".bio", ".iob", ".iob2")
@@ -21,7 +21,9 @@ _PARTS = {"split": f"(?P<split>{'|'.join(_SPLITS)})", "language": r"(?P<language
 # Hugging Face numbers shards from 0, and may add a hash.
 _SHARD = re.compile(r"[-_.](\d{4,5})-of-(\d{4,5})(-[0-9a-f]{16})?$")
 # What Hugging Face calls the folder of a data set that has one config.
-_UNNAMED = ("data", "default")
+UNNAMED = ("data", "default")
+# Each is some language's code too, but in a path it seldom means that.
+_EVERYDAY_WORDS = "all bak big bin doc env img lib log mix my ner new old out pos raw run src tmp"
 # The first is the usual form. Each is matched to a path without its extension.
 _FORMS = [
     re.compile(form.format(**_PARTS), re.IGNORECASE)
@@ -57,6 +59,15 @@ def begins_with_split(name: str) -> str | None:
     return split_named(re.split(r"[\W_]", name)[0]) if "/" not in name else None
 
 
+def may_be_language(word: str) -> bool:
+    return word.lower() not in _EVERYDAY_WORDS.split() and is_language(word)
+
+
+def is_surely_language(word: str) -> bool:
+    """Nearly any three letters are a language's code, so they count only for one that has a shorter code too."""
+    return may_be_language(word) and (len(word) != 3 or len(short_code(word)) == 2)
+
+
 def stem_of(name: str) -> str:
     return re.sub(r"\.\w+(\.gz)?$", "", name, flags=re.IGNORECASE)
 
@@ -69,7 +80,7 @@ def place_of(name: str) -> Place | None:
     """By the forms that data is usually published in."""
     stem, shards = _SHARD.subn("", stem_of(name))
     folders = stem.split("/")
-    while folders[1:] and folders[0].lower() in _UNNAMED:
+    while folders[1:] and folders[0].lower() in UNNAMED:
         folders.pop(0)
     for form in _FORMS:
         if match := form.fullmatch("/".join(folders)):
@@ -81,24 +92,11 @@ def place_of(name: str) -> Place | None:
 
 def places_by_pattern(pattern: str, names: Iterable[str]) -> Iterator[Place]:
     """Several files of one split and language are shards, if the pattern has a `*`."""
-    form = _compiled(pattern)
+    form = compiled(pattern)
     for name in names:
         if match := form.fullmatch(name):
             found = match.groupdict()
             yield Place(name, split_named(found.get("split", "")), found.get("language", ""), is_shard="*" in pattern)
-
-
-def places_by_card(configs: Sequence[Mapping[str, Any]], names: Sequence[str]) -> Iterator[Place]:
-    """By the `configs` of a Hugging Face data set's README.md. A split that xflax has no use for is left out."""
-    for config in configs:
-        language, listed = str(config["config_name"]), config["data_files"]
-        entries = listed if isinstance(listed, list) and isinstance(listed[0], dict) else [{"path": listed}]
-        for entry in entries:
-            split, paths = split_named(entry.get("split", "train")), entry["path"]
-            for path in ([paths] if isinstance(paths, str) else paths) if split else ():
-                form = _compiled("/".join(filter(None, [config.get("data_dir"), path])), re.NOFLAG)
-                for name in filter(form.fullmatch, names):
-                    yield Place(name, split, "" if language in _UNNAMED else language, is_shard=True)
 
 
 def check_shards(where: object, names: Sequence[str]) -> None:
@@ -106,9 +104,17 @@ def check_shards(where: object, names: Sequence[str]) -> None:
     numbers = [(int(match[1]), int(match[2])) for name in names if (match := _SHARD.search(stem_of(name)))]
     if numbers and {total for _, total in numbers} != {len(set(numbers))}:
         raise UserError(f"{where}: {names[0]} is one of {numbers[0][1]} shards, but {len(numbers)} are there.")
+    padded = [re.fullmatch(r"(.*?)(0\d{2,})", stem_of(name)) for name in names]
+    if numbers or len({match and match[1] for match in padded}) != 1 or not padded[0]:
+        return
+    present, place = {int(match[2]) for match in padded if match}, place_of(names[0])
+    # Where the folder names the split, the numbers begin again in each.
+    first = min(1, *present) if place and place.is_shard else min(present)
+    if lacking := next((number for number in range(first, max(present)) if number not in present), None):
+        raise UserError(f"{where}: {names[-1]} is a shard, but number {lacking} is not there.")
 
 
-def _compiled(pattern: str, flags: re.RegexFlag = re.IGNORECASE) -> re.Pattern[str]:
+def compiled(pattern: str, flags: re.RegexFlag = re.IGNORECASE) -> re.Pattern[str]:
     wildcards, seen, parts = {"**/": "(?:.*/)?", "**": ".*", "*": "[^/]*", "?": "[^/]"}, set(), []
     for part in re.split(r"(\{[^{}]*\}|\*\*/?|[*?])", pattern.removeprefix("./")):
         if not part.startswith("{"):

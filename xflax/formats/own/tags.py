@@ -65,6 +65,8 @@ def read_sentences_with_tags(
             table = table_of_lines(path, lines, columns)  # A sentence may begin as a comment does: #Monday = bad.
         sentences = _sentence_per_row(table, language, chosen, word, tag)
     else:
+        if reading.sheet:
+            table = replace(table, rows=[row for row in table.rows if row[1][word] != "-DOCSTART-"])
         sentences = _word_per_row(table, language, chosen, word, tag, breaks)
     if tag in table.named:
         sentences = only_labelled(sentences, noter(path, language, columns))
@@ -102,8 +104,10 @@ def _has_sentences(table: Sheet, word: int, tag: int | None, breaks: int | None)
     return any(has_several(row[word]) for row in rows) and len(_sentence_starts(table, breaks)) in (1, len(rows))
 
 
-def _line(table: Sheet, row: int) -> int:
-    return int(table.rows[row][0].rpartition(" ")[2])
+def _follows(table: Sheet, row: int) -> bool:
+    """Whether it is on the next line of the same shard. A place is such as "shard b.tsv, line 7"."""
+    (file, _, line), (last_file, _, last_line) = (table.rows[index][0].rpartition(" ") for index in (row, row - 1))
+    return file == last_file and int(line) <= int(last_line) + 1
 
 
 def _are_conllu(lines: list[str]) -> bool:
@@ -208,7 +212,7 @@ def _word_per_row(
 
 def _sentence_starts(table: Sheet, breaks: int | None) -> list[int]:
     if breaks is None:
-        return [row for row in range(len(table.rows)) if not row or _line(table, row) > _line(table, row - 1) + 1]
+        return [row for row in range(len(table.rows)) if not row or not _follows(table, row)]
     starts, last_id = [], ""
     for row, own_id in enumerate(map(str.strip, table.texts(breaks))):
         if not row or own_id not in ("", last_id):
