@@ -25,3 +25,10 @@ def results_of(out):
 
 def files_in(folder):
     return {str(path.relative_to(folder)): path.read_bytes() for path in folder.rglob("*") if path.is_file()}
+
+
+def as_in_version_1(scores):
+    """Without the source language and the targets' mean, which the first release did not give."""
+    if not isinstance(scores, dict):
+        return scores
+    return {key: as_in_version_1(own) for key, own in scores.items() if not key.startswith(("targets_", "source_lang"))}

@@ -50,7 +50,7 @@ class FinishedRun:
                 )
             # This machine's devices, whatever the run's mesh was.
             learner, weights = open_trained(self.task, experiment, Layout(), Splits(test=groups), trained)
-            found = {}
+            found: dict[str, Any] = {}
             for language, group in groups.items():
                 where = f"{self.task.name} {language}" if len(groups) > 1 else self.task.name
                 predicted = learner.predict(weights, group, where)

@@ -81,7 +81,7 @@ class Correlations(MeasuredScorer):
             values = [side - weights @ side[:, None] / count for side in (predicted, gold)]
             # Ranks are exact, so they tell a constant from rounding.
             varies = np.logical_and(*((weights * side).any(1) for side in ranks))
-            return np.stack([_correlation(weights, *sides, varies) for sides in (values, ranks)])
+            return np.stack([_correlation(weights, first, second, varies) for first, second in (values, ranks)])
 
         return weigh
 

@@ -6,7 +6,7 @@ from pathlib import Path
 
 import pytest
 
-from tests.helpers import results_of
+from tests.helpers import as_in_version_1, results_of
 from xflax.cli import main
 from xflax.experiment.finished import FinishedRun
 from xflax.experiment.run_folder import RunFolder, as_begun
@@ -46,7 +46,7 @@ def test_fewer_languages_and_then_all_again_lose_nothing(capsys):
     assert "tatoeba" not in results_of(Path("finished"))["scores"]
     assert rerun("finished") == 0
     assert capsys.readouterr().err.count("panx: already finished") == 2
-    assert results_of(Path("finished"))["scores"] == scores
+    assert as_in_version_1(results_of(Path("finished"))["scores"]) == scores
 
 
 def test_accents_are_still_composed_for_its_models_and_its_sweeps_new_seeds(capsys):

@@ -12,7 +12,7 @@ import pytest
 import transformers
 from safetensors.numpy import load_file
 
-from tests.helpers import ROOT, files_in, results_of
+from tests.helpers import ROOT, as_in_version_1, files_in, results_of
 from xflax.cli import main
 
 pytestmark = pytest.mark.usefixtures("stored")
@@ -84,7 +84,7 @@ def test_a_finished_run_is_not_done_again(xflax, name, tasks, by_config):
     scores = results_of(Path(name))["scores"]
     notes = xflax(*(["run", f"--config={name}/config.gin"] if by_config else stored_command(name))).err
     assert re.findall(r"(\w+): already finished", notes) == tasks
-    assert results_of(Path(name))["scores"] == scores
+    assert as_in_version_1(results_of(Path(name))["scores"]) == scores
 
 
 def test_a_stored_model_predicts_its_test_set_again_whatever_other_families_settings_are(xflax):
@@ -144,7 +144,7 @@ def test_a_sweep_reports_and_gains_a_seed_without_redoing_its_cells(xflax):
     assert notes.count("already finished") == 2
     cells = json.loads(Path("sweep/sweep.json").read_text())["cells"]
     assert [cell["status"] for cell in cells] == ["finished"] * 3
-    assert [cell["scores"] for cell in cells[:2]] == [cell["scores"] for cell in before]
+    assert [as_in_version_1(cell["scores"]) for cell in cells[:2]] == [cell["scores"] for cell in before]
     assert "accuracy" in xflax("compare", "sweep/seed=1", "sweep/seed=3").out
 
 

@@ -34,9 +34,9 @@ def places_by_card(card: bytes, names: Sequence[str], where: object, note: Calla
     # The default config repeats the named ones, but a split with no language stands beside `test_de`.
     if named and any(config["config_name"] not in paths.UNNAMED for config in configs):
         return named
-    words = [(found := paths.place_of(place.name)) and found.language for place in places]
-    if any(word and paths.is_surely_language(word) for word in words):
-        return [replace(one, language=one.language or word or "") for one, word in zip(places, words, strict=True)]
+    words = [found.language if (found := paths.place_of(place.name)) else "" for place in places]
+    if any(map(paths.is_surely_language, words)):
+        return [replace(one, language=one.language or word) for one, word in zip(places, words, strict=True)]
     return places
 
 

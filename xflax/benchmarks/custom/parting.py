@@ -110,7 +110,7 @@ def _column(sheet: Sheet, reading: Reading, setting: str) -> int | None:
     if (given := getattr(reading, setting)) is False:
         return None
     numbers = [number for number in (reading.text, reading.second, reading.label) if isinstance(number, int)]
-    taken = [sheet.find(name) for name in (*given_names(reading), *numbers)]
+    taken = [*map(sheet.find, given_names(reading)), *map(sheet.find, numbers)]
     column = find_column(sheet, reading, setting, _NAMES[setting], taken)
     if column is None and given is not None:
         raise no_column(sheet, reading, setting, ())

@@ -37,8 +37,8 @@ def read_label_sets(path: Path, language: str, columns: Columns, *, labels: Labe
     texts = texts_in(table, language, columns)
     rows, marked = (None, None) if labels == "ignored" else _labels(table, columns, needed=labels == "needed")
     return [
-        LabelledText(one.id, one.language, one.text, one.second, own, marked)
-        for one, own in zip(texts, rows or [None] * len(texts), strict=True)
+        LabelledText(one.id, one.language, one.text, one.second, rows[index] if rows else None, marked)
+        for index, one in enumerate(texts)
     ]
 
 
