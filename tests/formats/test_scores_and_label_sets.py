@@ -218,3 +218,17 @@ def test_columns_of_marks_are_chosen_or_refused(tmp_path):
     ):
         with pytest.raises(UserError, match=cause):
             read(text, **options)
+
+
+@pytest.mark.parametrize(("count", "last"), [(3, "Total,6"), (3, "Mean:,2"), (20, "Summe,210")])
+def test_a_spreadsheets_total_is_no_example(tmp_path, count, last):
+    rows = "text,score\n" + "".join(f"text {number},{number}\n" for number in range(1, count + 1))
+    with pytest.raises(UserError, match=f"line {count + 2}: .* of the scores above it"):
+        read_scored(write(tmp_path / "a.csv", f"{rows}{last}\n"), "en", Columns())
+    assert len(read_scored(write(tmp_path / "a.csv", f"{rows}Total,1\n"), "en", Columns())) == count + 1
+
+
+@pytest.mark.parametrize("form", ["{:.0E}", "{:.18e}", "{},00"])
+def test_marks_may_be_written_as_floats(tmp_path, form):
+    path = write(tmp_path / "a.tsv", f"text\tjoy\tfear\na b\t{form.format(1)}\t0\nc d\t{form.format(0)}\t1\n")
+    assert [one.label for one in read_label_sets(path, "en", Columns())] == [("joy",), ("fear",)]

@@ -19,6 +19,8 @@ LIST_NAMES = (
     "aspects", "targets", "target",
 )  # fmt: skip
 _MARKS = dict.fromkeys(("1", "true", "yes", "x", "✓"), True) | dict.fromkeys(("0", "false", "no"), False)
+# As spreadsheets and NumPy write 0 and 1.
+_AS_FLOAT = re.compile(r"^\s*([01])(?:[.,]0+)?(?:[eE][-+]?0+)?\s*$")
 # What data frames call the column that numbers their rows.
 _INDEX = re.compile(r"|index|unnamed\d+|indexlevel\d+")
 
@@ -99,7 +101,8 @@ def _label_columns(table: Sheet, columns: Columns) -> tuple[int | None, list[int
 def _cells(table: Sheet, column: int) -> list[str]:
     values = ((place, row[column]) for place, row in table.rows)
     texts = (str(one) if isinstance(one, list | dict) else table.as_text(place, column, one) for place, one in values)
-    return [text.strip() if len(text) > 20 else clean_label(text).casefold() for text in texts]
+    plain = (_AS_FLOAT.sub(r"\1", text) for text in texts)
+    return [text.strip() if len(text) > 20 else clean_label(text).casefold() for text in plain]
 
 
 def _are_marks(cells: list[str]) -> bool:

@@ -1,5 +1,6 @@
 """Tables of texts, or of pairs, with a number for each."""
 
+import math
 import re
 from dataclasses import dataclass
 from pathlib import Path
@@ -17,6 +18,9 @@ SCORE_NAMES = (
     "gold_score", "score", "label", "labels", "similarity_score", "similarity", "relatedness_score", "rating", "stars",
     "target", "value",
 )  # fmt: skip
+_SUMMARY = re.compile(r"((grand )?total|sum|average|mean)\W*", re.IGNORECASE)
+# Among this many rows, it is no chance that the last is the sum of the others.
+_ENOUGH_ROWS = 20
 
 
 @dataclass(frozen=True, slots=True)
@@ -36,6 +40,7 @@ def read_scored(path: Path, language: str, columns: Columns, *, labels: Labels =
         if table.width > 2 or not table.names:
             log.info(f"{path.name}: reading the score from {table.title(column)}.")
         scores = read_numbers(path, [(place, row[column]) for place, row in table.rows])
+        _check_no_total(table, texts[-1].text, scores)
     return [
         ScoredText(one.id, one.language, one.text, one.second, score) for one, score in zip(texts, scores, strict=True)
     ]
@@ -51,3 +56,16 @@ def _check_not_cut_at_decimal_commas(table: Sheet) -> None:
                 "with no header, it is not clear whether the comma marks decimals or parts the columns. Add a header, "
                 f'or --set "Columns.separator={first[1]!r}".',
             )
+
+
+def _check_no_total(table: Sheet, last_text: str, scores: list[float]) -> None:
+    """One row with a spreadsheet's sum would decide the correlation."""
+    *others, last = scores
+    is_sum = len(others) > 1 and math.isclose(last, math.fsum(others), rel_tol=0.01)
+    is_mean = len(others) > 1 and math.isclose(last, math.fsum(others) / len(others), rel_tol=0.01)
+    stands_out = is_sum and len(others) >= _ENOUGH_ROWS and last > 3 * max(map(abs, others))
+    if stands_out or ((is_sum or is_mean) and _SUMMARY.fullmatch(last_text)):
+        cause = (
+            f"{last:g} is the {'sum' if is_sum else 'mean'} of the scores above it, so this is no example. Remove it."
+        )
+        raise table.error(table.rows[-1][0], cause)
