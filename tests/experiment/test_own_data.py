@@ -124,6 +124,9 @@ def test_a_run_that_trains_nothing_answers_with_the_model_that_it_was_given(trai
     assert all(answer and answer in context for answer in answers.values())
     found = xflax("predict", tmp_path / "run", "who", "big dog", "--context", context)
     assert found.splitlines() == [answers["q"], answers["r"]]
+    rows = [f"{asked},{context},{code}\n" for asked, code in (("who", "de"), ("big dog", "fr"), ("who", "de"))]
+    mixed = write(tmp_path / "mixed.csv", "".join(["question,context,lang\n", *rows]))
+    assert xflax("predict", tmp_path / "run", "--file", mixed).splitlines() == [answers[key] for key in "qrq"]
 
 
 def test_a_sentence_finds_itself(trained, xflax, tiny_model, tmp_path):

@@ -33,7 +33,7 @@ def test_gold_labels_that_the_user_put_into_a_run_are_kept(finished_run):
         (place.out / "labels" / TASK / name).write_bytes(content)
     assert place.run("--languages=en") == 0 and place.said.count("takes its labels from --data") == 2
     # The run's own German labels go without a word.
-    assert {path.name: path.read_bytes() for path in place.out.glob(f"set_aside/{TASK}/labels-*/*")} == mine
+    assert {path.name: path.read_bytes() for path in place.out.glob(f"set_aside/labels/{TASK}-*/*")} == mine
     assert sorted(files_in(place.out / "labels" / TASK)) == ["partial.txt", "test-en.tsv"]
 
 

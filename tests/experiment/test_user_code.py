@@ -54,7 +54,8 @@ def run(own_code, xflax, tiny_model, tmp_path):
     def command(*settings, out="run", scorer="pass", objective="pass", status=0):
         own_code(SOURCE.format(scorer=scorer, objective=objective))
         config = write(tmp_path / "mine.gin", "import mine\nRun.tasks = ['changed']\nTrain.steps = 1")
-        flags = [f"--config={config}", f"--model={tiny_model()}", f"--data={tmp_path}", f"--out={tmp_path / out}"]
+        data = write(tmp_path / "data/unread.txt", "").parent
+        flags = [f"--config={config}", f"--model={tiny_model()}", f"--data={data}", f"--out={tmp_path / out}"]
         return xflax("run", *flags, *(f"--set={setting}" for setting in settings), status=status)
 
     return command

@@ -46,6 +46,12 @@ def pawsx(tmp_path, invented_data):
     return home.parent
 
 
+@pytest.mark.parametrize(("task", "source"), [("panx", "de"), ("udpos", "de"), ("tydiqa", "sw")])
+def test_a_task_with_training_data_in_another_language_transfers_from_it(invented_data, task, source):
+    found = splits(task, invented_data, f"Transfer.source={source!r}")
+    assert list(found.train) == [source] == [found.facts["source_language"]] and set(found.dev) <= {source}
+
+
 def test_zero_shot_trains_and_selects_on_english_alone(pawsx):
     found = splits("pawsx", pawsx)
     assert (list(found.train), list(found.dev), len(found.test)) == (["en"], ["en"], 7)

@@ -17,8 +17,8 @@ def store_labels(folder: RunFolder, task: Task, splits: Splits, record: Record) 
     texts = label_texts(folder.labels, task, splits.test, splits.partial_reasons, source)
     digests = {path.name: hashlib.sha256(text.encode()).hexdigest() for path, text in texts.items() if text}
     for path in (path for path in texts if path.exists()):
-        if (digest := files.sha256(path)) not in (digests.get(path.name), record.get("label_files", {}).get(path.name)):
-            kept = folder.set_aside(task.name) / f"labels-{digest[:16]}" / path.name
+        if (digest := files.sha256(path)) not in (digests.get(path.name), record["label_files"].get(path.name)):
+            kept = folder.set_aside("labels") / f"{task.name}-{digest[:16]}" / path.name
             files.write_bytes(kept, path.read_bytes())
             log.warning(f"{task.name}: a run takes its labels from --data, so {path} is moved to {kept}.")
     write_labels(texts)

@@ -48,7 +48,11 @@ class TaskRun:
         if is_begun:
             self._check_against(Identity(**self.record["identity"]))
         self.record |= {"data": splits.hashes, "data_notes": splits.notes, "facts": splits.facts}
-        self.record |= {"data_sources": splits.sources}
+        # A run that failed before any work has written labels too.
+        self.record |= {
+            "data_sources": splits.sources,
+            "label_files": folder.read_record(task.name).get("label_files", {}),
+        }
 
     def run(self) -> None:
         task, folder, splits = self.task, self.folder, self.splits
