@@ -129,7 +129,7 @@ def coder(kept: float) -> System:
 
 def scored(task: str, test_set: TestSet) -> dict[str, ScoredTask]:
     by_language = {code: TASKS[task].scorer.score_tally(tally.rows) for code, tally in test_set.items()}
-    return {task: ScoredTask(TASKS[task], by_language, test_set)}
+    return {task: ScoredTask(TASKS[task], by_language, test_set, source="en")}
 
 
 @dataclass(frozen=True)

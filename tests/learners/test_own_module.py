@@ -163,7 +163,7 @@ def test_a_run_knows_its_modules_source_and_bindings(config, own_code, tmp_path,
     own_code("SCALE = 2", "helper")
     config(states, "Net.width = 4", setup=setup)
     assert "work on other code: helper differs" in refusal("run", f"--config={path}")
-    assert "helper is no longer what" in refusal("predict", str(tmp_path / "run"), "the cat")
+    assert "was run with: helper differs" in refusal("predict", str(tmp_path / "run"), "the cat")
 
 
 def test_from_python_with_a_folder_that_holds_only_a_tokenizer(config, tiny_model, tmp_path):

@@ -4,6 +4,7 @@ from xflax import cli, files
 from xflax.config import Experiment
 from xflax.experiment import runner
 from xflax.experiment.details import write_details
+from xflax.experiment.identity import settings_of
 from xflax.experiment.run_folder import RunFolder
 from xflax.tasks.registry import TASKS
 from xflax.tasks.scoring import language_file
@@ -18,7 +19,9 @@ def make_run(tmp_path):
         for code, (examples, predictions) in by_language.items():
             files.write_text(language_file(folder.predictions, task, code), task.scorer.format(predictions))
             files.write_text(language_file(folder.labels, task, code, gold=True), task.scorer.format_gold(examples))
-        folder.write_record(task.name, {"identity": {}, "data": {}, "data_notes": [], "model": {"name": "<b>model"}})
+        (experiment,) = folder.experiments() if folder.config.exists() else [Experiment(task=task.name, **sections)]
+        record = {"identity": {"settings": settings_of(experiment)}, "data": {}, "data_notes": []}
+        folder.write_record(task.name, record | {"model": {"name": "<b>model"}})
         write_details(folder, task, {code: examples for code, (examples, _) in by_language.items()}, quotes=True)
         runner._report([Experiment(task=task.name, **sections)], folder, {})
         return folder.root

@@ -110,5 +110,6 @@ def test_a_sweep_runs_grows_and_keeps_its_cells(xflax, tiny_model, invented_data
     assert "layer 2" in (tmp_path / "report.html").read_text()
     assert "Retrieval.layer is 0 in A and 2 in B" in xflax("compare", *sorted(tmp_path.glob("*=[02]")))
     before = files_in(tmp_path)
-    assert "Run.limit was None" in xflax(*command, "--grid=Retrieval.layer=[1, 2]", "--limit=4", status=2)
+    shorter = "--set=Train.max_length=16"
+    assert "Train.max_length was 32" in xflax(*command, "--grid=Retrieval.layer=[1, 2]", shorter, status=2)
     assert files_in(tmp_path) == before

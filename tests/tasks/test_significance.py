@@ -39,6 +39,9 @@ def test_every_score_has_an_interval_and_the_same_one_each_time():
     scores = score_folder(CASES / "predictions", CASES / "labels")
     assert scores == score_folder(CASES / "predictions", CASES / "labels")
     bounds, found = scores.pop("intervals"), []
+    assert {
+        scores[task].pop("source_language") for task in ("xnli", "pawsx", "udpos", "panx", "xquad", "mlqa", "tydiqa")
+    } == {"en"}
     map_leaves(lambda score, interval: found.append(interval[0] <= interval[1]), scores, bounds)
     assert all(found)
     assert len(found) > 400

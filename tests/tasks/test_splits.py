@@ -52,6 +52,13 @@ def test_a_task_with_training_data_in_another_language_transfers_from_it(invente
     assert list(found.train) == [source] == [found.facts["source_language"]] and set(found.dev) <= {source}
 
 
+def test_prepared_tags_are_not_compared_with_the_words(tmp_path, caplog):
+    write(tmp_path / "panx/test-pt.tsv", "o\ngato\nde\nAna\n\n" * 20)
+    write(tmp_path / "labels/panx/test-pt.tsv", "O\nO\nO\nB-PER\n\n" * 20)
+    found = splits("panx", tmp_path, "Train.epochs=0", "Run.languages=['pt']")
+    assert found.test["pt"][0].label == ("O", "O", "O", "B-PER") and "predictions" not in caplog.text
+
+
 def test_zero_shot_trains_and_selects_on_english_alone(pawsx):
     found = splits("pawsx", pawsx)
     assert (list(found.train), list(found.dev), len(found.test)) == (["en"], ["en"], 7)

@@ -211,6 +211,11 @@ class SpanF1(Scorer):
         return [tag for tags in values for tag in tags]
 
     def check(self, predictions: spans.Sentences, gold: spans.Sentences, path: Path) -> None:
+        self.check_lengths(predictions, gold, path)
+        check_spelling(path, self.classes(predictions), self.classes(gold))
+
+    @staticmethod
+    def check_lengths(predictions: spans.Sentences, gold: spans.Sentences, path: Path) -> None:
         for index, (predicted, expected) in enumerate(zip(predictions, gold, strict=False)):
             if len(predicted) != len(expected):
                 line = [number for block in read_blocks(path) for number, _ in block][sum(map(len, gold[:index]))]
@@ -218,7 +223,6 @@ class SpanF1(Scorer):
                 raise error_at(path, line, cause)
         if len(predictions) != len(gold):
             raise UserError(f"{path}: has {len(predictions)} sentences, but the labels have {len(gold)}.")
-        check_spelling(path, self.classes(predictions), self.classes(gold))
 
     def tally(self, predictions: spans.Sentences, gold: spans.Sentences, language: str) -> np.ndarray:
         """By sentence: correct, predicted and gold spans, and then correct tags and all tags."""

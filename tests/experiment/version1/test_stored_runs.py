@@ -151,8 +151,9 @@ def test_a_sweep_reports_and_gains_a_seed_without_redoing_its_cells(xflax):
 def test_prepared_data_is_recognised_and_left_alone(xflax):
     expected, before = json.loads(Path("expected/prepared.json").read_text()), files_in(Path("prepared"))
     listed = xflax("data", "list", *expected["tasks"], "--data=prepared", "--json").out
-    # The first release knew only English's official number of training examples.
-    expected["tasks"]["panx"]["train"]["problems"].insert(0, "train de has 48 examples, not 20,000")
+    # The first release knew these official counts for English alone.
+    for split, fault in (("train", "48 examples, not 20,000"), ("dev", "12 examples, not 10,000")):
+        expected["tasks"]["panx"][split]["problems"].insert(0, f"{split} de has {fault}")
     assert json.loads(listed)["tasks"] == expected["tasks"]
     xflax("data", "get", "xquad", "tatoeba", "--data=prepared", "--languages=de")
     assert files_in(Path("prepared")) == before

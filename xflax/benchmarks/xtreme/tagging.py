@@ -38,5 +38,5 @@ def _read_prepared(folder: DataFolder, split: str, language: str, tags: tuple[st
     if split != "test" or not (gold_path := folder.gold(f"test-{language}.tsv")):
         return sentences
     gold = SpanF1().read(gold_path)
-    SpanF1().check(gold, [sentence.words for sentence in sentences], gold_path)
+    SpanF1.check_lengths(gold, [sentence.words for sentence in sentences], gold_path)
     return [replace(sentence, label=tuple(found)) for sentence, found in zip(sentences, gold, strict=True)]
