@@ -39,6 +39,7 @@ def stored_items(scored: ScoredTask) -> dict[str, Any]:
         "groups": dict(scored.groups),
         "overall": scored.overall,
         "partial_reasons": scored.partial_reasons,
+        "source": scored.source,
         "languages": languages,
     }
 
@@ -55,6 +56,7 @@ def from_items(name: str, stored: Mapping[str, Any]) -> ScoredTask:
         stored["partial_reasons"],
         stored["groups"],
         stored["overall"],
+        stored["source"],
     )
 
 
