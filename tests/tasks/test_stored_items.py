@@ -1,6 +1,7 @@
 """Paired tests on stored pseudo-values, beside those on the scorer's own counts."""
 
 import json
+from dataclasses import replace
 
 import numpy as np
 import pytest
@@ -39,3 +40,9 @@ def test_f1_is_right_to_first_order(seed):
         # Recall is a count over a constant, so many swaps tie with it, and only the exact test sees them as ties.
         assert stored.p == pytest.approx(exact.p, abs=0.06 if "recall" in exact.path else 0.015)
         assert stored.interval == pytest.approx(exact.interval, abs=0.3)
+
+
+def test_the_source_language_and_its_transfer_gap_are_kept():
+    gold = {"de": ["a", "b"], "sw": ["a", "b"]}
+    scored = replace(score_values(TASKS["xnli"], gold | {"sw": ["a", "a"]}, gold), source="de")
+    assert from_items("xnli", stored_items(scored)).summary()["transfer_gap"] == 50
