@@ -2,6 +2,7 @@
 
 import contextlib
 import functools
+import gc
 import importlib.metadata
 import json
 import re
@@ -100,7 +101,14 @@ def _table() -> dict[str, Any]:
     path = files.cache_folder("languages") / f"1-qwanqwa-{importlib.metadata.version('qwanqwa')}.json"
     if path.exists():
         return json.loads(path.read_bytes())
-    table = _read_database()
+    # Otherwise the collector walks its million new objects again and again, which takes most of the time.
+    was_collecting = gc.isenabled()
+    gc.disable()
+    try:
+        table = _read_database()
+    finally:
+        if was_collecting:
+            gc.enable()
     with contextlib.suppress(StorageError):
         files.write_text(path, json.dumps(table))
     return table

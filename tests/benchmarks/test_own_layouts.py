@@ -224,6 +224,14 @@ def test_the_one_language_that_is_trained_on_is_the_source(tmp_path):
     assert found.facts["source_language"] == "de"
 
 
+def test_texts_past_the_limit_are_refused_before_a_table_is_parted(tmp_path, monkeypatch):
+    save(tmp_path / "all.parquet", [{"text": "x" * 10_000, "label": "a", "split": "test"}] * 200)
+    monkeypatch.setattr("xflax.formats.parquet.MAX_FILE_BYTES", 1 << 20)
+    monkeypatch.setattr("xflax.benchmarks.custom.parting._grouped", None)
+    with pytest.raises(UserError, match="unpack to over"):
+        read(tmp_path)
+
+
 def test_rows_of_another_split_are_counted(tmp_path):
     names = ["Train", "train", "TEST", "extra"]
     save(tmp_path / "all.csv", [row | {"split": name} for row, name in zip(rows("en", ""), names, strict=True)])

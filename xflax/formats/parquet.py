@@ -54,8 +54,10 @@ class ParquetRows(Sequence[tuple[str, Sequence[Any]]]):
             if not any("binary" in str(leaf) for leaf in leaves):
                 self._chunks[index] = [max(c.total_uncompressed_size, _BYTES_A_VALUE * c.num_values) for c in chunks]
             first += len(leaves)
-        self._unpacked = 0
-        self._check_size(sum(sum(sizes) for index, sizes in self._chunks.items() if is_wanted(self.names[index])))
+        # By column: its size when unpacked, once that has been measured.
+        self._sizes: dict[int, int] = {}
+        self._wanted = [index for index in self._chunks if is_wanted(self.names[index])]
+        self._check_size(sum(sum(self._chunks[index]) for index in self._wanted))
 
     def __len__(self) -> int:
         return self._count
@@ -76,22 +78,29 @@ class ParquetRows(Sequence[tuple[str, Sequence[Any]]]):
     def _row(self, index: int) -> tuple[str, Sequence[Any]]:
         return f"row {index + 1}", _Cells(self, index)
 
-    def _unpack(self, column: int) -> list[Any]:
-        name, sizes = self.names[column], self._chunks[column]
+    def _measure(self, column: int) -> None:
+        """The footer counts a text once, however many rows repeat it."""
+        name, sizes, size = self.names[column], self._chunks[column], 0
         self._check_size(sum(sizes))
+        at_once = min(max(_BATCH_BYTES // max([1, *sizes]), 16), _BATCH_ROWS)
         with self._opened() as file:
-            # The footer counts a text once, however many rows repeat it. So measure before keeping anything.
-            at_once = min(max(_BATCH_BYTES // max([1, *sizes]), 16), _BATCH_ROWS)
-            size = 0
             for batch in file.iter_batches(at_once, columns=[name], use_threads=False):
                 self._check_size(size := size + _full_size(batch.column(name)))
+        self._sizes[column] = size
+
+    def _unpack(self, column: int) -> list[Any]:
+        # Before anything is kept, so that a file past the limit costs little.
+        for index in (*self._wanted, column):
+            if index not in self._sizes:
+                self._measure(index)
+        name = self.names[column]
+        with self._opened() as file:
             values = []
             for batch in file.iter_batches(_BATCH_ROWS, columns=[name], use_threads=False):
                 values += batch.column(name).to_pylist()
             is_map = str(file.schema_arrow.types[column]).startswith("map<")
         if len(values) != self._count:
             raise UserError(f"{self.path}: is damaged: {name!r} has {len(values):,} of its {self._count:,} rows.")
-        self._unpacked += size
         if is_map:
             return [value and dict(value) for value in values]
         for row in range(self._count) if column in self.named else ():
@@ -102,7 +111,7 @@ class ParquetRows(Sequence[tuple[str, Sequence[Any]]]):
         return values
 
     def _check_size(self, more: int) -> None:
-        if self._unpacked + more > MAX_FILE_BYTES:
+        if sum(self._sizes.values()) + more > MAX_FILE_BYTES:
             limit = f"{MAX_FILE_BYTES >> 30} GiB, the limit for one file"
             raise UserError(f"{self.path}: the columns that are read unpack to over {limit}.")
 

@@ -1,5 +1,6 @@
 """Parts a table by its language and split columns, and joins shards."""
 
+import itertools
 import re
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Sequence
@@ -9,8 +10,11 @@ from pathlib import Path
 from xflax.benchmarks.custom.paths import TABLE_SUFFIXES, split_named
 from xflax.errors import UserError, excerpt
 from xflax.formats.delimited import MAX_TITLE_ROWS, SEPARATORS
+from xflax.formats.own import questions
 from xflax.formats.own.columns import Reading, find_column, given_names, no_column, open_table
 from xflax.formats.own.lists import has_several, is_list
+from xflax.formats.own.tag_lines import WORD_NAMES
+from xflax.formats.own.texts import PAIR_NAMES, TEXT_NAMES
 from xflax.formats.parquet import is_parquet
 from xflax.formats.table import Sheet, find_header_line
 from xflax.formats.text import read_text
@@ -58,6 +62,8 @@ def read_sheet(paths: Sequence[Path], reading: Reading) -> Sheet:
     """Of one table, or of shards, each of which has a header."""
     settings = [name for name in (reading.language, reading.split) if isinstance(name, str)]
     known = [*_NAMES["language"], *_NAMES["split"], *settings]
+    if is_parquet(paths[0]):  # Texts past the limit are then refused before their rows are parted.
+        known += [*TEXT_NAMES, *itertools.chain(*PAIR_NAMES), *WORD_NAMES, *questions.NAMES]
     if len(paths) == 1:
         return open_table(paths[0], reading, known)
     first, *others = sheets = [
