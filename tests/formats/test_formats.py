@@ -51,6 +51,7 @@ def test_lines_are_the_same_however_they_were_saved(tmp_path, encode):
         (b'{\n"a": }', read_json, "line 2: invalid JSON"),
         (b"a\n\nb\n", read_sentences, "line 2: the line is blank"),
         (b"1\ta\n1\tb\n", read_sentences_by_id, "line 2: the id '1' occurs twice"),
+        (b"Title\t\n1\ta\n", read_sentences_by_id, "line 1: 'Title' has no sentence. If it is a title"),
         (b"1 a\n", read_sentences_by_id, "line 1: expected an id, a tab"),
     ],
 )
@@ -109,8 +110,8 @@ def test_pairs_take_labels_in_any_case_and_report_a_missing_sentence(tmp_path, c
 
 
 def test_an_id_without_just_one_sentence_is_reported(tmp_path, caplog):
-    assert read_sentences_by_id(write(tmp_path / "f", "Title\t\nde-1\ta\nde-2\tb\tc\n"))["de-1"] == "a"
-    assert "2 ids, such as 'Title', have no sentence or a further column" in caplog.text
+    assert read_sentences_by_id(write(tmp_path / "f", "de-1\ta\nde-2\t\nde-3\tb\tc\n"))["de-1"] == "a"
+    assert "2 ids, such as 'de-2', have no sentence or a further column" in caplog.text
 
 
 def test_wikiann_loses_only_its_prefix_and_keeps_empty_words(tmp_path):

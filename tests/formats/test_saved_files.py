@@ -322,9 +322,10 @@ def test_predictions_that_would_score_0_by_their_form_are_refused(scorer, predic
         scorer.check(predictions, gold, tmp_path)
 
 
-def test_sentences_before_their_ids_are_refused(tmp_path):
-    with pytest.raises(UserError, match="most ids hold a space"):
-        read_sentences_by_id(write(tmp_path / "f", "Ein Satz\tde-1\n"))
+@pytest.mark.parametrize("line", ["Ein Satz\tde-1\n", "一个句子。\tzh-1\n"])
+def test_sentences_before_their_ids_are_refused(line, tmp_path):
+    with pytest.raises(UserError, match="most ids look like text"):
+        read_sentences_by_id(write(tmp_path / "f", line))
 
 
 def test_a_benchmarks_file_is_found_gzipped(tmp_path):

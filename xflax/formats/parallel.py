@@ -55,11 +55,13 @@ def _unquoted(sentences: list[str]) -> list[str]:
 def read_sentences_by_id(path: Path) -> dict[str, str]:
     sentences: dict[str, str] = {}
     for number, key, sentence in read_keyed_lines(path, "an id, a tab and a sentence"):
+        if not sentences and not sentence:
+            raise error_at(path, number, f"{excerpt(key)} has no sentence. If it is a title, remove the line.")
         if key in sentences:
             raise error_at(path, number, f"the id {excerpt(key)} occurs twice.")
         sentences[key] = sentence
-    if sum(" " in key for key in sentences) > len(sentences) / 2:
-        raise UserError(f"{path}: most ids hold a space. Each line is an id, a tab and a sentence, in that order.")
+    if sum(" " in key or not key.isascii() for key in sentences) > len(sentences) / 2:
+        raise UserError(f"{path}: most ids look like text. Each line is an id, a tab and a sentence, in that order.")
     if odd := [key for key, sentence in sentences.items() if not sentence or "\t" in sentence]:
         log.warning(f"{path}: {len(odd)} ids, such as {excerpt(odd[0])}, have no sentence or a further column.")
     return sentences
