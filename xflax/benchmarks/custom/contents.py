@@ -116,10 +116,10 @@ class Contents:
         for place, part in self._with_shards_joined(places):
             sheet = self._sheet_with(part, "split")
             by_split = parting.by_split(sheet, self.reading) if sheet else {}
-            if by_split or not self._family.trains:
-                found.append(
-                    (place, {key: replace(part, sheet=own) for key, own in by_split.items()} or {"test": part})
-                )
+            if by_split:
+                found.append((place, {key: replace(part, sheet=own) for key, own in by_split.items()}))
+            elif not self._family.trains:
+                found.append((place, {"test": part}))
             else:
                 text = f"{place.name} is not read: neither its path nor a column says train, dev or test"
                 self._folder.note(text, partial=paths.may_be_language(place.language))
@@ -207,10 +207,8 @@ class Contents:
             # It may be only the source of one that is read.
             is_new = is_data and name.partition(".")[0] not in stems
             if split := paths.begins_with_split(name):
-                cause, is_lacking = (
-                    f"expected {split}.EXT or {split}-LANGUAGE.EXT, such as {split}-de.csv",
-                    split == "test",
-                )
+                cause = f"expected {split}.EXT or {split}-LANGUAGE.EXT, such as {split}-de.csv"
+                is_lacking = split == "test"
             elif is_data and (place := paths.place_of(name)):
                 cause = f"{hidden_by}. Data.pattern chooses others" if paths.is_readable(name) else "save it as CSV"
                 is_lacking = place.split == "test" and place.language not in tested

@@ -61,8 +61,11 @@ def _check_not_cut_at_decimal_commas(table: Sheet) -> None:
 def _check_no_total(table: Sheet, last_text: str, scores: list[float]) -> None:
     """One row with a spreadsheet's sum would decide the correlation."""
     *others, last = scores
-    is_sum = len(others) > 1 and math.isclose(last, math.fsum(others), rel_tol=0.01)
-    is_mean = len(others) > 1 and math.isclose(last, math.fsum(others) / len(others), rel_tol=0.01)
+    if len(others) < 2:
+        return
+    total = math.fsum(others)
+    is_sum = math.isclose(last, total, rel_tol=0.01)
+    is_mean = math.isclose(last, total / len(others), rel_tol=0.01)
     stands_out = is_sum and len(others) >= _ENOUGH_ROWS and last > 3 * max(map(abs, others))
     if stands_out or ((is_sum or is_mean) and _SUMMARY.fullmatch(last_text)):
         cause = (
