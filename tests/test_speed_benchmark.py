@@ -60,7 +60,7 @@ def speed(monkeypatch, data, tiny_model, tmp_path):
     monkeypatch.setattr(torch.nn.Linear, "forward", torch.nn.Linear.forward)
     monkeypatch.setattr(torch.backends.cuda, "enable_cudnn_sdp", lambda enabled: None)
     module, model = SimpleNamespace(**runpy.run_path(str(FOLDER / "__main__.py"))), str(tiny_model("xlm-roberta"))
-    common = ["--data", str(data), "--model", model, "--cloze-model", model, "--rehearse"]
+    common = ["--data", str(data), "--model", model, "--cloze-model", model, "--modernbert-model", model, "--rehearse"]
 
     def row(name, *arguments):
         has_failed = module.main([*common, "--json", str(tmp_path / "rows.json"), "--only", name, *arguments])

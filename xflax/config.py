@@ -120,6 +120,10 @@ class Model(Section):
     # An NNX encoder in place of the pretrained one. `name` then gives only the tokenizer.
     module: Code = None
     lowercase: bool = False
+    # Which counts where they disagree: tokenizer.json, or the class that Transformers 5 builds in its place.
+    tokenizer: Literal["file", "class"] = "file"
+    # 'auto' is as in XTREME's scripts for its tasks and the architectures that those know, and else the tokenizer's.
+    special_tokens: Literal["auto", "tokenizer", "xtreme"] = "auto"
     dropout: float | None = _setting(None, least=0, below=1)
     # In place of `dropout`, on attention weights.
     attention_dropout: float | None = _setting(None, least=0, below=1)
@@ -200,7 +204,12 @@ class Span(Section):
 
 @dataclass(frozen=True, kw_only=True)
 class Retrieval(Section):
-    # 0 is the embeddings. None is two thirds of the way up, which is XTREME's 8 for mBERT.
+    # 'model' is a sentence-transformers folder's own modules. None is that for your own data, and XTREME's 'mean'.
+    pooling: Literal["mean", "first", "model"] | None = None
+    # What goes before each sentence: a text, or the name of one of the folder's prompts. None is the folder's default.
+    prompt: str | None = None
+    prompt_name: str | None = None
+    # 0 is the embeddings. None is the last, or for 'mean' two thirds of the way up, which is XTREME's 8 for mBERT.
     layer: int | None = _setting(None, least=0)
     all_layers: bool = False
     neighbours: int = _setting(4, least=1)
@@ -217,12 +226,33 @@ class Adapter(Section):
     # A saved task adapter, to predict with.
     task: str | None = None
     load_head: bool = False
+    # The labels of a head that PEFT saved, in the order of its outputs. It keeps none itself.
+    labels: tuple[str, ...] = ()
     # The kind of new adapter to train in place of the whole model. The settings below describe it.
-    train: Literal["pfeiffer", "houlsby"] | None = None
+    train: Literal["pfeiffer", "houlsby", "lora"] | None = None
     reduction: int = _setting(16, least=1)
     activation: Literal["relu", "swish", "gelu"] | None = None
     invertible: bool = False
     leave_out: Layers = ()
+    # LoRA's update is scaled by alpha / rank. Targets are as in PEFT; by default the query and value projections.
+    rank: int = _setting(8, least=1)
+    alpha: float = _setting(8.0, least=0)
+    targets: tuple[str, ...] = ()
+
+    def faults(self) -> dict[str, bool]:
+        """For each refusal, whether it applies: no setting may be given and then have no effect."""
+        given = {name for name, value in vars(self).items() if value != getattr(Adapter, name)}
+        bottleneck, low_rank = given & {"reduction", "activation", "invertible"}, given & {"rank", "alpha", "targets"}
+        return {
+            f"Adapter.{min(bottleneck | low_rank, default='leave_out')} describes a new adapter and needs "
+            "Adapter.train. A saved adapter keeps its own; Cloze.drop_layers drops its layers.": (
+                bool(bottleneck or low_rank or self.leave_out) and not self.train
+            ),
+            f"Adapter.{min(bottleneck, default='')} does not apply to LoRA.": bool(bottleneck) and self.train == "lora",
+            f"Adapter.{min(low_rank, default='')} needs Adapter.train = 'lora'.": bool(low_rank)
+            and self.train != "lora",
+            "Adapter.labels needs Adapter.load_head = True.": bool(self.labels) and not self.load_head,
+        }
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -250,7 +280,7 @@ CodeCorpus = Literal["curated", "mined", "api"]
 
 @dataclass(frozen=True, kw_only=True)
 class Generate(Section):
-    system: Literal["mbart", "tranx", "tae"] = "mbart"
+    system: Literal["mbart", "t5", "tranx", "tae"] = "mbart"
     data: tuple[CodeCorpus, ...] = ("curated",)
     # Only the first of the mined pairs, which are ranked.
     mined_limit: int | None = _setting(None, least=1)

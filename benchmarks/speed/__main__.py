@@ -38,6 +38,7 @@ def parse(argv: Sequence[str] | None = None) -> argparse.Namespace:
     add("--json", type=Path, metavar="FILE", help="written anew after each row")
     add("--model", default="FacebookAI/xlm-roberta-base", help="for random weights, only its config and tokenizer")
     add("--cloze-model", default="FacebookAI/roberta-base")
+    add("--modernbert-model", default="answerdotai/ModernBERT-base", help="only its config and tokenizer")
     add("--baseline", type=Path, metavar="DIR", help="the baseline commit's files (default: from git)")
     add("--timeout", type=float, metavar="SECONDS", help=f"for each stage of a peer (default: {_GPU_TIMEOUT} on a GPU)")
     add(
@@ -56,10 +57,11 @@ def make_jobs(given: argparse.Namespace, models: Path) -> dict[str, Job]:
     paths, jobs, random = {name: locate(row, given.data) for name, row in rows.items()}, {}, {}
     for name, row in rows.items():
         option = "model" if row.model in SIZES else row.model
+        option = "modernbert_model" if row.architecture == "modernbert" else option
         model, size = getattr(given, option), "tiny" if given.rehearse else row.model
         if size in SIZES:
-            folder = models / f"{option}-{size}"
-            random[folder], model = (model, folder, size), folder
+            folder = models / f"{option}-{row.architecture}-{size}"
+            random[folder], model = (model, folder, size, row.architecture), folder
         own = _bindings(row, given, str(model), paths[name].parents[row.file.count("/")])
         bindings = (*own, *(LONG_RUN if row.kind == "steps" else ()), *given.set)
         (experiment,) = load_experiments([str(ROOT / f"configs/{row.config}.gin")], bindings)

@@ -124,7 +124,7 @@ class Steps(Contest):
         self._variants = {False: {"dynamic padding": False}} if "peer" in self.sides else {}
         if self._variants and self.job.row.is_gpu:
             compiled = {"torch.compile": False, "torch.compile in CUDA graphs": True}
-            self._variants = {False: {"CUDA graphs": True}, True: compiled}
+            self._variants = {False: {"dynamic padding": False, "CUDA graphs": True}, True: compiled}
         self._peers = {compiles: self._peer("peer.Training") for compiles in self._variants}
         everyone = [name for variants in self._variants.values() for name in variants]
         with self._surviving(OURS, *everyone):

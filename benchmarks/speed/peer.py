@@ -31,13 +31,15 @@ class _OnednnLinear(torch.autograd.Function):
     @staticmethod
     def forward(context: Any, x: torch.Tensor, weight: torch.Tensor, bias: torch.Tensor) -> torch.Tensor:
         context.save_for_backward(x, weight)
+        context.has_bias = bias is not None
         return _onednn_product(x, weight, bias)
 
     @staticmethod
-    def backward(context: Any, gradient: torch.Tensor) -> tuple[torch.Tensor, ...]:
+    def backward(context: Any, gradient: torch.Tensor) -> tuple[torch.Tensor | None, ...]:
         x, weight = context.saved_tensors
         rows = gradient.flatten(0, -2)
-        return _onednn_product(gradient, weight.T), _onednn_product(rows.T, x.flatten(0, -2).T), rows.sum(0)
+        for_bias = rows.sum(0) if context.has_bias else None
+        return _onednn_product(gradient, weight.T), _onednn_product(rows.T, x.flatten(0, -2).T), for_bias
 
 
 def _onednn_linear(layer: Any, x: torch.Tensor) -> torch.Tensor:
@@ -47,6 +49,18 @@ def _onednn_linear(layer: Any, x: torch.Tensor) -> torch.Tensor:
     if not hasattr(layer, "packed"):
         layer.packed = torch.ops.mkldnn._reorder_linear_weight(layer.weight, x[..., 0].numel())
     return _onednn_product(x, layer.packed, layer.bias)
+
+
+def _keep_distances(encoder: Any) -> None:
+    """DeBERTa works its buckets out anew in each step, with a copy from the host that no graph can hold."""
+    work_out, by_length = encoder.get_rel_pos, {}
+
+    def kept(states: torch.Tensor, *_: Any) -> torch.Tensor:
+        if states.shape[1] not in by_length:
+            by_length[states.shape[1]] = work_out(states)
+        return by_length[states.shape[1]]
+
+    encoder.get_rel_pos = kept
 
 
 class Side:
@@ -60,8 +74,12 @@ class Side:
             # A graph cannot be captured on the default stream, and is best warmed up on the one that captures it.
             torch.cuda.set_stream(torch.cuda.Stream())
         name = job.experiment.model.name
-        model = _CLASSES[family].from_pretrained(name, num_labels=labels, attn_implementation="sdpa")
+        # Transformers has no SDPA for DeBERTa.
+        attention = "eager" if job.row.architecture == "deberta" else "sdpa"
+        model = _CLASSES[family].from_pretrained(name, num_labels=labels, attn_implementation=attention)
         self.model = model.to(self.device, torch.float32)
+        if job.row.architecture == "deberta":
+            _keep_distances(model.base_model.encoder)
 
     def describe(self) -> str:
         return f"PyTorch {torch.__version__}, Transformers {transformers.__version__}"
@@ -95,10 +113,17 @@ class Side:
         block = torch.from_numpy(np.stack([ids, is_real, *others]).astype(np.int64))
         return block.pin_memory() if self.job.on_gpu else block
 
-    def _mask(self, block: torch.Tensor) -> torch.Tensor:
+    def _mask(self, block: torch.Tensor) -> Any:
         """Ready-made, because Transformers reads a 2D mask on the host to see whether it has any padding."""
+        if self.job.row.architecture == "deberta":
+            return block[1]
         mask = torch.zeros(block.shape[1:], dtype=self.dtype, device=self.device)
-        return mask.masked_fill_(block[1] == 0, -1e4)[:, None, None, :]
+        mask = mask.masked_fill_(block[1] == 0, -1e4)[:, None, None, :]
+        if self.job.row.architecture != "modernbert":
+            return mask
+        places = torch.arange(block.shape[-1], device=self.device)
+        is_far = (places[:, None] - places).abs() > self.model.config.sliding_window
+        return {"full_attention": mask, "sliding_attention": mask.masked_fill(is_far, -1e4)}
 
     def _autocast(self) -> torch.autocast:
         # Each weight is cast once in a step, so the cache, which a graph may not use, would save nothing.
@@ -160,7 +185,8 @@ class Training(Side):
         if compiled:
             torch._dynamo.config.recompile_limit = 64  # Beyond it, a layer would silently run uncompiled.
             # The layers share one compilation, which takes seconds where the whole model would take minutes.
-            for layer in self.model.base_model.encoder.layer:
+            encoder = self.model.base_model
+            for layer in encoder.layers if self.job.row.architecture == "modernbert" else encoder.encoder.layer:
                 layer.compile(dynamic=True)
             self._warm_up()
         if setup.job.row.is_gpu:

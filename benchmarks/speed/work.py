@@ -31,6 +31,8 @@ class Row:
     file: str = "panx/en/train"
     # A size of random_model.py, or the option that names a pretrained model.
     model: str = "base"
+    # Of a random model.
+    architecture: str = "xlm-roberta"
     language: str = "en"
     steps: int | None = None
     limit: int | None = None
@@ -38,6 +40,7 @@ class Row:
 
 
 _XQUAD: dict[str, Any] = {"config": "xtreme/xquad", "file": "xquad/xquad.en.json"}
+_NEWER = {"modernbert": "ModernBERT base", "deberta": "mDeBERTa-v3 base"}
 ROWS = {
     "cpu-cold": Row(
         title="CPU: a short cold run of 24 narrow layers",
@@ -49,6 +52,10 @@ ROWS = {
     ),
     "cpu-host": Row(title="CPU: the host's time for a step", kind="host", target=4, model="minute", steps=5000),
     "cpu-panx": Row(title="CPU: a step of panx, base", kind="steps", target=2.5, model="model", steps=30),
+    **{
+        f"cpu-{name}": Row(title=f"CPU: a step of panx, {title}", kind="steps", target=2, architecture=name, steps=30)
+        for name, title in _NEWER.items()
+    },
     "cpu-tag": Row(
         title="CPU: tagging inference",
         kind="inference",
@@ -72,6 +79,12 @@ ROWS = {
         title="GPU: QA inference, large", kind="inference", target=1.2, is_gpu=True, model="large", **_XQUAD
     ),
     "gpu-panx": Row(title="GPU: a step of panx, base", kind="steps", target=1.2, is_gpu=True, steps=320),
+    **{
+        f"gpu-{name}": Row(
+            title=f"GPU: a step of panx, {title}", kind="steps", target=1.2, is_gpu=True, architecture=name, steps=160
+        )
+        for name, title in _NEWER.items()
+    },
     "gpu-xnli": Row(
         title="GPU: a step of xnli, large",
         kind="steps",

@@ -31,6 +31,13 @@ def test_the_result_and_gradients_are_the_plain_paths(platform, length, rate):
     assert_matches_plain(kernel, packed_inputs(3, length, 2), rate)
 
 
+@pytest.mark.parametrize(("platform", "length"), [("gpu", 192), ("tpu", 128)])
+def test_a_window_is_the_plain_paths(platform, length):
+    kernel, inputs = replace(kernel_for(platform, length, 16), interpret=True), packed_inputs(3, length, 2)
+    fused, plain = (with_gradients(functools.partial(side, window=9), 0.1) for side in (kernel, attend))
+    np.testing.assert_allclose(fused(*inputs, jax.random.key(7)), plain(*inputs, jax.random.key(7)), atol=3e-5)
+
+
 def test_any_segments_and_keys_with_uneven_tiles():
     kernel = Kernel("gpu", Tiling(32, 16), Tiling(16, 32), interpret=True)
     fused, plain = (with_gradients(side, 0.4) for side in (kernel, attend))

@@ -29,14 +29,14 @@ PAIRS = [
 EXAMPLES = [TextExample(str(number), "en", intent, label=code) for number, (intent, code) in enumerate(PAIRS)]
 
 
-def open_system(model, *, layout=None, tokens=None, **generate):
+def open_system(model, *, layout=None, tokens=None, kind=Bart, **generate):
     experiment = Experiment(
         task="conala",
         model=Model(name=str(model)),
         generate=Generate(**generate),
         train=Train(eval_batch_tokens=tokens),
     )
-    return Bart(TASKS["conala"], experiment, layout or Layout(devices=jax.devices()[:1]))
+    return kind(TASKS["conala"], experiment, layout or Layout(devices=jax.devices()[:1]))
 
 
 def exported(system, weights, folder):
@@ -192,3 +192,7 @@ def test_mbart_50_names_the_language_first_as_its_tokenizer_does(tiny_code_model
     assert pairs.target.columns["next_ids"].tolist() == expected.labels
     check_logits(system, weights, theirs, [[0, 3], [1, 2]], 1e-4)
     assert open_system(tmp_path / "exported").source_frame == system.source_frame
+    changes, intents = Counter(), [TextExample("", language, "one", label="1") for language in ("es", "jpn", "yo")]
+    source = system.encode(intents, changes).source
+    assert tokenizer.convert_ids_to_tokens(source.columns["input_ids"][source.starts]) == ["es_XX", "ja_XX", "en_XX"]
+    assert +changes == {"intents in yo, which the model has no code for, marked as en_XX": 1}

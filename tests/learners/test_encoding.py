@@ -20,7 +20,9 @@ TAGS = ("A", "B", "C")
 def family(tiny_model):
     def build(name, architecture="bert"):
         experiment = Experiment(task="", train=Train(max_length=24), span=Span(max_question_length=6, window_step=4))
-        return objective_class(FAMILIES[name])(Pretrained(str(tiny_model(architecture))).tokenizer(), TAGS, experiment)
+        return objective_class(FAMILIES[name])(
+            Pretrained(str(tiny_model(architecture))).tokenizer(for_xtreme=True), TAGS, experiment
+        )
 
     return build
 
@@ -65,7 +67,7 @@ def test_cut_pairs_are_counted(family):
     assert [row.tolist() for row in types] == [[0] * 18 + [1] * 6, [0, 0, 0]]
 
 
-@pytest.mark.parametrize("architecture", ARCHITECTURES)
+@pytest.mark.parametrize("architecture", [*ARCHITECTURES, "modernbert", "deberta-v3", "t5"])
 @pytest.mark.parametrize(
     ("language", "context", "answer"),
     [

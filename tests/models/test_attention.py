@@ -1,3 +1,5 @@
+import functools
+
 import jax
 import jax.numpy as jnp
 import numpy as np
@@ -5,9 +7,11 @@ import pytest
 import torch
 from flax import nnx
 
+from tests import attention_helpers
+from tests.attention_helpers import packed_inputs
 from xflax.data.packing import Sequences, assemble
 from xflax.learners.encoder.objective import picks_at
-from xflax.models import params
+from xflax.models import attention, params
 from xflax.models.attention import attend_where
 from xflax.models.encoder import Encoder, EncoderConfig
 
@@ -32,6 +36,16 @@ def test_results_and_gradients_match_pytorch(scale):
     expected = [theirs.detach(), *torch.autograd.grad(theirs, tensors, torch.tensor(direction))]
     for ours, tensor in zip(with_gradients(inputs, allowed, direction), expected, strict=True):
         np.testing.assert_allclose(ours, tensor.numpy(), atol=2e-5 * scale)
+
+
+@pytest.mark.parametrize("window", [None, 5])
+def test_blocks_give_the_whole_rows_result_and_drop_the_same_weights(monkeypatch, window):
+    inputs = *packed_inputs(3, 75, 2), jax.random.key(3)
+    whole = attention_helpers.with_gradients(functools.partial(attention.attend, window=window), 0.2)(*inputs)
+    monkeypatch.setattr(attention, "LONGEST_WHOLE_ROW", 32)
+    monkeypatch.setattr(attention, "_BLOCK", 16)
+    in_blocks = attention_helpers.with_gradients(functools.partial(attention.attend, window=window), 0.2)(*inputs)
+    np.testing.assert_allclose(in_blocks, whole, atol=2e-5)
 
 
 def test_dropout_acts_on_the_normalised_weights():

@@ -12,7 +12,7 @@ from tests.models.fake_hub import NAME, serving
 from xflax import files
 from xflax.errors import Outage, UserError
 from xflax.models.hub import ModelFiles, pinned
-from xflax.models.tokenizer import load_backend
+from xflax.models.tokenizer_files import load_backend
 
 
 @pytest.fixture

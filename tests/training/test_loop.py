@@ -47,7 +47,9 @@ class Net(Dense):
 
 
 def loss(model, batch, key):
-    x = through_layers(model.layers, lambda layer, x, _: x + layer.expand(x), batch["positions"] / 8, [None] * 3)[-1]
+    x = through_layers(model.layers, [lambda layer, x, _: x + layer.expand(x)] * 3, batch["positions"] / 8, [None] * 3)[
+        -1
+    ]
     outputs = dropout(model(x), 0.3, key)
     return ((outputs - 1) ** 2 * batch["segment_ids"][:, :1]).sum(), batch["segment_ids"].sum().astype(float)
 

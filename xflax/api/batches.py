@@ -59,7 +59,7 @@ class TrainingBatches:
             raise UserError(f"{task} has no such batches. Classification, tagging and question answering do.")
         experiment = Experiment(task=task, run=Run(limit=limit), data=data_at(data), train=train, span=span or Span())
         examples, labels = read_training(found, experiment)
-        objective = objective_class(found.family)(_tokenizer(tokenizer), labels, experiment)
+        objective = objective_class(found.family)(_tokenizer(tokenizer, task), labels, experiment)
         encoded = [objective.encoded(part, training=True) for part in examples.values()]
         announce(f"{task} train", sum((part.changes for part in encoded), Counter()))
         sequences = Sequences.concatenate([part.sequences for part in encoded])
@@ -96,13 +96,15 @@ def logits_predictor(
     max_length: int = 128,
     batch_size: int = 32,
     span: Span | None = None,
+    task: str | None = None,
 ) -> Callable[[Sequence[Example]], list[Any]]:
     """Turns a model into what `evaluate` takes, with XTREME's cutting, word alignment and answer search.
 
     `logits` gets (batch_size, max_length) batches with one example in a row. It gives (rows, length, len(labels)),
     or for answers (rows, length, 2). A text's label is read at its first position, or from (rows, len(labels)).
+    Special tokens are those of `task`: by default the one that `evaluate` is given, and else XTREME's.
     """
-    train, pieces = Train(max_length=max_length, batch_size=batch_size), _tokenizer(tokenizer)
+    train, pieces = Train(max_length=max_length, batch_size=batch_size), _tokenizer(tokenizer, task)
     experiment, shape = Experiment(task="", train=train, span=span or Span()), (batch_size, max_length)
 
     @functools.cache
@@ -132,11 +134,14 @@ def logits_predictor(
         announce(examples[0].language, encoded.changes)
         return [predictions[example.id] for example in examples] if isinstance(predictions, dict) else predictions
 
+    if task is None:
+        options = {"tokenizer": tokenizer, "labels": labels, "max_length": max_length, "batch_size": batch_size}
+        predict.for_task = functools.partial(logits_predictor, logits, span=span, **options)  # type: ignore[attr-defined, arg-type]
     return predict
 
 
-def _tokenizer(name: Location) -> Tokenizer:
-    return Pretrained(os.fspath(name)).tokenizer()
+def _tokenizer(name: Location, task: str | None) -> Tokenizer:
+    return Pretrained(os.fspath(name)).tokenizer(for_xtreme=task is None or find_task(task).is_xtreme)
 
 
 def _padded(sequences: Sequences, members: np.ndarray, shape: tuple[int, int]) -> Batch:

@@ -10,7 +10,7 @@ from xflax.models.pretrained import Pretrained
 
 
 def load_encoder(name: str | os.PathLike[str], *, precision: Literal["float32", "bfloat16"] = "float32") -> nnx.Module:
-    """A BERT, DistilBERT, RoBERTa, XLM-R or XLM checkpoint, by hub name or folder, without any head.
+    """A checkpoint of any architecture in docs/models.md, by hub name or folder, without any head.
 
     `encoder(batch, key=None)` gives the last layer's states, (rows, length, encoder.config.width). A key turns
     dropout on. `batch` holds `input_ids`, `segment_ids` and `positions`, each (rows, length); see docs/library.md.

@@ -41,6 +41,8 @@ def evaluate(
     found = find_task(task)
     if not found.family.prediction:
         raise UserError(f"{task} trains an adapter, and has no test set to evaluate a model on.")
+    if hasattr(predict, "for_task") and not found.is_xtreme:  # What logits_predictor gives.
+        predict = predict.for_task(task=task)
     run = Run(languages=Run.checked("languages", languages), limit=limit)
     if run.languages == ():
         raise UserError("languages is empty. Name some, or leave it out to evaluate all that are present.")

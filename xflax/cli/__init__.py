@@ -14,6 +14,7 @@ _COMMANDS = {
     "run": ("xflax.launch", "fine-tune, predict and score as a gin config says"),
     "score": ("xflax.cli.score", "score a folder of predictions against gold labels"),
     "predict": ("xflax.cli.predict", "label new text or a file with a finished run's model"),
+    "embed": ("xflax.cli.embed", "give each text of a file a vector, with a sentence encoder or any other"),
     "sweep": ("xflax.cli.sweep", "run a grid of settings and seeds, and give each point's mean and spread"),
     "compare": ("xflax.cli.compare", "test the differences between two runs on the same items"),
     "report": ("xflax.cli.report", "write runs or a sweep as one HTML page, or as Markdown, CSV or LaTeX"),

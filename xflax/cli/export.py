@@ -1,23 +1,32 @@
 """xflax export: a finished run's model, as a folder that PyTorch Transformers loads."""
 
 import argparse
+from collections.abc import Sequence
+from dataclasses import replace
 from pathlib import Path
+from typing import Any
 
 from xflax import files
 from xflax.config import Experiment
 from xflax.errors import UserError, suggest
 from xflax.experiment.finished import check_files, stored_task
 from xflax.experiment.run_folder import RunFolder
+from xflax.formats.text import read_json
 from xflax.models import hub, portable
+from xflax.models.tokenizer_files import load_backend
 from xflax.progress import log
 from xflax.tasks.families.base import Family
-from xflax.tasks.registry import TASKS
+from xflax.tasks.registry import TASKS, find_task
+from xflax.tasks.splits import Splits
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("run", metavar="RUN", help="the --out folder of a finished run")
     parser.add_argument("--out", required=True, metavar="DIR", help="a new or empty folder to write")
     parser.add_argument("--task", help="which task's model, if the run trained several")
+    parser.add_argument(
+        "--merge", action="store_true", help="for LoRA: write the whole model, with the adapter added in"
+    )
 
 
 def run(arguments: argparse.Namespace) -> int:
@@ -27,29 +36,69 @@ def run(arguments: argparse.Namespace) -> int:
     if target.exists() and (not target.is_dir() or any(target.iterdir())):
         raise UserError(f"{target} exists and is not an empty folder. Choose another --out.")
     experiment, record = stored_task(folder, task)
+    if arguments.merge and experiment.adapter.train != "lora":
+        raise UserError(f"--merge adds a LoRA into its model, and {task} trained none. Leave it out.")
     with hub.pinned(experiment.run.revisions):
-        check_files(folder, experiment, record, list(record["identity"]["files"]), needed=False)
-    with files.writing(target), files.atomic_folder(target) as partial:
-        files.copy_folder(source, partial)
-        portable.drop_local_paths(partial)
-        _read_as_the_run_did(partial, experiment)
-    loader = "load_adapter" if (source / "adapter_config.json").exists() else "from_pretrained"
-    use = "Copy it to a disk to load it." if files.is_remote(target) else f"Load it with {loader}({str(target)!r})."
-    if experiment.generate.system != "mbart" or experiment.model.module:
-        use = "Transformers has no such model, so give this folder to xflax's --model."
-    log.info(f"Wrote {target}. {use}")
+        check_files(folder, experiment, record, list(record["identity"]["files"]), needed=arguments.merge)
+        with files.writing(target), files.atomic_folder(target) as partial:
+            if arguments.merge:
+                _write_merged(partial, source, experiment, record["facts"].get("labels"))
+            else:
+                files.copy_folder(source, partial)
+            portable.drop_local_paths(partial)
+            _read_as_the_run_did(partial, experiment)
+            use = _how_to_load(partial, experiment, str(target))
+    log.info(f"Wrote {target}. {'Copy it to a disk to load it.' if files.is_remote(target) else use}")
     return 0
 
 
+def _write_merged(folder: Path, trained: Path, experiment: Experiment, labels: Sequence[str] | None) -> None:
+    """On the CPU, so that the accelerators stay free."""
+    import jax
+
+    from xflax.learners.base import open_trained
+    from xflax.runtime.layout import Layout
+
+    task, cpu = find_task(experiment.task), jax.devices("cpu")[0]
+    task = replace(task, labels=tuple(labels or task.labels))
+    experiment = replace(experiment, model=replace(experiment.model, attention="xla"))
+    with jax.default_device(cpu):
+        learner, weights = open_trained(task, experiment, Layout(devices=[cpu]), Splits(), trained)
+        learner.save_merged(folder, weights)
+
+
+def _how_to_load(folder: Path, experiment: Experiment, place: str) -> str:
+    if experiment.generate.system in ("tae", "tranx") or experiment.model.module:
+        return "Transformers has no such model, so give this folder to xflax's --model."
+    if not (folder / "config.json").exists():
+        is_lora = experiment.adapter.train == "lora"
+        return f"Load it with {'PeftModel.from_pretrained(model, ' if is_lora else 'load_adapter('}{place!r})."
+    return f"Load it with {read_json(folder / 'config.json')['architectures'][0]}.from_pretrained({place!r})."
+
+
 def _read_as_the_run_did(folder: Path, experiment: Experiment) -> None:
-    family = TASKS[experiment.task].family if experiment.task in TASKS else None
-    if family and family.tags_words:
-        portable.space_before_words(folder)
-    lowercase = experiment.model.lowercase or portable.lowercases(folder)
-    compose = experiment.data.compose_accents and bool(family and _composes_every_text(family))
-    if (lowercase or compose) and not portable.normalise_in_tokenizer(folder, compose=compose, lowercase=lowercase):
-        steps = " and ".join(["bring it to NFC"] * compose + ["lower-case it"] * lowercase)
-        log.warning(f"This export has no tokenizer that can prepare text as the run did. Outside xflax, {steps} first.")
+    task, model = TASKS.get(experiment.task), experiment.model
+    if task and not task.family.objective:
+        return
+    compose = experiment.data.compose_accents and bool(task and _composes_every_text(task.family))
+    steps = ["bring it to NFC"] * compose + ["lower-case it"] * model.lowercase
+    if (folder / "config.json").exists():
+        from xflax.models.pretrained import OWN_MODULE, tokenizer_class
+
+        settings, tags_words = read_json(folder / "config.json"), bool(task and task.family.tags_words)
+        settings = settings.get(OWN_MODULE, {}).get("tokenizer_settings", {}) | settings
+        options: Any = {"special_tokens": model.special_tokens, "for_xtreme": bool(task and task.is_xtreme)}
+        tokenizer = tokenizer_class(settings)(load_backend(str(folder)), settings, lowercase=model.lowercase, **options)
+        facts = {"tags_words": tags_words, "has_types": settings.get("type_vocab_size", 0) > 1}
+        if portable.read_as_trained(folder, tokenizer, compose=compose, **facts):
+            return
+        steps = ["bring it to NFC"] * compose + ["lower-case it"] * tokenizer.lowercase
+        steps += ["put a space before each word"] * bool(tags_words and tokenizer.word_prefix)
+        steps += ["give it XTREME's special tokens"] * tokenizer.departs(**facts)
+    if needed := " and ".join(steps):
+        log.warning(
+            f"This export has no tokenizer that can prepare text as the run did. Outside xflax, {needed} first."
+        )
 
 
 def _composes_every_text(family: Family) -> bool:

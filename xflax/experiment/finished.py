@@ -106,9 +106,10 @@ def stored_task(folder: RunFolder, task: str) -> tuple[Experiment, dict[str, Any
     """Its settings in config.gin, if they are still those that it was run with, and its record."""
     record = folder.record_of_work(task) or folder.read_record(task)
     (experiment,) = (one for one in folder.experiments() if one.task == task)
+    experiment = as_begun(experiment, [record])
     if changes := Identity(**record["identity"]).changed_settings(task, settings_of(experiment)):
         raise UserError(f"{folder.config} was changed since the run: {'; '.join(changes)}. Restore it.")
-    return as_begun(experiment, [record]), record
+    return experiment, record
 
 
 def check_files(

@@ -13,6 +13,16 @@ from xflax.experiment.sources import FIRST_VERSION_ROLE, MODEL, WEIGHTS
 OWN_DATA = "custom_"
 
 
+def with_first_tokens(experiment: Experiment) -> Experiment:
+    """That format framed and pooled users' texts as XTREME's, and took the tokenizer that Transformers built."""
+    model, retrieval = replace(experiment.model, tokenizer="class"), experiment.retrieval
+    if experiment.task.startswith(OWN_DATA):
+        is_framed = model.special_tokens == "auto" and experiment.task != f"{OWN_DATA}generate"
+        model = replace(model, special_tokens="xtreme") if is_framed else model
+        retrieval = replace(retrieval, pooling=retrieval.pooling or "mean")
+    return replace(experiment, model=model, retrieval=retrieval)
+
+
 def upgraded(record: dict[str, Any], experiment: Experiment) -> dict[str, Any]:
     """That format left the settings to config.gin, which `experiment` is from."""
     # It composed the accents in users' own texts, so its models have seen no other kind.
@@ -26,6 +36,7 @@ def upgraded(record: dict[str, Any], experiment: Experiment) -> dict[str, Any]:
         experiment = replace(experiment, data=replace(experiment.data, no_label=(), labels_are_classes=True))
     if experiment.task == f"{OWN_DATA}tag":
         experiment = replace(experiment, columns=replace(experiment.columns, comments=False))
+    experiment = with_first_tokens(experiment)
     digests, model = record["examples"], dict(record.get("model", {}))
     files = {key: {WEIGHTS: model.pop(key)} for key in list(model) if key.startswith(f"{FIRST_VERSION_ROLE} ")}
     files |= {MODEL: {WEIGHTS: model["weights_sha256"]}} if "weights_sha256" in model else {}

@@ -12,7 +12,7 @@ from xflax import files
 from xflax.config import Experiment
 from xflax.errors import UserError
 from xflax.experiment import ownership, sources
-from xflax.experiment.first_format import OWN_DATA, upgraded
+from xflax.experiment.first_format import OWN_DATA, upgraded, with_first_tokens
 from xflax.experiment.identity import Identity, settings_of
 from xflax.experiment.lock import Lock
 from xflax.gin_files import format_experiments, load_experiments
@@ -143,7 +143,7 @@ class RunFolder:
             if task not in asked:
                 changes = [f"Run.tasks was {tuple(earlier)}, and is now {tuple(asked)}"]
             else:
-                changes = identity.changed_settings(task, settings_of(asked[task]))
+                changes = identity.changed_settings(task, settings_of(as_begun(asked[task], list(records.values()))))
             if changes:
                 raise UserError(f"{self.root} holds a run with other settings: {'; '.join(changes)}. {_START_AFRESH}")
             with hub.pinned(as_begun(asked[task], [record]).run.revisions):
@@ -216,7 +216,7 @@ class RunFolder:
 
 
 def as_begun(experiment: Experiment, records: Sequence[Record]) -> Experiment:
-    """With the hub's commits, and the way of reading accents and language columns, that earlier work stands on."""
+    """With the hub's commits, and the way of reading texts and language columns, that earlier work stands on."""
     identities = [Identity(**record["identity"]) for record in records]
     pins = [*(pin for identity in identities for pin in identity.revisions()), *experiment.run.revisions]
     revisions = tuple({pin.rpartition("@")[0]: pin for pin in pins}.values())
@@ -228,6 +228,7 @@ def as_begun(experiment: Experiment, records: Sequence[Record]) -> Experiment:
     # Version 1 read each file as one language.
     columns = experiment.columns
     columns = replace(columns, language=False) if inherited and columns.language is None else columns
+    experiment = with_first_tokens(experiment) if any(one.is_narrow for one in identities) else experiment
     return replace(experiment, run=replace(experiment.run, revisions=revisions), data=data, columns=columns)
 
 

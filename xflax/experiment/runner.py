@@ -153,6 +153,7 @@ def _warnings(task: str, record: dict[str, Any]) -> list[str]:
     pieces |= {code: details.get("pieces") for code, details in by_language}
     return [
         *(f"{task}: {note}." for note in record["data_notes"]),
+        *dict.fromkeys(f"{task}: {details['note']}" for _, details in by_language if "note" in details),
         *(f"{task} {part}: {warning}" for part, own in pieces.items() if (warning := unknown_warning(own))),
         *(f"{task} {language}: {details['warning']}" for language, details in by_language if "warning" in details),
     ]

@@ -8,7 +8,7 @@ from pathlib import Path
 
 from xflax.config import NO_MODEL, Experiment
 from xflax.errors import UserError
-from xflax.models.hub import ADAPTER_WEIGHTS, HEAD_WEIGHTS, ModelFiles, adapter_folder
+from xflax.models.hub import ADAPTER_WEIGHTS, HEAD_WEIGHTS, LORA_LABELS, LORA_WEIGHTS, ModelFiles, adapter_folder
 
 MODEL = "Model.name"
 LOCATIONS = (MODEL, "Adapter.language", "Adapter.task")
@@ -70,15 +70,19 @@ def difference(before: Hashes, now: Hashes) -> str | None:
 def _model_hashes(source: ModelFiles, *, has_weights: bool = True) -> Hashes:
     if has_weights:
         source.settings()  # A folder that is no model at all is told so.
-    configs = source.config_hashes("config.json", "tokenizer_config.json", "tokenizer.json")
+    configs = source.config_hashes("config.json", "tokenizer_config.json", "tokenizer.json") | source.module_hashes()
     return _commit(source) | configs | ({WEIGHTS: source.weights_hash()} if has_weights else {})
 
 
 def _adapter_hashes(source: ModelFiles) -> Hashes:
-    configs = source.config_hashes("adapter_config.json", "head_config.json")
-    if "adapter_config.json" not in configs or not (weights := source.get(*ADAPTER_WEIGHTS)):
-        lacking = " or ".join(ADAPTER_WEIGHTS) if "adapter_config.json" in configs else "adapter_config.json"
-        raise UserError(f"{source.name}: has no {lacking}. Give an AdapterHub folder.")
+    configs = source.config_hashes("adapter_config.json", "head_config.json", LORA_LABELS)
+    if "adapter_config.json" not in configs or not (weights := source.get(*ADAPTER_WEIGHTS, *LORA_WEIGHTS)):
+        lacking = (
+            " or ".join((*ADAPTER_WEIGHTS, *LORA_WEIGHTS))
+            if "adapter_config.json" in configs
+            else "adapter_config.json"
+        )
+        raise UserError(f"{source.name}: has no {lacking}. Give an AdapterHub or PEFT folder.")
     head = source.get(*HEAD_WEIGHTS) if "head_config.json" in configs else None
     own = {WEIGHTS: source.digest(weights)} | ({head.name: source.digest(head)} if head else {})
     return _commit(source) | configs | own

@@ -106,8 +106,13 @@ def _run_cell(cell: Cell, heading: str) -> dict[str, Any]:
 
 def _check_cells(cells: Sequence[Cell], root: Path) -> list[dict[str, Any]]:
     """Refuses, before anything runs, a cell that holds work with other settings or model files. Gives that work's."""
-    records = (record for cell in cells for record in RunFolder(root / cell.folder).check(cell.experiments).values())
-    return [{"identity": record["identity"]} for record in records]
+    folders = [(RunFolder(root / cell.folder), cell.experiments) for cell in cells]
+    found = (folder.record_of_work(one.task) for folder, experiments in folders for one in experiments)
+    records = [{"identity": record["identity"]} for record in found if record]
+    for folder, experiments in folders:
+        # What a new seed took over from earlier cells is no change.
+        folder.check([replace(as_begun(one, records), run=one.run) for one in experiments])
+    return records
 
 
 def _earlier_record(cell: Cell, root: Path) -> dict[str, Any]:

@@ -33,7 +33,7 @@ def train(learner: Learner, folder: RunFolder) -> tuple[Params, dict[str, Any]]:
     load: Callable[[], Params] = learner.load
     for stage in earlier:
         path = folder.model(name).with_name(stage.saved_as)
-        if folder.exists(path / "config.json"):
+        if folder.exists(path / _RECORD):
             log.info(f"{name}: {stage.name} is already finished.")
             load, record[stage.name] = partial(learner.load, path), hosts.on_first(partial(read_json, path / _RECORD))
         else:

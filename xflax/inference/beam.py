@@ -72,7 +72,7 @@ def empty_slots(model: Seq2Seq, search: BeamSearch, count: int, source_room: int
     config = model.decoder.config
 
     def key_values(length: int) -> list[KeyValues]:
-        values = jnp.zeros((count, config.heads, length, config.width // config.heads), dtype)
+        values = jnp.zeros((count, config.heads, length, config.attention_width // config.heads), dtype)
         return [(values.swapaxes(2, 3), values)] * config.layers
 
     ids = jnp.zeros((count, source_room), jnp.int32)
@@ -110,7 +110,9 @@ def advance(model: Seq2Seq, search: BeamSearch, slots: Slots, most_running: jax.
         mask = (ancestors[..., None] == own).reshape(*ancestors.shape[:2], -1)
         last = jnp.take_along_axis(beams.pieces, jnp.maximum(position - 1, 0)[:, None], -1)[..., 0]
         x = model.embed_target(jnp.where(position > 0, last, search.start_id), position)
-        x, cache = model.decoder.advance(x, mask, (source.projected, source_mask), Cache(cache, column * search.beams))
+        # A running slot takes every step, so a column's age is its distance in every hypothesis.
+        ring = Cache(cache, column * search.beams, ((column - jnp.arange(room)) % room).repeat(search.beams))
+        x, cache = model.decoder.advance(x, mask, (source.projected, source_mask), ring)
         logits = model.logits(x, source.states, source.ids, source_mask)
         extended = jax.vmap(lambda *slot: _extend(search, *slot))(beams._replace(ancestors=ancestors), logits)
         return cache, _choose(beams.outcome.is_running, extended, beams), clock + 1

@@ -1,6 +1,7 @@
-"""Runs a model over any number of sequences, in at most two compiled shapes."""
+"""Runs a model over any number of sequences, in a few compiled shapes."""
 
 import collections
+import itertools
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from typing import Any, NamedTuple
 
@@ -21,7 +22,7 @@ from xflax.runtime.preemption import Votes
 Reduce = Callable[[Any, Batch], dict[str, jax.Array]]
 
 # Attention costs the square of a row's length, so short sequences get short rows.
-_SHORT_ROW = 128
+_SHORTER_ROWS = (1024, 128)
 BATCHES_IN_FLIGHT = 2
 
 
@@ -108,8 +109,8 @@ class Predictor:
     def batches(self, sequences: Sequences) -> Iterator[tuple[list[list[int]], tuple[int, int]]]:
         """The distinct sequences. Long ones go first, and short ones fill the gaps in their rows."""
         lengths, left = sequences.lengths, np.unique(sequences.originals)
-        sizes = [(self._max_length, _SHORT_ROW), (min(_SHORT_ROW, self._max_length), -1)]
-        for row_length, longer_than in sizes if self._packed else [(self._max_length, -1)]:
+        shorter = [size for size in _SHORTER_ROWS if size < self._max_length and self._packed]
+        for row_length, longer_than in itertools.pairwise([self._max_length, *shorter, -1]):
             if not (lengths[left] > longer_than).any():
                 continue
             limit = 1 if not self._packed else max_segments(row_length) if self._pooled else None

@@ -36,6 +36,7 @@ class Kernel:
         *,
         dropout_rate: float = 0.0,
         dropout_key: jax.Array | None = None,
+        window: int | None = None,
         first_row: jax.Array | int = 0,
         first_head: jax.Array | int = 0,
         all_heads: int | None = None,
@@ -51,7 +52,8 @@ class Kernel:
             if isinstance(earlier_heads, jax.Array) or earlier_heads:
                 first_index = jnp.asarray(earlier_heads, jnp.uint32) * np.uint32(length * length)
                 seed = jnp.stack([seed[0], seed[1] + first_index * (seed[0] | 1)])
-        return _attend_once_traced(_Launcher(self, dropout_rate, all_heads), query, keys, values, segment_ids, seed)
+        launcher = _Launcher(self, dropout_rate, all_heads, window)
+        return _attend_once_traced(launcher, query, keys, values, segment_ids, seed)
 
 
 def kernel_for(platform: str, length: int, head_width: int) -> Kernel | None:
@@ -75,6 +77,7 @@ class _Launcher:
     kernel: Kernel
     dropout_rate: float
     all_heads: int
+    window: int | None
 
     def __call__(
         self,
@@ -106,8 +109,8 @@ class _Launcher:
             return x.swapaxes(1, 2) if is_tpu else x.reshape(rows, length, heads * width)
 
         def run(segments: Ref, seed: Ref, *refs: Ref) -> None:
-            rate, all_heads = self.dropout_rate, self.all_heads
-            body(Program(segments, seed, tiling=tiling, is_tpu=is_tpu, dropout_rate=rate, all_heads=all_heads), *refs)
+            options: Any = {"dropout_rate": self.dropout_rate, "all_heads": self.all_heads, "window": self.window}
+            body(Program(segments, seed, tiling=tiling, is_tpu=is_tpu, **options), *refs)
 
         grid = (rows, heads, length // tiling.block)
         compiler_params, seed_spec = _backend(is_tpu, tiling)

@@ -36,9 +36,17 @@ class Program:
     """Where a program stands in the grid, and which pairs of tokens count there."""
 
     def __init__(
-        self, segments: Ref, seed: Ref, *, tiling: Tiling, is_tpu: bool, dropout_rate: float, all_heads: int
+        self,
+        segments: Ref,
+        seed: Ref,
+        *,
+        tiling: Tiling,
+        is_tpu: bool,
+        dropout_rate: float,
+        all_heads: int,
+        window: int | None,
     ) -> None:
-        self.dropout_rate = dropout_rate
+        self.dropout_rate, self._window = dropout_rate, window
         self._segments, self._tiling, self._is_tpu, self._length = segments, tiling, is_tpu, segments.shape[1]
         row, head, number = map(pl.program_id, (0, 1, 2) if is_tpu else (2, 1, 0))
         start = pl.multiple_of(number * tiling.block, LANES) if is_tpu else number * tiling.block
@@ -62,21 +70,28 @@ class Program:
         return state
 
     def together(self, others: pl.Slice) -> jax.Array:
-        return self._own_segments[:, None] == self._segments[0, others][None, :]
+        same = self._own_segments[:, None] == self._segments[0, others][None, :]
+        if self._window is None:
+            return same
+        column, row = self._places(others)
+        return same & (abs(column - row) <= self._window)
 
     def drop(self, others: pl.Slice, *tiles: jax.Array, owns_keys: bool = False) -> tuple[jax.Array, ...]:
         """Each (block, step) tile, with zeros where `layers.dropout` has them. The rest are not rescaled."""
         if not self.dropout_rate:
             return tiles
         down, across = (self._per_key, self._per_query) if owns_keys else (self._per_query, self._per_key)
-        column = (jax.lax.broadcasted_iota(jnp.int32, (self.own.size, 1), 0) + self.own.start).astype(jnp.uint32)
-        row = (jax.lax.broadcasted_iota(jnp.int32, (1, others.size), 1) + others.start).astype(jnp.uint32)
+        column, row = (places.astype(jnp.uint32) for places in self._places(others))
         is_dropped = is_among_lowest(scramble((column * down + self._origin) + row * across), self.dropout_rate)
         return tuple(jnp.where(is_dropped, 0.0, tile) for tile in tiles)
 
     def as_row(self, sums: jax.Array) -> jax.Array:
         """A TPU leaves a reduction's result down a column, and turns only whole tiles."""
         return jnp.broadcast_to(sums[:, None], (len(sums), LANES)).T[:1] if self._is_tpu else sums[None, :]
+
+    def _places(self, others: pl.Slice) -> tuple[jax.Array, jax.Array]:
+        column = jax.lax.broadcasted_iota(jnp.int32, (self.own.size, 1), 0) + self.own.start
+        return column, jax.lax.broadcasted_iota(jnp.int32, (1, others.size), 1) + others.start
 
     def _steps_in_reach(self) -> tuple[jax.Array, jax.Array]:
         """Spans every token whose id is within this block's range: right for any ids, and tight for packed rows."""
@@ -91,8 +106,11 @@ class Program:
             ranks, places = rank(self._segments[0, pl.Slice(start, size)]), jax.lax.iota(jnp.int32, size) + start
             first = jnp.minimum(first, jnp.where(ranks >= lowest, places, self._length))
             last = jnp.maximum(last, jnp.where(ranks <= highest, places, 0))
-        step = jnp.int32(self._tiling.step)
-        return jax.lax.div(first.min(), step), jax.lax.div(last.max(), step) + 1
+        first, last, step = first.min(), last.max(), jnp.int32(self._tiling.step)
+        if self._window is not None:
+            first = jnp.maximum(first, self.own.start - self._window)
+            last = jnp.minimum(last, self.own.start + self.own.size - 1 + self._window)
+        return jax.lax.div(first, step), jax.lax.div(last, step) + 1
 
 
 def forward(program: Program, query: Ref, keys: Ref, values: Ref, result: Ref, log_sums: Ref | None = None) -> None:

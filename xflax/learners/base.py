@@ -97,6 +97,10 @@ class Learner(ABC):
     def full_batch(self, rows: int) -> dict[str, tuple[int, int]]:
         """The shapes of a training batch's columns, if every example fills a row."""
 
+    def save_merged(self, folder: Path, weights: Mapping[str, Any]) -> None:
+        """Writes a whole model from all the weights, with any LoRA added to its kernels."""
+        raise NotImplementedError
+
     def count_pieces(self, texts: Sequence[str], language: str) -> tuple[int, int] | None:
         """How many pieces the texts become, and how many of those are unknown. None if it reads whole words."""
         return None

@@ -116,7 +116,7 @@ def save_adapter(
         "name": name,
         "model_type": pretrained.settings["model_type"],
         "model_class": f"{pretrained.architecture.class_prefix}AdapterModel",
-        "model_name": pretrained.files.folder.name if pretrained.files.folder else pretrained.files.name,
+        "model_name": pretrained.files.short_name,
         "hidden_size": pretrained.config.width,
         "version": _VERSION,
     }

@@ -12,6 +12,8 @@ from flax import nnx
 from xflax.models.layers import ACTIVATIONS, Dense
 
 Site = Literal["attention", "output"]
+# The slots of a stack.
+LANGUAGE, TASK = "language", "task"
 _INIT_STD = 0.02
 
 

@@ -15,10 +15,10 @@ from xflax.models.torch_pickle import TensorLoader
 # Puts an array on its devices.
 Place = Callable[[np.ndarray], jax.Array]
 # From a parameter's name to its tensor's.
+Naming = Callable[[str], str]
+
 # 128 MB of a large table go to the host at a time.
 _BLOCK_NUMBERS = 32 << 20
-
-Naming = Callable[[str], str]
 # Constants that older Transformers saved among the weights.
 _BUFFERS = (".position_ids", ".token_type_ids")
 

@@ -22,7 +22,7 @@ class FlopCount:
 
     def with_decoder(self, decoder: StackConfig, output_weights: int) -> "FlopCount":
         """Its layers also project each source token to a key and a value."""
-        per_token = self.per_token + 12 * decoder.layers * decoder.width**2
+        per_token = self.per_token + 12 * decoder.layers * decoder.width * decoder.attention_width
         return FlopCount(per_token, self.per_token_pair, 6 * (decoder.weights_per_token + output_weights))
 
     def when_frozen(self, trained: float, also_frozen: float) -> "FlopCount":

@@ -26,6 +26,12 @@ _WEIGHT_FILES = (
     "pytorch_model.bin.index.json",
 )
 ADAPTER_WEIGHTS = ("adapter.safetensors", "pytorch_adapter.bin")
+LORA_WEIGHTS, LORA_LABELS = ("adapter_model.safetensors", "adapter_model.bin"), "xflax_head_config.json"
+# sentence-transformers' list of a model's modules, and the files in their folders.
+SENTENCE_MODULES, _MODULE_FILE = (
+    "modules.json",
+    re.compile(r"\d+_\w+/(config\.json|model\.safetensors|pytorch_model\.bin)"),
+)
 HEAD_WEIGHTS = ("model_head.safetensors", "pytorch_model_head.bin")
 _OTHER_WEIGHTS = (".h5", ".msgpack", ".onnx", ".ot", ".pt", ".pth")
 # Configs, and the vocabulary files of all of Transformers' tokenizers. Model cards and a trainer's state are neither.
@@ -72,6 +78,11 @@ class ModelFiles:
         self._revision = _revisions.get(name)
         self._snapshot: Path | None = None
 
+    @property
+    def short_name(self) -> str:
+        """Without a local path."""
+        return self.folder.name if self.folder else self.name
+
     @staticmethod
     def are_at_hand(name: str) -> bool:
         """Whether they can be read without the hub."""
@@ -93,6 +104,8 @@ class ModelFiles:
 
     def settings(self) -> dict[str, Any]:
         if not (path := self.get("config.json")):
+            if self.folder and self.get("adapter_config.json"):
+                raise UserError(f"{self.name}: is an adapter. Give it as Adapter.task, and its model as --model.")
             raise UserError(f"{self.name}: has no config.json. Give a Hugging Face model's name or folder.")
         settings = read_json(path)
         if not isinstance(settings, dict):
@@ -122,6 +135,14 @@ class ModelFiles:
         names = sorted(path.name for path in self.folder.iterdir() if path.is_file()) if self.folder else usual
         paths = (self.get(name) for name in names if _CONFIG_OR_VOCABULARY.fullmatch(name))
         return {path.name: files.sha256(path) for path in paths if path}
+
+    def module_hashes(self) -> dict[str, str]:
+        """Of a folder's sentence-transformers modules."""
+        if not (self.folder and (listed := self.get(SENTENCE_MODULES))):
+            return {}
+        paths = {path.relative_to(self.folder).as_posix(): path for path in sorted(self.folder.glob("*/*"))}
+        own = {name: self.digest(path) for name, path in paths.items() if _MODULE_FILE.fullmatch(name)}
+        return {SENTENCE_MODULES: files.sha256(listed)} | own
 
     def digest(self, path: Path) -> str:
         # The hub's cache links a large file to a blob named by its SHA-256. That may link on to one named otherwise.
@@ -186,7 +207,7 @@ class ModelFiles:
         return path
 
     def _is_downloaded(self) -> bool:
-        return any(map(self._cached, (*_WEIGHT_FILES, *ADAPTER_WEIGHTS)))
+        return any(map(self._cached, (*_WEIGHT_FILES, *ADAPTER_WEIGHTS, *LORA_WEIGHTS)))
 
 
 def _is_path(name: str) -> bool:
@@ -200,17 +221,20 @@ def _remembered_hash(path: Path, *version: int) -> str:
 
 def _local_copy(folder: Path) -> Path:
     """A model in a bucket, in the cache. Tokenizers and safetensors read only local files."""
-    objects = {name: details for name, details in files.bucket_objects(folder).items() if "/" not in name}
+    every = files.bucket_objects(folder)
+    objects = {name: details for name, details in every.items() if "/" not in name}
     if not objects.keys() & set(files.FOLDER_MARKERS):
         raise UserError(f"{folder}: no such model folder, or it has no config.json.")
     unused = (*_OTHER_WEIGHTS, ".bin") if any(name in objects for name in _WEIGHT_FILES[:2]) else _OTHER_WEIGHTS
     versions = {name: objects[name].get("generation") for name in sorted(objects) if not name.endswith(unused)}
+    versions |= {name: every[name].get("generation") for name in sorted(every) if _MODULE_FILE.fullmatch(name)}
     key = hashlib.sha256(repr((str(folder), versions)).encode()).hexdigest()[:24]
     target = files.cache_folder("models") / f"{key}-{folder.name}"
     if not target.is_dir():
         try:
             with files.writing(target), files.atomic_folder(target) as partial:
                 for name in versions:
+                    (partial / name).parent.mkdir(exist_ok=True)
                     files.copy_file(folder / name, partial / name)
         except OSError:
             if not target.is_dir():  # Otherwise another process finished first.

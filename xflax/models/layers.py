@@ -40,28 +40,41 @@ def precision_of(x: jax.Array) -> str | None:
 class Dense(nnx.Module):
     """Keeps float32 weights and computes in its input's type."""
 
-    def __init__(self, inputs: int, outputs: int, *, rngs: nnx.Rngs, std: float = 0.02) -> None:
+    def __init__(self, inputs: int, outputs: int, *, rngs: nnx.Rngs, std: float = 0.02, bias: bool = True) -> None:
         self.kernel = nnx.Param(std * jax.random.normal(rngs.params(), (inputs, outputs)))
-        self.bias = nnx.Param(jnp.zeros(outputs))
+        self.bias = nnx.Param(jnp.zeros(outputs)) if bias else None
 
     def __call__(self, x: jax.Array) -> jax.Array:
         product = jnp.matmul(x, self.kernel[...].astype(x.dtype), precision=precision_of(x))
-        return product + self.bias[...].astype(x.dtype)
+        return product if self.bias is None else product + self.bias[...].astype(x.dtype)
 
 
 class LayerNorm(nnx.Module):
     """Takes its statistics in float32 and returns its input's type."""
 
-    def __init__(self, width: int, epsilon: float) -> None:
+    def __init__(self, width: int, epsilon: float, *, bias: bool = True) -> None:
         self.scale = nnx.Param(jnp.ones(width))
-        self.bias = nnx.Param(jnp.zeros(width))
+        self.bias = nnx.Param(jnp.zeros(width)) if bias else None
         self.epsilon = epsilon
 
     def __call__(self, x: jax.Array) -> jax.Array:
         centred = x.astype(jnp.float32)
         centred -= centred.mean(-1, keepdims=True)
         normalised = centred * jax.lax.rsqrt(jnp.square(centred).mean(-1, keepdims=True) + self.epsilon)
-        return (normalised * self.scale[...] + self.bias[...]).astype(x.dtype)
+        scaled = normalised * self.scale[...]
+        return (scaled if self.bias is None else scaled + self.bias[...]).astype(x.dtype)
+
+
+class RmsNorm(nnx.Module):
+    """A LayerNorm that neither centres nor shifts."""
+
+    def __init__(self, width: int, epsilon: float) -> None:
+        self.scale, self.epsilon = nnx.Param(jnp.ones(width)), epsilon
+
+    def __call__(self, x: jax.Array) -> jax.Array:
+        wide = x.astype(jnp.float32)
+        normalised = wide * jax.lax.rsqrt(jnp.square(wide).mean(-1, keepdims=True) + self.epsilon)
+        return (normalised * self.scale[...]).astype(x.dtype)
 
 
 class Embedding(nnx.Module):

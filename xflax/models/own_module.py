@@ -16,15 +16,15 @@ from xflax import files
 from xflax.config import Experiment
 from xflax.errors import UserError
 from xflax.models import params
-from xflax.models.architectures import ARCHITECTURES
-from xflax.models.architectures.base import Architecture, Settings
+from xflax.models.architectures.base import UNLIMITED, Architecture, Settings
 from xflax.models.checkpoint import write_weights
 from xflax.models.encoder import EncoderConfig
 from xflax.models.flops import FlopCount
 from xflax.models.heads import HeadKind, TaskModel
 from xflax.models.hub import ModelFiles
-from xflax.models.pretrained import OWN_MODULE, Pretrained
-from xflax.models.tokenizer import LOWERCASE, SelfDescribing, Tokenizer, load_backend
+from xflax.models.pretrained import OWN_MODULE, Pretrained, tokenizer_class
+from xflax.models.tokenizer import LOWERCASE, SPECIAL_TOKENS, Tokenizer
+from xflax.models.tokenizer_files import load_backend
 from xflax.models.torch_pickle import TensorLoader
 from xflax.progress import log
 from xflax.references import Reference
@@ -51,7 +51,7 @@ class _AsItIs(Architecture):
 
     def encoder_config(self, settings: Settings) -> EncoderConfig:
         sizes = {"width": self._net.width, "layers": 0, "heads": 1, "mlp_width": 0}
-        return EncoderConfig(vocab_size=self._vocab_size, max_positions=2**31, **sizes)
+        return EncoderConfig(vocab_size=self._vocab_size, max_positions=UNLIMITED, **sizes)
 
     def flops(self, config: EncoderConfig) -> FlopCount:
         """As if each weight but the word table met each token once."""
@@ -70,7 +70,7 @@ class OwnModule(Pretrained):
 
     def __init__(self, name: str, experiment: Experiment) -> None:
         self.files, self._reference = ModelFiles(name), Reference(experiment.model.module)
-        self._saved, self._backend = saved_module(self.files), load_backend(self.files.name)
+        self._saved, self._backend = saved_module(self.files), load_backend(self.files.name, experiment.model.tokenizer)
         given = self.files.settings() if self.files.get("config.json") else {}
         self.settings = given if self._saved else {}
         self._tokenizer_settings = self._saved["tokenizer_settings"] if self._saved else given
@@ -101,10 +101,11 @@ class OwnModule(Pretrained):
         graph, weights = params.split(TaskModel(self.config, head, lambda *_, **__: self._net, rngs=nnx.Rngs(0)))
         return params.merge(graph, jax.tree.map(lambda weight: jax.ShapeDtypeStruct(weight.shape, np.float32), weights))
 
-    def tokenizer(self, *, lowercase: bool = False) -> Tokenizer:
-        known = ARCHITECTURES.get(self._tokenizer_settings.get("model_type", ""))
-        kind = known.tokenizer if known else SelfDescribing
-        return kind(self._backend, self._tokenizer_settings, lowercase=lowercase or LOWERCASE in self.settings)
+    def tokenizer(self, *, source: str = "file", **options: Any) -> Tokenizer:
+        noted = {key: self.settings[key] for key in (LOWERCASE, SPECIAL_TOKENS) if key in self.settings}
+        # A decoder's tokenizer may add nothing, and the head needs a first token and a pair a separator.
+        noted |= {} if self._backend.num_special_tokens_to_add() else {SPECIAL_TOKENS: "xtreme"}
+        return tokenizer_class(self._tokenizer_settings)(self._backend, self._tokenizer_settings | noted, **options)
 
     def tensors(self, known: str) -> dict[str, TensorLoader]:
         if self._saved:

@@ -20,7 +20,8 @@ from xflax.models.checkpoint import Naming, Place, read_weights, write_weights
 from xflax.models.encoder import Encoder, EncoderConfig
 from xflax.models.heads import Head, HeadConfig, HeadKind, TaskModel
 from xflax.models.hub import ModelFiles
-from xflax.models.tokenizer import Tokenizer, load_backend
+from xflax.models.tokenizer import SPECIAL_TOKENS, Tokenizer
+from xflax.models.tokenizer_files import load_backend
 from xflax.models.torch_pickle import TensorLoader
 from xflax.progress import log
 from xflax.user_code import reporting
@@ -29,7 +30,6 @@ SPAN_LABELS = ("start", "end")
 WORDS = "encoder/embeddings/words/embedding"
 # In the config.json of a folder that holds a trained Model.module.
 OWN_MODULE = "xflax_module"
-_FINE_TUNED_HEADS: tuple[HeadKind, ...] = ("sequence", "token", "span")
 _OLD_ENDINGS = {".gamma": ".weight", ".beta": ".bias"}
 
 
@@ -45,10 +45,10 @@ class Pretrained:
         try:
             if model_type not in ARCHITECTURES:
                 raise UserError(
-                    f"model_type {model_type!r} is not one of {', '.join(ARCHITECTURES)}. "
+                    f"model_type {model_type!r} is not one of the encoders {', '.join(ARCHITECTURES)}. "
                     "docs/extending.md shows how to add it."
                 )
-            self.architecture = ARCHITECTURES[model_type]
+            self.architecture = ARCHITECTURES[model_type].for_checkpoint(self.settings)
             self.config = self.architecture.encoder_config(self.settings)
         except KeyError as error:
             raise UserError(f"{name}: config.json lacks {error}.") from None
@@ -58,13 +58,12 @@ class Pretrained:
     @property
     def is_native(self) -> bool:
         """Whether the encoder is xflax's own, which every shortcut is known to be exact for."""
-        return self.architecture.encoder is Encoder
+        return issubclass(self.architecture.encoder, Encoder)
 
     @property
     def head_kind(self) -> HeadKind | None:
         """The kind of fine-tuned head that the checkpoint holds."""
-        classes = self.settings.get("architectures") or ()
-        return next((kind for kind in _FINE_TUNED_HEADS if self.architecture.class_name(kind) in classes), None)
+        return self.architecture.saved_head(self.settings)
 
     @property
     def labels(self) -> tuple[str, ...]:
@@ -78,24 +77,23 @@ class Pretrained:
         """Where each of `labels` is in the saved head; None if that head is for something else."""
         return label_rows(self.labels, labels) if kind and kind == self.head_kind else None
 
-    def abstract(
-        self,
-        kind: HeadKind | None,
-        labels: Sequence[str] = (),
-        *,
-        dropout: float | None = None,
-        attention_dropout: float | None = None,
-        **options: Any,
-    ) -> TaskModel:
-        """The model with shapes in place of weights. `options` replace EncoderConfig's fields."""
+    def configured(
+        self, *, dropout: float | None = None, attention_dropout: float | None = None, **options: Any
+    ) -> EncoderConfig:
+        """The two rates are Model's, and `options` replace EncoderConfig's other fields."""
         encoder = replace(self.config, **options)
-        head = self.architecture.head_config(self.settings, kind, tuple(labels)) if kind else None
         if dropout is not None:
-            encoder, head = _with_dropout(encoder, dropout), head and _with_dropout(head, dropout)
-        if attention_dropout is not None:
-            encoder = replace(encoder, attention_dropout=attention_dropout)
+            encoder = replace(_with_dropout(encoder, dropout), dropout=dropout)
+        return encoder if attention_dropout is None else replace(encoder, attention_dropout=attention_dropout)
+
+    def abstract(self, kind: HeadKind | None, labels: Sequence[str] = (), **options: Any) -> TaskModel:
+        """The model with shapes in place of weights. `options` are those of `configured`."""
+        encoder = self.configured(**options)
+        head = self.architecture.head_config(self.settings, kind, tuple(labels)) if kind else None
+        if head and options.get("dropout") is not None:
+            head = _with_dropout(head, options["dropout"])
         if self.is_native:
-            return params.merge(*_graph_and_shapes(encoder, head))
+            return params.merge(*_graph_and_shapes(encoder, head, self.architecture.encoder))
         with reporting(f"Building {self.architecture.encoder.__name__}"):
             model = nnx.eval_shape(lambda: TaskModel(encoder, head, self.architecture.encoder, rngs=nnx.Rngs(0)))
         if jax.tree.leaves(nnx.state(model, nnx.Not(nnx.Param))):
@@ -119,9 +117,10 @@ class Pretrained:
         graph, shapes = params.split(model)
         name_of, rows = functools.partial(self.architecture.tensor_name, kind=kind), self.head_rows(kind, labels)
         tensors = self.tensors(name_of(next(name for name in shapes if name.startswith("encoder/"))))
+        if kind == "masked" and name_of("head/bias") not in tensors:
+            raise UserError(f"{self.files.name} has no masked-LM head, which this task needs.")
         fresh = {} if rows is not None or kind == "masked" else self._new_head(model, name_of, tensors, seed)
-        saved_head = self.architecture.head_modules(self.head_kind).values() if self.head_kind else ()
-        unused = (*self.architecture.pretraining, *(f"{module}." for module in saved_head))
+        unused = self.passed_over(*filter(None, [self.head_kind]))
         saved = {parameter: shape for parameter, shape in shapes.items() if parameter not in fresh}
         loaded = {parameter: place(np.asarray(value)) for parameter, value in fresh.items()}
         for parameter, value in read_weights(
@@ -130,10 +129,15 @@ class Pretrained:
             loaded[parameter] = place(value[..., rows] if parameter.startswith("head/output/") else value)
         return params.merge(graph, loaded)
 
+    def passed_over(self, *heads: HeadKind) -> tuple[str, ...]:
+        """The starts of the names of pre-training's tensors, and of these heads'."""
+        modules = (module for kind in heads for module in self.architecture.head_modules(kind).values())
+        return (*self.architecture.pretraining, *(f"{module}." for module in modules))
+
     def save(
         self,
         folder: Path,
-        weights: Mapping[str, np.ndarray],
+        weights: Mapping[str, Any],
         kind: HeadKind | None,
         labels: Sequence[str],
         **extra: Any,
@@ -145,23 +149,27 @@ class Pretrained:
             lambda name: self.architecture.tensor_name(name, kind),
             transposed=self.architecture.transposed,
         )
-        outdated = ("id2label", "label2id", "num_labels", "_num_labels", "problem_type", "torch_dtype")
+        outdated = ("id2label", "label2id", "num_labels", "_num_labels", "problem_type", "torch_dtype", SPECIAL_TOKENS)
         settings = {key: value for key, value in self.settings.items() if key not in outdated}
-        settings |= {"architectures": [self.architecture.class_name(kind)], "dtype": "float32", **extra}
+        settings |= {**self.architecture.head_settings(kind), "dtype": "float32", **extra}
         if kind in ("sequence", "token"):
             settings["id2label"] = dict(enumerate(labels))
             settings["label2id"] = {label: index for index, label in enumerate(labels)}
         (folder / "config.json").write_text(json.dumps(settings, indent=2) + "\n", encoding="utf-8")
 
-    def tokenizer(self, *, lowercase: bool = False) -> Tokenizer:
+    def tokenizer(self, *, source: str = "file", **options: Any) -> Tokenizer:
+        """`source` is Model.tokenizer, and `options` are Tokenizer's."""
         name, rows = self.files.name, self.config.vocab_size
-        if len(backend := load_backend(name)) > rows:
+        if len(backend := load_backend(name, source)) > rows:
             raise UserError(f"{name}: the tokenizer has {len(backend)} pieces, but the model only {rows} embeddings.")
-        return self.architecture.tokenizer(backend, self.settings, lowercase=lowercase)
+        return self.architecture.tokenizer(backend, self.settings, **options)
 
     def tensors(self, known: str) -> dict[str, TensorLoader]:
         """By today's names, with the prefix that a bare encoder's checkpoint leaves out of a `known` name."""
         tensors = self.files.tensors()
+        for alias, start in self.architecture.aliases(self.settings).items():
+            for name in [name for name in tensors if name.startswith(alias)]:
+                tensors.setdefault(start + name.removeprefix(alias), tensors.pop(name))
         prefix = f"{self.architecture.tensor_prefix}.".removeprefix(".")
         is_bare = any(name.startswith(known.removeprefix(prefix).rpartition(".")[0] + ".") for name in tensors)
         renamed = {}
@@ -179,19 +187,24 @@ class Pretrained:
             log.info(f"{self.files.name} has a head for other labels ({self.head_kind}); starting a new one.")
         _, drawn = params.split(Head(model.head.config, model.config, rngs=nnx.Rngs(seed)))
         fresh = {f"head/{name}": value for name, value in drawn.items()}
-        # BERT's classifier reads the pretrained pooler, where the checkpoint has one.
-        pooler = [parameter for parameter in fresh if ".pooler." in name_of(parameter)]
+        pooler = [parameter for parameter in fresh if self.architecture.is_pretrained_with_encoder(name_of(parameter))]
         if any(name_of(parameter) in tensors for parameter in pooler):
             return {parameter: value for parameter, value in fresh.items() if parameter not in pooler}
         if pooler:
-            log.info(f"{self.files.name} has no pooler; starting a new one.")
+            log.info(f"{self.files.name} has no {name_of(pooler[0]).rpartition('.')[0]}; starting a new one.")
         return fresh
 
 
+def tokenizer_class(settings: Mapping[str, Any]) -> type[Tokenizer]:
+    """For a config.json of any model_type, or of none."""
+    known = ARCHITECTURES.get(settings.get("model_type", ""))
+    return known.tokenizer if known else Tokenizer
+
+
 @functools.lru_cache(4)
-def _graph_and_shapes(encoder: EncoderConfig, head: HeadConfig | None) -> tuple[Any, params.Params]:
+def _graph_and_shapes(encoder: EncoderConfig, head: HeadConfig | None, kind: Any) -> tuple[Any, params.Params]:
     """Tracing a deep model takes about a second, and a run asks for the same one again when it loads the weights."""
-    return params.split(nnx.eval_shape(lambda: TaskModel(encoder, head, rngs=nnx.Rngs(0))))
+    return params.split(nnx.eval_shape(lambda: TaskModel(encoder, head, kind, rngs=nnx.Rngs(0))))
 
 
 def label_rows(saved: Sequence[str], wanted: Sequence[str]) -> list[int] | None:
@@ -207,5 +220,5 @@ def label_rows(saved: Sequence[str], wanted: Sequence[str]) -> list[int] | None:
 
 
 def _with_dropout(config: Any, rate: float) -> Any:
-    """Sites that the architecture leaves without dropout stay so."""
+    """Sites that the checkpoint leaves without dropout stay so."""
     return replace(config, **{name: rate for name, value in vars(config).items() if "dropout" in name and value})

@@ -1,5 +1,6 @@
 """Runs an attention kernel beside XLA's attention on a device, to learn whether it is right and how fast."""
 
+import functools
 import math
 import threading
 import time
@@ -32,7 +33,12 @@ class Trial:
     """Both sides' result and gradients on packed rows of `shape`, (rows, length, heads, head width), in bfloat16."""
 
     def __init__(
-        self, kernel: Attention, place: jax.sharding.Sharding, shape: tuple[int, int, int, int], dropout_rate: float
+        self,
+        kernel: Attention,
+        place: jax.sharding.Sharding,
+        shape: tuple[int, int, int, int],
+        dropout_rate: float,
+        window: int | None = None,
     ) -> None:
         random, (rows, length, _, _) = np.random.default_rng(0), shape
         arrays = list((4 * random.random((4, *shape), np.float32) - 2).astype(jnp.bfloat16))
@@ -43,6 +49,7 @@ class Trial:
         options = _QUICK_TO_COMPILE if next(iter(devices)).platform == "gpu" else None
 
         def compiled(function: Attention) -> Any:
+            function = function if window is None else functools.partial(function, window=window)
             return jax.jit(_repeated(function, dropout_rate)).lower(np.int32(1), *self._inputs).compile(options)
 
         with ThreadPoolExecutor(2) as pool:

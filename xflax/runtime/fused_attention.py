@@ -42,7 +42,9 @@ def choose_attention(model: Model, encoder: EncoderConfig, precision: str, layou
     """The function for EncoderConfig.attend that Model.attention asks for. Trials wait until a shape is traced."""
     if model.attention == "xla":
         return attend
-    if layout.platform not in _PLATFORMS:
+    if not encoder.fusable:
+        obstacle = "the fused kernel lacks this model's terms for the distance between tokens"
+    elif layout.platform not in _PLATFORMS:
         obstacle = f"there is no fused kernel for {layout.platform}"
     elif precision != "bfloat16":
         obstacle = f"the fused kernel is used only in bfloat16, not {precision}"
@@ -73,17 +75,17 @@ class FusedAttention:
     layout: Layout
     is_required: bool = False
 
-    def __call__(self, query: jax.Array, *inputs: Any, **dropout: Any) -> jax.Array:
+    def __call__(self, query: jax.Array, *inputs: Any, **options: Any) -> jax.Array:
         _, length, _, width = query.shape
         kernel = _kernel_for(self.layout.platform, length, width)
         if kernel is not None:
-            has_dropout = bool(dropout.get("dropout_rate")) and dropout.get("dropout_key") is not None
-            verdict = _verdict(_Kind(kernel, length, width, has_dropout), self.layout.mesh)
+            has_dropout = bool(options.get("dropout_rate")) and options.get("dropout_key") is not None
+            verdict = _verdict(_Kind(kernel, length, width, has_dropout, options.get("window")), self.layout.mesh)
             if verdict == _FIT or (verdict == _SLOWER and self.is_required):
-                return on_mesh(kernel, self.layout, query, *inputs, **dropout)
+                return on_mesh(kernel, self.layout, query, *inputs, **options)
             if self.is_required:
                 raise _refusal(f"the fused kernel {verdict}")
-        return attend(query, *inputs, **dropout)
+        return attend(query, *inputs, **options)
 
 
 def on_mesh(
@@ -95,11 +97,14 @@ def on_mesh(
     segment_ids: jax.Array,
     dropout_rate: float = 0.0,
     dropout_key: jax.Array | None = None,
+    window: int | None = None,
 ) -> jax.Array:
     """XLA cannot split a kernel, so each device is handed its own rows and heads, and told which they are."""
     mesh, rows, heads = layout.mesh, layout.rows.spec, query.shape[2]
     if mesh.size == 1:
-        return kernel(query, keys, values, segment_ids, dropout_rate=dropout_rate, dropout_key=dropout_key)
+        return kernel(
+            query, keys, values, segment_ids, dropout_rate=dropout_rate, dropout_key=dropout_key, window=window
+        )
     head_axis = None if heads % mesh.shape["tensor"] else "tensor"
 
     def on_device(
@@ -113,6 +118,7 @@ def on_mesh(
             segment_ids,
             dropout_rate=dropout_rate,
             dropout_key=key,
+            window=window,
             first_row=jax.lax.axis_index(rows[0]) * own_rows,
             first_head=jax.lax.axis_index(head_axis) * own_heads if head_axis else 0,
             all_heads=heads,
@@ -132,6 +138,7 @@ class _Kind:
     length: int
     head_width: int
     has_dropout: bool
+    window: int | None = None
 
 
 def _kernel_for(platform: str, length: int, head_width: int) -> "Kernel | None":
@@ -197,7 +204,8 @@ def _try(kind: _Kind, device: Any) -> str:
     def judge() -> str:
         shape = (max(_TRIAL_TOKENS // kind.length, 1), kind.length, _TRIAL_HEADS, kind.head_width)
         try:
-            trial = Trial(kind.kernel, SingleDeviceSharding(device), shape, _TRIAL_DROPOUT if kind.has_dropout else 0.0)
+            rate = _TRIAL_DROPOUT if kind.has_dropout else 0.0
+            trial = Trial(kind.kernel, SingleDeviceSharding(device), shape, rate, kind.window)
             return _WRONG if trial.error() > TOLERANCE else _SLOWER if trial.is_clearly_slower() else _FIT
         except Exception as error:  # Each layer of the stack refuses with its own type.
             return f"does not run on this {device.device_kind} ({files.cause_of(error)})"

@@ -36,6 +36,8 @@ class Task:
     dev_is_test: bool = False
     # In place of `scorer` under Run.paper_era_udpos.
     paper_era_scorer: Scorer | None = None
+    # Whether texts get the special tokens of XTREME's scripts, and not the tokenizer's own.
+    is_xtreme: bool = False
 
     def check_languages(self, codes: Iterable[str], setting: str) -> None:
         for code in codes if self.languages else ():

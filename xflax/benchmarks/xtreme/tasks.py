@@ -1,5 +1,7 @@
 """XTREME's nine tasks."""
 
+from dataclasses import replace
+
 from xflax.benchmarks.xtreme import classification, languages, question_answering, retrieval, tagging
 from xflax.benchmarks.xtreme.translations import PairReader, QuestionReader, TagReader
 from xflax.metrics.spans import parse_prefixed_2020
@@ -7,7 +9,7 @@ from xflax.tasks.families import FAMILIES
 from xflax.tasks.scorers import Accuracy, Alignment, AnswerOverlap, MinedPairs, SpanF1
 from xflax.tasks.task import Task
 
-TASKS = (
+_TASKS = (
     Task(
         "xnli",
         FAMILIES["classify"],
@@ -99,3 +101,4 @@ TASKS = (
         expected_files="LASER-main.zip, its tatoeba.<xxx>-eng.* files, or <language>-en.{<language>,en}",
     ),
 )
+TASKS = tuple(replace(task, is_xtreme=True) for task in _TASKS)

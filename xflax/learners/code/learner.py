@@ -9,7 +9,7 @@ from dataclasses import replace
 from xflax.config import Train
 from xflax.data.pairs import PairPlan, Pairs
 from xflax.errors import UserError
-from xflax.formats.examples import TextExample
+from xflax.formats.examples import TextExample, language_of
 from xflax.learners.base import Learner, Predicted, Stage, announce
 from xflax.models.params import Params
 
@@ -25,7 +25,9 @@ class CodeLearner(Learner):
         """Training pairs."""
 
     @abstractmethod
-    def write(self, weights: Params, intents: Sequence[str], changes: Counter[str], description: str) -> list[str]:
+    def write(
+        self, weights: Params, intents: Sequence[str], changes: Counter[str], description: str, language: str = "en"
+    ) -> list[str]:
         """Code for every intent, in order, on every host."""
 
     def encode_unpaired(self, examples: Sequence[TextExample], changes: Counter[str]) -> Pairs | None:
@@ -66,7 +68,8 @@ class CodeLearner(Learner):
 
     def predict(self, weights: Params, examples: Sequence[TextExample], description: str = "") -> Predicted:
         changes: Counter[str] = Counter()
-        return Predicted(self.write(weights, [example.text for example in examples], changes, description), changes)
+        intents = [example.text for example in examples]
+        return Predicted(self.write(weights, intents, changes, description, language_of(examples)), changes)
 
     def full_batch(self, rows: int) -> dict[str, tuple[int, int]]:
         widths = self.experiment.train.max_length, self.experiment.generate.max_length
@@ -95,5 +98,5 @@ class CodeLearner(Learner):
             extra=len(extra) if extra else 0,
             extra_per_step=extra_per_step,
         )
-        trainer = self.trainer(self.shapes, train, steps, tokens)
+        trainer = self.trainer(self.partition(self.shapes)[0], train, steps, tokens)
         return Stage(self, plan, train, trainer, len(examples), announced, name), math.ceil(len(pairs) / batch_size)

@@ -39,6 +39,9 @@ class Seq2SeqLearner(CodeLearner):
     def code_of(self, pieces: list[int], intent: str) -> str:
         """From what the decoder wrote."""
 
+    def source_frame_in(self, language: str, changes: Counter[str]) -> Frame:
+        return self.source_frame
+
     @functools.cached_property
     def generator(self) -> Generator:
         train = self.experiment.train
@@ -51,8 +54,10 @@ class Seq2SeqLearner(CodeLearner):
             batch_tokens=train.eval_batch_tokens,
         )
 
-    def write(self, weights: Params, intents: Sequence[str], changes: Counter[str], description: str) -> list[str]:
-        sources = self._sources([self.source_text(intent) for intent in intents], changes)
+    def write(
+        self, weights: Params, intents: Sequence[str], changes: Counter[str], description: str, language: str = "en"
+    ) -> list[str]:
+        sources = self._sources([self.source_text(intent) for intent in intents], changes, [language] * len(intents))
         outputs = self.generator(weights, Sequences.from_lists(input_ids=sources), description)
         limit = self.search.max_length
         changes[f"outputs ended at {limit} pieces"] += sum(len(pieces) == limit for pieces in outputs)
@@ -76,7 +81,14 @@ class Seq2SeqLearner(CodeLearner):
                 name = self.experiment.model.name
                 raise UserError(f"{section}.max_length is {length}, but {name} has positions for only {positions}.")
 
-    def pairs(self, sources: Sequence[str], targets: Sequence[str], changes: Counter[str], kind: str) -> Pairs:
+    def pairs(
+        self,
+        sources: Sequence[str],
+        targets: Sequence[str],
+        changes: Counter[str],
+        kind: str,
+        languages: Sequence[str] = (),
+    ) -> Pairs:
         """Code that is too long is left out, since cutting it would teach the model to stop short."""
         (before, after), limit = self.target_frame, self.search.max_length
         framed = [[*before, *pieces, *after] for pieces in self._pieces(targets)]
@@ -84,8 +96,9 @@ class Seq2SeqLearner(CodeLearner):
         written = [framed[number] for number in kept]
         changes[f"{kind} left out for code over {limit} pieces"] += len(framed) - len(kept)
         changes[f"{kind} whose code has unknown pieces"] += sum(self.tokenizer.unk_token_id in ids for ids in written)
+        languages = [languages[number] if languages else "en" for number in kept]
         return Pairs(
-            Sequences.from_lists(input_ids=self._sources([sources[number] for number in kept], changes)),
+            Sequences.from_lists(input_ids=self._sources([sources[number] for number in kept], changes, languages)),
             Sequences.from_lists(input_ids=[[self.search.start_id, *ids[:-1]] for ids in written], next_ids=written),
         )
 
@@ -96,11 +109,12 @@ class Seq2SeqLearner(CodeLearner):
         expected = (logits * ((1 - smoothing) * is_next + smoothing / logits.shape[-1])).sum(-1)
         return jnp.where(batch["target_segment_ids"] > 0, jax.nn.logsumexp(logits, -1) - expected, 0).sum()
 
-    def _sources(self, texts: Sequence[str], changes: Counter[str]) -> list[list[int]]:
+    def _sources(self, texts: Sequence[str], changes: Counter[str], languages: Sequence[str]) -> list[list[int]]:
         (before, after), limit = self.source_frame, self.experiment.train.max_length
         room, pieces = limit - len(before) - len(after), self._pieces(texts)
         changes[f"sources cut to {limit} pieces"] += sum(len(ids) > room for ids in pieces)
-        return [[*before, *ids[:room], *after] for ids in pieces]
+        frames = (self.source_frame_in(language, changes) for language in languages)
+        return [[*before, *ids[:room], *after] for ids, (before, after) in zip(pieces, frames, strict=True)]
 
     def _pieces(self, texts: Sequence[str]) -> list[list[int]]:
         if not texts:

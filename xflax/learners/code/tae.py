@@ -40,7 +40,7 @@ class Tae(Seq2SeqLearner):
         settings, generate = experiment.model, experiment.generate
         self._pretrained = pretrained = _open(settings.name)
         self.check_positions(pretrained.config.max_length)
-        self.tokenizer = tokenizer = pretrained.tokenizer().backend
+        self.tokenizer = tokenizer = pretrained.tokenizer(source=settings.tokenizer).backend
         self.source_frame = [tokenizer.cls_token_id], [tokenizer.sep_token_id]
         self.target_frame = [], [tokenizer.sep_token_id]
         self.search = BeamSearch(

@@ -91,7 +91,9 @@ class Tranx(CodeLearner):
         log_likelihoods = self._by_device(Network.log_likelihoods)(weights, batch, dropout_factors)
         return -log_likelihoods.sum(), (batch["segment_ids"][:, 0] > 0).sum(dtype=jnp.float32)
 
-    def write(self, weights: Params, intents: Sequence[str], changes: Counter[str], description: str) -> list[str]:
+    def write(
+        self, weights: Params, intents: Sequence[str], changes: Counter[str], description: str, language: str = "en"
+    ) -> list[str]:
         slotted = [find_slots(intent) for intent in intents]
         found = self.hypotheses(weights, [self._words(intent, changes) for intent in slotted], description)
         return [self._code(hypotheses, intent, changes) for hypotheses, intent in zip(found, slotted, strict=True)]

@@ -1,26 +1,33 @@
 """Which adapters a task uses, where each comes from, and which weights train."""
 
+import functools
 from collections.abc import Iterable, Mapping
 from pathlib import Path
 from typing import Any, cast
 
 import numpy as np
 
-from xflax.config import Adapter, Experiment
+from xflax.config import Experiment
 from xflax.errors import UserError
 from xflax.formats.examples import Bitext
 from xflax.learners.encoder.objective import objective_class
+from xflax.models import lora, params
 from xflax.models.adapter_files import SavedAdapter, save_adapter
-from xflax.models.adapters import AdapterConfig, Stack, draw_weights, slot_of
+from xflax.models.adapters import LANGUAGE, TASK, AdapterConfig, draw_weights, slot_of
 from xflax.models.heads import HeadConfig
-from xflax.models.hub import adapter_folder
+from xflax.models.hub import ModelFiles, adapter_folder
+from xflax.models.lora import LoraConfig
 from xflax.models.params import Params
+from xflax.models.peft_files import SavedLora, is_peft, save_lora
 from xflax.models.pretrained import Pretrained
 from xflax.progress import log
 from xflax.tasks.splits import trains
 from xflax.tasks.task import Task
 
-LANGUAGE, TASK = "language", "task"
+# (slot, config), from the bottom up.
+Adapters = tuple[tuple[str, AdapterConfig | LoraConfig], ...]
+Saved = SavedAdapter | SavedLora
+
 _PER_LANGUAGE = "{language}"
 
 
@@ -29,8 +36,8 @@ class Adapting:
 
     def __init__(self, task: Task, experiment: Experiment, pretrained: Pretrained) -> None:
         self.settings, self._task, self._pretrained = experiment.adapter, task, pretrained
-        self._seed = experiment.train.seed
-        self._saved: dict[str, SavedAdapter] = {}
+        self._seed, self._trains_lora = experiment.train.seed, self.settings.train == "lora"
+        self._saved: dict[str, Saved] = {}
         _check(task, experiment, pretrained)
         # An adapter that learns to predict words learns a language.
         self.trained_slot = self.settings.train and (
@@ -38,7 +45,7 @@ class Adapting:
         )
         self.swaps_by_language = _PER_LANGUAGE in (self.settings.language or "")
 
-    def stack(self, language: str) -> Stack:
+    def stack(self, language: str) -> Adapters:
         configs = {slot: adapter.config for slot, adapter in self._sources(language).items()}
         return tuple((configs | ({self.trained_slot: self._new_config()} if self.trained_slot else {})).items())
 
@@ -58,12 +65,12 @@ class Adapting:
         trained = {
             name: weight
             for name, weight in weights.items()
-            if not slot or slot_of(name) == slot or (slot == TASK and name.startswith("head/"))
+            if not slot or slot_of(name) == slot or (slot == TASK and name.startswith("head/") and not slot_of(name))
         }
         return trained, {name: weight for name, weight in weights.items() if name not in trained}
 
     def weights(
-        self, language: str, shapes: Mapping[str, Any], head: HeadConfig | None, trained: Path | None = None
+        self, language: str, shapes: Params, head: HeadConfig | None, trained: Path | None = None
     ) -> dict[str, np.ndarray]:
         """All that adapters add to, or replace in, the base model. `trained` is where this run saved its own."""
         sources = self._sources(language)
@@ -71,13 +78,13 @@ class Adapting:
         for slot, adapter in sources.items():
             weights |= adapter.weights(shapes, slot)
         if self.settings.load_head and head:
-            weights |= sources[TASK if TASK in sources else LANGUAGE].head_weights(shapes, head)
+            weights |= self._head_weights(sources[TASK if TASK in sources else LANGUAGE], shapes, head)
         if self.trained_slot and trained is None:
-            weights |= draw_weights(shapes, self.trained_slot, self._seed)
+            weights |= (lora.draw_weights if self._trains_lora else draw_weights)(shapes, self.trained_slot, self._seed)
         elif self.trained_slot:
-            own = SavedAdapter(str(trained), self._pretrained)
-            weights |= own.weights(shapes, self.trained_slot)
-            weights |= own.head_weights(shapes, head) if head and self.trained_slot == TASK else {}
+            own, options = self._open(str(trained)), {"scaled": False} if self._trains_lora else {}
+            weights |= own.weights(shapes, self.trained_slot, **options)
+            weights |= self._head_weights(own, shapes, head) if head and self.trained_slot == TASK else {}
         return weights
 
     def language_weights(self, language: str, shapes: Mapping[str, Any]) -> dict[str, np.ndarray]:
@@ -85,10 +92,38 @@ class Adapting:
 
     def save(self, folder: Path, weights: Mapping[str, np.ndarray], head: HeadConfig | None) -> None:
         own_head = head if self.trained_slot == TASK else None
-        save_adapter(folder, self._pretrained, self._task.name, self._new_config(), weights, own_head)
+        if isinstance(config := self._new_config(), AdapterConfig):
+            save_adapter(folder, self._pretrained, self._task.name, config, weights, own_head)
+        else:
+            model_class = self._pretrained.architecture.class_name(head.kind if head else None)
+            save_lora(folder, self._base, self.settings, weights, str(self.trained_slot), model_class, own_head)
 
-    def _new_config(self) -> AdapterConfig:
+    def merged(self, language: str, weights: Mapping[str, Any]) -> Params:
+        """The weights of a plain model that gives the same outputs."""
+        scales = {slot: config.scale for slot, config in self.stack(language) if isinstance(config, LoraConfig)}
+        if self.swaps_by_language or len(scales) < len(self.stack(language)):
+            raise UserError("Only LoRA can be merged, and not one for each language. Leave out --merge.")
+        return lora.folded(weights, scales)
+
+    @functools.cached_property
+    def _base(self) -> lora.Base:
+        objective, pretrained = objective_class(self._task.family), self._pretrained
+        shapes = params.split(pretrained.abstract(objective.head, objective.outputs or self._task.labels))[1]
+        name_of = functools.partial(pretrained.architecture.tensor_name, kind=objective.head)
+        unused = pretrained.passed_over("sequence", "token", "span")
+        return lora.Base(pretrained.files.short_name, shapes, name_of, pretrained.architecture.tensor_prefix, unused)
+
+    def _head_weights(self, saved: Saved, shapes: Params, head: HeadConfig) -> dict[str, np.ndarray]:
+        if isinstance(saved, SavedLora):
+            return saved.head_weights(shapes, head, self._pretrained, self.settings.labels)
+        if self.settings.labels:
+            raise UserError(f"Adapter.labels is for PEFT's heads, and {saved.files.name} names its own.")
+        return saved.head_weights(shapes, head)
+
+    def _new_config(self) -> AdapterConfig | LoraConfig:
         settings, encoder = self.settings, self._pretrained.config
+        if self._trains_lora:
+            return self._base.new_config(settings)
         return AdapterConfig.named(
             str(settings.train),
             encoder.width,
@@ -99,14 +134,22 @@ class Adapting:
             leave_out=cast(tuple[int, ...], settings.leave_out),
         )
 
-    def _sources(self, language: str) -> dict[str, SavedAdapter]:
+    def _sources(self, language: str) -> dict[str, Saved]:
         names = {LANGUAGE: self.settings.language, TASK: self.settings.task}
         return {slot: self._open(name.replace(_PER_LANGUAGE, language)) for slot, name in names.items() if name}
 
-    def _open(self, name: str) -> SavedAdapter:
-        if name not in self._saved:
+    def _open(self, name: str) -> Saved:
+        if name not in self._saved and is_peft(ModelFiles(adapter_folder(name))):
+            self._saved[name] = SavedLora(adapter_folder(name), self._base)
+        elif name not in self._saved:
+            _check_sites(self._pretrained)
             self._saved[name] = SavedAdapter(adapter_folder(name), self._pretrained)
         return self._saved[name]
+
+
+def _check_sites(pretrained: Pretrained) -> None:
+    if not pretrained.architecture.adapter_sites:
+        raise UserError(f"{pretrained.settings.get('model_type')} models take no adapters but LoRA.")
 
 
 def _check(task: Task, experiment: Experiment, pretrained: Pretrained) -> None:
@@ -120,11 +163,10 @@ def _check(task: Task, experiment: Experiment, pretrained: Pretrained) -> None:
     trains_on_several = transfer.shots or (
         transfer.setting in ("translate-train", "in-language") and len(transfer.languages or ()) != 1
     )
-    describes_new = settings != Adapter(language=settings.language, task=settings.task, load_head=settings.load_head)
+    if settings.train not in (None, "lora"):
+        _check_sites(pretrained)
     faults = {
-        f"{pretrained.settings.get('model_type')} models take no adapters.": (
-            (is_saved or settings.train) and not pretrained.architecture.adapter_sites
-        ),
+        **settings.faults(),
         f"{task.name} trains a new language adapter: set Adapter.train, and no saved adapter.": (
             objective.vocabulary_share and (is_saved or not settings.train)
         ),
@@ -133,8 +175,8 @@ def _check(task: Task, experiment: Experiment, pretrained: Pretrained) -> None:
         "saved adapters alone, set Train.epochs = 0.": is_training
         and is_saved
         and (settings.task or not settings.train),
-        "Adapter.reduction, activation, invertible and leave_out describe a new adapter and need Adapter.train. A "
-        "saved adapter keeps its own; Cloze.drop_layers drops its layers.": describes_new and not settings.train,
+        "An invertible adapter needs embeddings as wide as the layers.": settings.invertible
+        and pretrained.config.narrow_words,
         "Only the lowest adapter of a stack can be invertible.": settings.invertible and settings.language,
         "Adapter.load_head needs a saved adapter, and a task with a head.": (
             settings.load_head and (not is_saved or not objective.head)

@@ -52,17 +52,16 @@ class Classify(Objective):
         tokenizer = self.tokenizer
         firsts = first_pieces(tokenizer, [example.text for example in examples], language, self.max_length)
         seconds = first_pieces(tokenizer, [example.second or "" for example in examples], language, self.max_length)
-        rows, second_starts = [], []
+        rows, types = [], []
         for example, first, second in zip(examples, firsts, seconds, strict=True):
-            between = [] if example.second is None else tokenizer.between_pair
-            budget = self.max_length - 2 - len(between)
+            frame, second = (tokenizer.single, []) if example.second is None else (tokenizer.pair, second)
+            budget = self.max_length - len(frame.tokens)
             if len(first) + len(second) > budget:
                 changes[f"examples cut to {self.max_length} pieces"] += 1
                 first, second = _cut_longest_first(first, second, budget)
-            rows.append([tokenizer.first_id, *first, *between, *second, tokenizer.separator_id])
-            second_starts.append(1 + len(first) + len(between) if between else len(rows[-1]))
-        sequences = Sequences.from_lists(input_ids=rows)
-        return sequences.with_columns(type_ids=sequences.positions() >= np.repeat(second_starts, sequences.lengths))
+            rows.append(frame.around(first, second))
+            types.append(frame.type_ids(len(first), len(second)))
+        return Sequences.from_lists(input_ids=rows, type_ids=types)
 
 
 def _cut_longest_first(first: list[int], second: list[int], budget: int) -> tuple[list[int], list[int]]:

@@ -41,7 +41,8 @@ class Cloze(Objective):
         self._candidate_ids = np.asarray(ids, np.int32)
 
     def encode(self, examples: Sequence[ClozeItem], language: str, *, training: bool) -> Encoded:
-        tokenizer, budget = self.tokenizer, self.max_length - 2
+        tokenizer, frame = self.tokenizer, self.tokenizer.single
+        budget = self.max_length - len(frame.tokens)
         openings, closings = [], []
         for item in examples:
             at = item.code.index(MASK)
@@ -61,8 +62,8 @@ class Cloze(Objective):
                 start = min(len(before) - budget // 2, len(pieces) - budget)
             elif len(pieces) > budget:
                 changes[f"items cut to their first {self.max_length} pieces"] += 1
-            rows.append([tokenizer.first_id, *pieces[start : start + budget], tokenizer.separator_id])
-            mask_positions.append(1 + len(before) - start)
+            rows.append(frame.around(pieces[start : start + budget]))
+            mask_positions.append(len(frame.opening) + len(before) - start)
         sequences = Sequences.from_lists(input_ids=rows)
         is_mask = sequences.positions() == np.repeat(mask_positions, sequences.lengths)
         return Encoded(sequences.with_columns(is_mask=is_mask), changes=changes)

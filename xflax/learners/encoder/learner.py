@@ -14,19 +14,19 @@ from xflax.errors import UserError
 from xflax.formats.examples import language_of
 from xflax.inference.predictor import BATCHES_IN_FLIGHT, Predictor
 from xflax.learners.base import Learner, Predicted, Program, Stage
-from xflax.learners.encoder.adapting import LANGUAGE, Adapting
+from xflax.learners.encoder.adapting import Adapters, Adapting
 from xflax.learners.encoder.objective import Encoded, objective_class
 from xflax.learners.encoder.stage import Finetuning
 from xflax.learners.encoder.trial import try_objective
-from xflax.models import foreign, params
-from xflax.models.adapters import Stack, slot_of
+from xflax.models import foreign, lora, params
+from xflax.models.adapters import LANGUAGE, AdapterConfig, slot_of
 from xflax.models.attention import attend
 from xflax.models.layers import Batch
 from xflax.models.own_module import OwnModule
 from xflax.models.params import Params
 from xflax.models.pretrained import WORDS, Pretrained
 from xflax.models.stacking import arrange
-from xflax.models.tokenizer import LOWERCASE
+from xflax.models.tokenizer import LOWERCASE, SPECIAL_TOKENS
 from xflax.progress import log
 from xflax.runtime.fused_attention import choose_attention
 from xflax.runtime.layout import Layout
@@ -43,7 +43,12 @@ class EncoderLearner(Learner):
                 f"for only {self.pretrained.config.max_length} pieces."
             )
         self.adapting = Adapting(task, experiment, self.pretrained)
-        self.tokenizer = self.pretrained.tokenizer(lowercase=model.lowercase)
+        self.tokenizer = self.pretrained.tokenizer(
+            source=model.tokenizer,
+            lowercase=model.lowercase,
+            special_tokens=model.special_tokens,
+            for_xtreme=task.is_xtreme,
+        )
         self.objective = objective_class(task.family)(self.tokenizer, task.labels, experiment)
         self.encode = self.objective.encoded
         self._options: dict[str, Any] = {
@@ -61,7 +66,7 @@ class EncoderLearner(Learner):
         self.stacks_layers = self.pretrained.is_native
         if not self.pretrained.is_native:
             self._try_encoder()
-        self._by_stack: dict[Stack, EncoderLearner] = {}
+        self._by_stack: dict[Adapters, EncoderLearner] = {}
         self._build(self.adapting.stack(self._language))
 
     def check(self) -> None:
@@ -105,8 +110,16 @@ class EncoderLearner(Learner):
     def save(self, folder: Path, weights: Mapping[str, np.ndarray]) -> None:
         if self.adapting.trained_slot:
             self.adapting.save(folder, weights, self.head)
-            return
+        else:
+            self.save_merged(folder, weights)
+
+    def save_merged(self, folder: Path, weights: Mapping[str, Any]) -> None:
+        weights = self.adapting.merged(self._language, weights)
         extra: dict[str, Any] = {LOWERCASE: True} if self.tokenizer.lowercase else {}
+        if self.tokenizer.departs(
+            tags_words=self.task.family.tags_words, has_types=self.pretrained.config.token_types > 1
+        ):
+            extra[SPECIAL_TOKENS] = "xtreme"
         extra |= {"problem_type": self.objective.problem_type} if self.objective.problem_type else {}
         self.pretrained.save(folder, weights, self.objective.head, self.objective.labels, **extra)
         self.tokenizer.save(folder)
@@ -184,11 +197,13 @@ class EncoderLearner(Learner):
         if not self.packs:
             log.info(f"{name} does not go by segment_ids and positions alone, so each example gets a row of its own.")
 
-    def _build(self, stack: Stack) -> None:
+    def _build(self, stack: Adapters) -> None:
         objective, config = self.objective, self.pretrained.config
-        model = self.pretrained.abstract(objective.head, objective.labels, adapters=stack, **self._options)
+        bottlenecks = tuple((slot, one) for slot, one in stack if isinstance(one, AdapterConfig))
+        low_rank = [(slot, one) for slot, one in stack if isinstance(one, lora.LoraConfig)]
+        model = self.pretrained.abstract(objective.head, objective.labels, adapters=bottlenecks, **self._options)
         self.head = model.head and replace(model.head.config, problem_type=objective.problem_type)
-        self.graph, self.shapes = params.split(model)
+        self.graph, self.shapes = lora.attached(*params.split(model), low_rank)
         self.flops = self.pretrained.architecture.flops(config)
         if self.adapting.trained_slot:
             adapter_weights = sum(shape.size for name, shape in self.shapes.items() if slot_of(name))

@@ -12,7 +12,9 @@ _MARGIN = 256
 def first_pieces(tokenizer: Tokenizer, texts: Sequence[str], language: str, most: int) -> list[list[int]]:
     """Each whole text's first `most` + 1 pieces, so that the caller can tell which have too many."""
     heads = [_head(tokenizer, text, language, most + 1) for text in texts]
-    return [ids[: most + 1] for ids in tokenizer.pieces(heads, language)]
+    # With no special tokens either, an empty text would have no state to read.
+    empty = [] if tokenizer.single.tokens else [tokenizer.unknown_id]
+    return [ids[: most + 1] or empty for ids in tokenizer.pieces(heads, language)]
 
 
 def _head(tokenizer: Tokenizer, text: str, language: str, count: int) -> str:
@@ -30,7 +32,7 @@ def _head(tokenizer: Tokenizer, text: str, language: str, count: int) -> str:
 def _last_word_start(tokenizer: Tokenizer, head: str) -> int:
     """Before the margin. Words are the tokenizer's: BERT's end at each Chinese character, and XLM-R's at spaces."""
     end = len(head) - _MARGIN
-    if not (fast := getattr(tokenizer.backend, "backend_tokenizer", None)):
+    if not (fast := tokenizer.fast()):
         return max(head.rfind(" ", 0, end), 0)
     encoding = fast.encode(head, add_special_tokens=False)
     starts: dict[int | None, int] = {}

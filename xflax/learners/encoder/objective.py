@@ -103,12 +103,12 @@ class Objective(ABC):
         return Predicted(learner.decode(weights, examples, encoded, description), encoded.changes)
 
     def framed(self, texts: Sequence[str], language: str) -> Encoded:
-        """Each text between the tokenizer's first token and its separator, cut to fit a row."""
-        tokenizer, budget = self.tokenizer, self.max_length - 2
-        pieces = first_pieces(tokenizer, texts, language, budget)
+        """Each text with its special tokens, cut to fit a row."""
+        frame = self.tokenizer.single
+        budget = self.max_length - len(frame.tokens)
+        pieces = first_pieces(self.tokenizer, texts, language, budget)
         changes = +Counter({f"texts cut to {self.max_length} pieces": sum(len(ids) > budget for ids in pieces)})
-        rows = [[tokenizer.first_id, *ids[:budget], tokenizer.separator_id] for ids in pieces]
-        return Encoded(Sequences.from_lists(input_ids=rows), changes=changes)
+        return Encoded(Sequences.from_lists(input_ids=[frame.around(ids[:budget]) for ids in pieces]), changes=changes)
 
     def _target_numbers(self) -> dict[str | None, int]:
         return {label: number for number, label in enumerate(self.labels, 1)}

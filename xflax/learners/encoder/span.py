@@ -20,6 +20,7 @@ from xflax.models.heads import TaskModel
 from xflax.models.layers import Batch
 from xflax.models.pretrained import SPAN_LABELS
 from xflax.models.tokenizer import Tokenizer
+from xflax.tasks.splits import Splits
 
 # The `roles` column: where an answer may end, and where it may also start.
 _MAY_END, _MAY_START = 1, 2
@@ -43,15 +44,14 @@ class Span(Objective):
     def __init__(self, tokenizer: Tokenizer, labels: Sequence[str], experiment: Experiment) -> None:
         super().__init__(tokenizer, labels, experiment)
         self.options = experiment.span
-        self._specials = 2 + len(tokenizer.between_pair)
-        if self.max_length <= self.options.max_question_length + self._specials:
+        if self.max_length <= self.options.max_question_length + len(tokenizer.pair.tokens):
             raise UserError(
                 f"Train.max_length = {self.max_length} leaves no room for a context after a question of "
                 f"Span.max_question_length = {self.options.max_question_length}. Change one of them."
             )
 
     def encode(self, examples: Sequence[Question], language: str, *, training: bool) -> Encoded:
-        tokenizer, longest = self.tokenizer, self.options.max_question_length
+        tokenizer, frame, longest = self.tokenizer, self.tokenizer.pair, self.options.max_question_length
 
         @functools.lru_cache(1)  # Questions on one context follow each other.
         def read_context(text: str) -> tuple[np.ndarray, np.ndarray]:
@@ -64,17 +64,17 @@ class Span(Objective):
         for index, (example, question) in enumerate(zip(examples, questions, strict=True)):
             if len(question) > longest:
                 changes[f"questions cut to {longest} pieces"] += 1
-            opening = [tokenizer.first_id, *question[:longest], *tokenizer.between_pair]
+            opening = [*frame.opening, *question[:longest], *frame.between]
             context, offsets = read_context(example.context)
-            spans = list(self._window_spans(len(context), self.max_length - len(opening) - 1))
+            spans = list(self._window_spans(len(context), self.max_length - len(opening) - len(frame.closing)))
             owners = _best_windows(spans, len(context))
             answer = _answer_pieces(example.label[0], offsets) if training and example.label else None
             for number, (start, end) in enumerate(spans):
-                row = np.zeros((4, len(opening) + end - start + 1), np.int32)
+                row = np.zeros((4, len(opening) + end - start + len(frame.closing)), np.int32)
                 input_ids, type_ids, roles, targets = row
-                input_ids[:] = np.concatenate([opening, context[start:end], [tokenizer.separator_id]])
-                type_ids[len(opening) :] = 1
-                roles[len(opening) : -1] = np.where(owners[start:end] == number, _MAY_START, _MAY_END)
+                input_ids[:] = np.concatenate([opening, context[start:end], frame.closing])
+                type_ids[:] = frame.type_ids(min(len(question), longest), end - start)
+                roles[len(opening) :][: end - start] = np.where(owners[start:end] == number, _MAY_START, _MAY_END)
                 holds_answer = answer is not None and start <= answer[0] and answer[1] < end
                 # A window without the answer points at its first token.
                 first, last = np.add(answer or 0, len(opening) - start) if holds_answer else (0, 0)
@@ -90,6 +90,12 @@ class Span(Objective):
         columns |= {"targets": targets} if training else {"roles": roles}
         sequences = Sequences(columns, np.asarray([row.shape[1] for row in rows]))
         return Encoded(sequences, windows, changes)
+
+    def check(self, splits: Splits) -> None:
+        """Offsets that are wrong tend to be so everywhere, so the first context of each language is tried."""
+        for language, examples in splits.test.items():
+            for example in examples[:1]:
+                self.tokenizer.pieces_with_offsets(example.context, example.language or language)
 
     def loss(self, model: TaskModel, batch: Batch, key: jax.Array | None) -> tuple[jax.Array, jax.Array]:
         """The mean of the start and end cross-entropies, each a softmax over one window's own tokens."""

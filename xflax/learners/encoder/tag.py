@@ -19,9 +19,8 @@ class Tag(Objective):
     head, ignores_word_ids = "token", True
 
     def encode(self, examples: Sequence[TaggedSentence], language: str, *, training: bool) -> Encoded:
-        tokenizer = self.tokenizer
-        closing = [tokenizer.separator_id] * tokenizer.tagging_separators
-        budget = self.max_length - 1 - len(closing)
+        tokenizer, frame = self.tokenizer, self.tokenizer.tagged
+        budget = self.max_length - len(frame.tokens)
         words = list(dict.fromkeys(word for example in examples for word in example.words))
         pieces_of = dict(zip(words, tokenizer.word_pieces(words, language), strict=True))
 
@@ -30,21 +29,21 @@ class Tag(Objective):
         word_rows, word_positions = [], []
         for example in examples:
             first_row = len(rows)
-            rows.append([tokenizer.first_id])
+            rows.append([])
             for word in example.words:
                 pieces = pieces_of[word]
                 if not 0 < len(pieces) <= budget:
                     changes["words of no pieces, or too many, read as unknown"] += 1
                     pieces = [tokenizer.unknown_id]
-                if len(rows[-1]) - 1 + len(pieces) > budget:
-                    rows.append([tokenizer.first_id])
+                if len(rows[-1]) + len(pieces) > budget:
+                    rows.append([])
                 word_rows.append(len(rows) - 1)
-                word_positions.append(len(rows[-1]))
+                word_positions.append(len(frame.opening) + len(rows[-1]))
                 rows[-1] += pieces
             if len(rows) > first_row + 1:
                 changes[f"sentences over {self.max_length} pieces split between words"] += 1
 
-        sequences = Sequences.from_lists(input_ids=[row + closing for row in rows])
+        sequences = Sequences.from_lists(input_ids=[frame.around(row) for row in rows])
         first_pieces = sequences.starts[word_rows] + np.asarray(word_positions, np.int64)
         if training:
             numbers = self._target_numbers()

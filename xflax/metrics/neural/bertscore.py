@@ -73,6 +73,8 @@ def _unit_states(model: TaskModel, batch: Batch, layers: tuple[int, ...]) -> jax
 class BertScore(ModelMetric):
     def load(self, name: str, place: Place) -> tuple[TaskModel, Tokenizer]:
         pretrained = Pretrained(name)
+        if (kind := pretrained.settings["model_type"]) in ("modernbert", "t5", "mt5"):
+            raise UserError(f"{name} is a {kind} model, for which bert-score's choice of states is not reproduced.")
         model = pretrained.load(None, place=place)
         if pretrained.config.languages:
             # bert-score names no language, so XLM adds no language embedding.
@@ -137,14 +139,15 @@ def _score(
     tokenizer, config = runner.text, runner.model.encoder.config
     examples = [(prediction, *golds) for prediction, golds in zip(predictions, references, strict=True)]
     texts = list(dict.fromkeys(itertools.chain.from_iterable(examples)))
-    tidied = [text.strip() and tokenizer.word_prefix + text.strip() for text in texts]
+    prefix = tokenizer.word_prefix if tokenizer.model_type == "roberta" else ""
+    tidied = [text.strip() and prefix + text.strip() for text in texts]
     max_length = min(config.max_length, tokenizer.backend.model_max_length)
     rows = dict(zip(texts, with_special_tokens(tokenizer, tidied, max_length, truncate), strict=True))
-    if empty := sum(any(len(rows[text]) == 2 for text in example) for example in examples):
+    if empty := sum(any(len(rows[text]) == len(tokenizer.single.tokens) for text in example) for example in examples):
         warn(f"{empty} example(s) have an empty prediction or reference, which scores 0.")
 
     weight_of = np.ones(config.vocab_size)
-    weight_of[[tokenizer.first_id, tokenizer.separator_id]] = 0
+    weight_of[list(tokenizer.single.tokens)] = 0
     if idf:
         documents = [set(rows[text]) for golds in references for text in golds]
         weight_of[:] = math.log(len(documents) + 1)

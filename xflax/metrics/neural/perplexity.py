@@ -15,7 +15,7 @@ from xflax.models.checkpoint import Place
 from xflax.models.gpt2 import Gpt2, load_gpt2
 from xflax.models.hub import ModelFiles
 from xflax.models.layers import Batch
-from xflax.models.tokenizer import load_backend
+from xflax.models.tokenizer_files import load_backend
 
 
 class Gpt2Metric(ModelMetric):

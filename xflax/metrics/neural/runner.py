@@ -92,9 +92,9 @@ def check_cuts(
 
 
 def with_special_tokens(tokenizer: Any, texts: Sequence[str], max_length: int, truncate: bool) -> list[list[int]]:
-    pieces = tokenizer.pieces(texts, "en")
-    check_cuts(list(map(len, pieces)), max_length - 2, max_length, "distinct texts", truncate=truncate)
-    return [[tokenizer.first_id, *ids[: max_length - 2], tokenizer.separator_id] for ids in pieces]
+    pieces, room = tokenizer.pieces(texts, "en"), max_length - len(tokenizer.single.tokens)
+    check_cuts(list(map(len, pieces)), room, max_length, "distinct texts", truncate=truncate)
+    return [tokenizer.single.around(ids[:room]) for ids in pieces]
 
 
 def _first_output(model: Any, batch: Batch) -> jax.Array:

@@ -11,9 +11,12 @@ from xflax.models.encoder import Encoder, EncoderConfig
 from xflax.models.flops import FlopCount
 from xflax.models.heads import HeadConfig, HeadKind
 from xflax.models.layers import ACTIVATIONS
-from xflax.models.tokenizer import SelfDescribing, Tokenizer
+from xflax.models.tokenizer import Tokenizer
 
 Settings = Mapping[str, Any]
+# EncoderConfig.max_positions, where only distances count.
+UNLIMITED = 2**31
+_FINE_TUNED_HEADS: tuple[HeadKind, ...] = ("sequence", "token", "span")
 
 
 class MaskedHeadNames(NamedTuple):
@@ -31,7 +34,7 @@ class Architecture(ABC):
     modules: Mapping[str, str]
     # Built as encoder(config, rngs=...).
     encoder: type[nnx.Module] = Encoder
-    tokenizer: type[Tokenizer] = SelfDescribing
+    tokenizer: type[Tokenizer] = Tokenizer
     # Whether a kernel is stored as PyTorch keeps it: (outputs, inputs).
     transposed = True
     # The sequence head's hidden and output layers.
@@ -46,6 +49,27 @@ class Architecture(ABC):
     @abstractmethod
     def encoder_config(self, settings: Settings) -> EncoderConfig:
         """From config.json."""
+
+    def for_checkpoint(self, settings: Settings) -> "Architecture":
+        """Itself, unless its tensors' names depend on config.json."""
+        return self
+
+    def aliases(self, settings: Settings) -> Mapping[str, str]:
+        """Other starts that tensors' names may have, each with the start that it stands for."""
+        return {}
+
+    def is_pretrained_with_encoder(self, tensor: str) -> bool:
+        """Whether a new head keeps this tensor of the checkpoint's, as BERT's classifier keeps the pooler."""
+        return ".pooler." in tensor
+
+    def saved_head(self, settings: Settings) -> HeadKind | None:
+        """The kind of fine-tuned head that a checkpoint holds."""
+        classes = settings.get("architectures") or ()
+        return next((kind for kind in _FINE_TUNED_HEADS if self.class_name(kind) in classes), None)
+
+    def head_settings(self, kind: HeadKind | None) -> dict[str, Any]:
+        """What `saved_head` reads."""
+        return {"architectures": [self.class_name(kind)]}
 
     def head_options(self, settings: Settings, kind: HeadKind) -> dict[str, Any]:
         """HeadConfig's options for a kind of head. With none it is one linear layer."""

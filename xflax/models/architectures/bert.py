@@ -5,7 +5,7 @@ from typing import Any
 from xflax.models.architectures.base import Architecture, MaskedHeadNames, Settings, activation_named, require
 from xflax.models.encoder import EncoderConfig
 from xflax.models.heads import HeadKind
-from xflax.models.tokenizer import Tokenizer
+from xflax.models.tokenizer import BertTokenizer, Tokenizer
 
 EMBEDDINGS = {
     "embeddings/words": "embeddings.word_embeddings",
@@ -17,7 +17,7 @@ EMBEDDINGS = {
 
 class Bert(Architecture):
     class_prefix, tensor_prefix = "Bert", "bert"
-    tokenizer = Tokenizer
+    tokenizer: type[Tokenizer] = BertTokenizer
     modules = {
         **EMBEDDINGS,
         "query": "encoder.layer.{}.attention.self.query",

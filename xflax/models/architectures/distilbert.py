@@ -6,12 +6,12 @@ from xflax.models.architectures.base import Architecture, MaskedHeadNames, Setti
 from xflax.models.architectures.bert import EMBEDDINGS
 from xflax.models.encoder import EncoderConfig
 from xflax.models.heads import HeadKind
-from xflax.models.tokenizer import Tokenizer
+from xflax.models.tokenizer import BertTokenizer
 
 
 class DistilBert(Architecture):
     class_prefix, tensor_prefix = "DistilBert", "distilbert"
-    tokenizer = Tokenizer
+    tokenizer = BertTokenizer
     modules = {
         **EMBEDDINGS,
         "query": "transformer.layer.{}.attention.q_lin",

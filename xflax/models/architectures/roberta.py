@@ -1,4 +1,4 @@
-"""RoBERTa and XLM-R."""
+"""RoBERTa, XLM-R and CamemBERT."""
 
 from dataclasses import replace
 from typing import Any
@@ -10,18 +10,17 @@ from xflax.models.heads import HeadKind
 from xflax.models.tokenizer import Tokenizer
 
 
-class _ByteTokenizer(Tokenizer):
-    pair_separators, word_prefix = 2, " "
+class _RobertaTokenizer(Tokenizer):
+    xtreme_separators = (2, 1)
 
 
 class _XlmRobertaTokenizer(Tokenizer):
-    # XTREME closes XLM-R's tagged sentences with two separators.
-    pair_separators = tagging_separators = 2
+    xtreme_separators = (2, 2)
 
 
 class Roberta(Bert):
     class_prefix, tensor_prefix = "Roberta", "roberta"
-    tokenizer: type[Tokenizer] = _ByteTokenizer
+    tokenizer: type[Tokenizer] = _RobertaTokenizer
     sequence_head = ("classifier.dense", "classifier.out_proj")
     masked_head = MaskedHeadNames("lm_head.dense", "lm_head.layer_norm", "lm_head", "lm_head.decoder")
     pretraining = ("lm_head.", "roberta.pooler.")
@@ -38,3 +37,7 @@ class Roberta(Bert):
 
 class XlmRoberta(Roberta):
     class_prefix, tokenizer = "XLMRoberta", _XlmRobertaTokenizer
+
+
+class Camembert(Roberta):
+    class_prefix, tokenizer = "Camembert", Tokenizer

@@ -1,7 +1,5 @@
 """XLM, and its tokenizer."""
 
-import re
-from collections.abc import Sequence
 from typing import Any
 
 from xflax.errors import UserError
@@ -9,7 +7,8 @@ from xflax.languages import short_code
 from xflax.models.architectures.base import Architecture, MaskedHeadNames, Settings, require
 from xflax.models.encoder import EncoderConfig
 from xflax.models.heads import HeadKind
-from xflax.models.tokenizer import Offsets, Tokenizer
+from xflax.models.offsets import Offsets
+from xflax.models.tokenizer import Tokenizer
 
 _SPLITTER_PACKAGES = {
     "ja": "kytea, with KyTea's model in ~/local/share/kytea",
@@ -21,26 +20,17 @@ _SPLITTER_PACKAGES = {
 class XlmTokenizer(Tokenizer):
     """XLM splits words by language first: Moses, or jieba, KyTea and PyThaiNLP."""
 
-    def __init__(self, backend: Any, settings: dict[str, Any], *, lowercase: bool = False) -> None:
-        super().__init__(backend, settings, lowercase=lowercase)
-        self.first_id, language_rows = backend.bos_token_id, Xlm().encoder_config(settings).languages
+    xtreme_separators, first_tokens = (1, 1), ("bos",)
+
+    def __init__(self, backend: Any, settings: Settings, **options: Any) -> None:
+        super().__init__(backend, settings, **options)
+        language_rows = Xlm().encoder_config(settings).languages
         self._language_ids = (settings.get("lang2id") or backend.lang2id) if language_rows else None
         if language_rows and not self._language_ids:
             raise UserError("The model has language embeddings, but its config.json has no lang2id.")
 
-    def pieces(self, texts: Sequence[str], language: str) -> list[list[int]]:
-        return [self.backend.convert_tokens_to_ids(self._split(text, language)) for text in self._cased(texts)]
-
-    def pieces_with_offsets(self, text: str, language: str) -> tuple[list[int], Offsets]:
-        """XLM's tokenizer reports no offsets, so each piece is looked for in its own run of non-blanks."""
-        pieces: list[str] = []
-        offsets: Offsets = []
-        for run in re.finditer(r"\S+", self._cased([text])[0]):
-            found = self._split(run[0], language)
-            pieces += found
-            spans = _locate([piece.removesuffix("</w>") for piece in found], run[0])
-            offsets += [(run.start() + start, run.start() + end) for start, end in spans]
-        return self.backend.convert_tokens_to_ids(pieces), offsets
+    def _with_offsets(self, text: str, language: str) -> tuple[list[int], Offsets]:
+        return self._located(text, language, r"\S+")
 
     def language_id(self, language: str) -> int | None:
         if not self._language_ids:
@@ -61,29 +51,6 @@ class XlmTokenizer(Tokenizer):
             ) from None
         finally:
             self.backend.lang2id = known
-
-
-def _locate(pieces: Sequence[str], text: str) -> Offsets:
-    """A piece that normalisation changed takes the characters between its found neighbours."""
-    folded = text.replace("İ", "i").lower()
-    spans: list[tuple[int, int] | None] = []
-    position, lost = 0, 0
-    for piece in pieces:
-        start = folded.find(piece.lower(), position)
-        # A match far ahead is a later repeat of the piece, not the piece.
-        if start < 0 or start - position > lost + 2:
-            spans.append(None)
-            lost += len(piece)
-        else:
-            position, lost = start + len(piece), 0
-            spans.append((start, position))
-    located: Offsets = []
-    for index, span in enumerate(spans):
-        if span is None:
-            before = next((found[1] for found in reversed(spans[:index]) if found), 0)
-            span = (before, next((found[0] for found in spans[index:] if found), len(text)))
-        located.append(span)
-    return located
 
 
 class Xlm(Architecture):

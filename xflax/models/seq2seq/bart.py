@@ -13,9 +13,10 @@ from xflax import files
 from xflax.errors import UserError
 from xflax.models import params
 from xflax.models.checkpoint import Place, read_weights, write_weights
+from xflax.models.flops import FlopCount
 from xflax.models.hub import ModelFiles
 from xflax.models.layers import ACTIVATIONS, Batch, Embedding, LayerNorm, dropout, split_key, tied_logits
-from xflax.models.seq2seq.blocks import Seq2Seq, Stack, StackConfig
+from xflax.models.seq2seq.blocks import OUTDATED, Seq2Seq, Stack, StackConfig
 
 # Positions are numbered from just past the padding id.
 _POSITION_OFFSET = 2
@@ -39,11 +40,6 @@ _MODULES = {
 # Copies of the one word table. Some checkpoints keep only a copy.
 _TIED = ("model.encoder.embed_tokens.weight", "model.decoder.embed_tokens.weight", "lm_head.weight")
 _LOGITS_BIAS = "final_logits_bias"
-# Older checkpoints keep decoding settings, meant for summaries, in config.json.
-_OUTDATED = (
-    "early_stopping", "forced_bos_token_id", "forced_eos_token_id", "length_penalty", "max_length", "min_length",
-    "no_repeat_ngram_size", "num_beams", "task_specific_params", "torch_dtype",
-)  # fmt: skip
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -92,6 +88,8 @@ class BartModel(Seq2Seq):
 class BartCheckpoint:
     """By hub name or folder. Weights are fetched only by `load`."""
 
+    tensor_prefix = "model"
+
     def __init__(self, name: str) -> None:
         self.files = ModelFiles(name)
         self.settings = self.files.settings()
@@ -99,7 +97,7 @@ class BartCheckpoint:
         if self.model_type not in _CLASSES:
             raise UserError(
                 f"{name} is a {self.model_type} model, but Generate.system = 'mbart' needs a BART or an mBART, "
-                "such as facebook/mbart-large-cc25 or facebook/bart-base."
+                "such as facebook/mbart-large-cc25 or facebook/bart-base. For T5 and mT5 it is 't5'."
             )
         try:
             self.config = _config(self.settings)
@@ -107,9 +105,27 @@ class BartCheckpoint:
             raise UserError(f"{name}: config.json lacks {error}.") from None
         if self.config.encoder.activation not in ACTIVATIONS or not self.settings.get("tie_word_embeddings", True):
             raise UserError(f"{name}: config.json: its activation, or an untied output layer, is not supported.")
+        self.vocab_size, self.max_length = self.config.vocab_size, self.config.max_length
+        self.class_name, self.tensor_name = _CLASSES[self.model_type], _tensor_name
 
-    def abstract(self, rows: int = 0, dtype: str = "float32", **options: Any) -> BartModel:
-        """With shapes in place of weights, and at least `rows` words. `options` replace both StackConfigs' fields."""
+    def abstract(
+        self,
+        rows: int = 0,
+        dtype: str = "float32",
+        *,
+        dropout: float | None = None,
+        attention_dropout: float | None = None,
+        **options: Any,
+    ) -> BartModel:
+        """With shapes in place of weights, and at least `rows` words. `options` replace both StackConfigs' fields.
+
+        As for encoders, Model.dropout leaves alone the further sites that the checkpoint has none at.
+        """
+        if dropout is not None:
+            sites = (site for site in ("attention_dropout", "activation_dropout") if getattr(self.config.encoder, site))
+            options |= dict.fromkeys(("dropout", *sites), dropout)
+        if attention_dropout is not None:
+            options["attention_dropout"] = attention_dropout
         config = replace(
             self.config,
             vocab_size=max(rows, self.config.vocab_size),
@@ -118,6 +134,11 @@ class BartCheckpoint:
             decoder=replace(self.config.decoder, **options),
         )
         return nnx.eval_shape(lambda: BartModel(config, rngs=nnx.Rngs(0)))
+
+    def flops(self, model: BartModel) -> FlopCount:
+        config = model.config
+        encoder = FlopCount(6 * config.encoder.weights_per_token, 12 * config.encoder.layers * config.encoder.width)
+        return encoder.with_decoder(config.decoder, config.vocab_size * config.decoder.width)
 
     def load(self, shapes: params.Params, place: Place, seed: int = 0) -> params.Params:
         """Words beyond the checkpoint's are drawn from `seed`."""
@@ -137,13 +158,15 @@ class BartCheckpoint:
             for parameter, value in read_weights(source, tensors, stored, _tensor_name, unused=unused)
         }
 
-    def save(self, folder: Path, weights: Mapping[str, np.ndarray], generation: Mapping[str, Any]) -> None:
+    def save(
+        self, folder: Path, weights: Mapping[str, np.ndarray], generation: Mapping[str, Any], **extra: Any
+    ) -> None:
         """As PyTorch Transformers expects them. `generation` makes its `generate` search as we do."""
         rows = len(weights[_WORDS])
         with_bias = {**weights, _LOGITS_BIAS: np.zeros((1, rows), np.float32)}
         write_weights(folder / "model.safetensors", with_bias, lambda p: p if p == _LOGITS_BIAS else _tensor_name(p))
-        settings = {key: value for key, value in self.settings.items() if key not in _OUTDATED}
-        settings |= {"architectures": [_CLASSES[self.settings["model_type"]]], "dtype": "float32", "vocab_size": rows}
+        settings = {key: value for key, value in self.settings.items() if key not in OUTDATED}
+        settings |= {"architectures": [self.class_name], "dtype": "float32", "vocab_size": rows, **extra}
         settings["decoder_start_token_id"] = generation["decoder_start_token_id"]
         files.write_json(folder / "generation_config.json", dict(generation))
         files.write_json(folder / "config.json", settings)

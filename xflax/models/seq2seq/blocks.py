@@ -9,11 +9,19 @@ import jax.numpy as jnp
 from flax import nnx
 
 from xflax.models.attention import attend_by_head
+from xflax.models.buckets import DistanceBias
 from xflax.models.layer_loop import through_layers
-from xflax.models.layers import ACTIVATIONS, Batch, Dense, LayerNorm, dropout, split_key
+from xflax.models.layers import ACTIVATIONS, Batch, Dense, LayerNorm, RmsNorm, dropout, split_key
 
 # Keys (rows, heads, head width, length) and values (rows, heads, length, head width): as their products read them.
 KeyValues = tuple[jax.Array, jax.Array]
+Norm = LayerNorm | RmsNorm
+
+# Older checkpoints keep decoding settings, meant for summaries, in config.json.
+OUTDATED = (
+    "early_stopping", "forced_bos_token_id", "forced_eos_token_id", "length_penalty", "max_length", "min_length",
+    "no_repeat_ngram_size", "num_beams", "task_specific_params", "torch_dtype",
+)  # fmt: skip
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -22,6 +30,11 @@ class StackConfig:
     layers: int
     heads: int
     mlp_width: int
+    # By default the heads share the width.
+    head_width: int = 0
+    is_gated: bool = False
+    # DistanceBias's buckets and farthest distance. They make it T5's: with RMS norms, no biases and unscaled scores.
+    distances: tuple[int, int] | None = None
     reads_source: bool = False
     pre_norm: bool = False
     final_norm: bool = False
@@ -35,9 +48,20 @@ class StackConfig:
     pin: Callable[[jax.Array], jax.Array] = jnp.asarray
 
     @property
+    def attention_width(self) -> int:
+        return self.heads * self.head_width or self.width
+
+    @property
     def weights_per_token(self) -> int:
         """Without those that project the source."""
-        return self.layers * self.width * ((6 if self.reads_source else 4) * self.width + 2 * self.mlp_width)
+        attention = (6 if self.reads_source else 4) * self.attention_width
+        return self.layers * self.width * (attention + (2 + self.is_gated) * self.mlp_width)
+
+    def dense(self, inputs: int, outputs: int, rngs: nnx.Rngs) -> Dense:
+        return Dense(inputs, outputs, rngs=rngs, bias=not self.distances)
+
+    def norm(self) -> Norm:
+        return (RmsNorm if self.distances else LayerNorm)(self.width, self.norm_epsilon)
 
 
 class Cache(NamedTuple):
@@ -45,6 +69,8 @@ class Cache(NamedTuple):
 
     layers: Sequence[KeyValues]
     column: jax.Array
+    # How many steps ago each column was written.
+    ages: jax.Array
 
 
 class Attention(nnx.Module):
@@ -52,20 +78,19 @@ class Attention(nnx.Module):
 
     def __init__(self, config: StackConfig, *, rngs: nnx.Rngs) -> None:
         self.config = config
-        self.query = Dense(config.width, config.width, rngs=rngs)
-        self.key = Dense(config.width, config.width, rngs=rngs)
-        self.value = Dense(config.width, config.width, rngs=rngs)
-        self.output = Dense(config.width, config.width, rngs=rngs)
-        self.norm = LayerNorm(config.width, config.norm_epsilon)
+        self.query, self.key, self.value = (config.dense(config.width, config.attention_width, rngs) for _ in range(3))
+        self.output, self.norm = config.dense(config.attention_width, config.width, rngs), config.norm()
 
     def project(self, x: jax.Array, rows: int) -> KeyValues:
         return self._by_head(self.key(x), rows).swapaxes(2, 3), self._by_head(self.value(x), rows)
 
-    def __call__(self, x: jax.Array, seen: KeyValues, mask: jax.Array, key: jax.Array | None) -> jax.Array:
-        """`mask` is (rows, queries, keys)."""
-        query = self._by_head(self.query(x) * seen[1].shape[-1] ** -0.5, len(mask))
-        mixed = attend_by_head(query, *seen, mask, self.config.attention_dropout, key, "rhdk")
-        return self.output(self.config.pin(mixed.swapaxes(1, 2).reshape(x.shape)))
+    def __call__(
+        self, x: jax.Array, seen: KeyValues, mask: jax.Array, key: jax.Array | None, added: jax.Array | None = None
+    ) -> jax.Array:
+        """`mask` is (rows, queries, keys). `added` goes onto the scores."""
+        query = self._by_head(self.query(x) * (1 if self.config.distances else seen[1].shape[-1] ** -0.5), len(mask))
+        mixed = attend_by_head(query, *seen, mask, self.config.attention_dropout, key, "rhdk", added)
+        return self.output(self.config.pin(mixed.swapaxes(1, 2).reshape(len(x), -1)))
 
     def _by_head(self, x: jax.Array, rows: int) -> jax.Array:
         heads = self.config.heads
@@ -78,9 +103,9 @@ class Block(nnx.Module):
         self.attention = Attention(config, rngs=rngs)
         if config.reads_source:
             self.source_attention = Attention(config, rngs=rngs)
-        self.expand = Dense(config.width, config.mlp_width, rngs=rngs)
-        self.contract = Dense(config.mlp_width, config.width, rngs=rngs)
-        self.norm = LayerNorm(config.width, config.norm_epsilon)
+        self.expand = config.dense(config.width, config.mlp_width, rngs)
+        self.gate = config.dense(config.width, config.mlp_width, rngs) if config.is_gated else None
+        self.contract, self.norm = config.dense(config.mlp_width, config.width, rngs), config.norm()
 
     def __call__(
         self,
@@ -89,14 +114,15 @@ class Block(nnx.Module):
         source: tuple[KeyValues, jax.Array] | None,
         cached: tuple[KeyValues, jax.Array] | None,
         key: jax.Array | None,
+        added: jax.Array | None = None,
     ) -> tuple[jax.Array, KeyValues]:
         """Also gives the keys and values that it attended to. `source` comes with its mask, `cached` its column."""
         config, keys = self.config, split_key(key, 6)
 
-        def before(x: jax.Array, norm: LayerNorm) -> jax.Array:
+        def before(x: jax.Array, norm: Norm) -> jax.Array:
             return norm(x) if config.pre_norm else x
 
-        def after(x: jax.Array, update: jax.Array, norm: LayerNorm, key: jax.Array | None) -> jax.Array:
+        def after(x: jax.Array, update: jax.Array, norm: Norm, key: jax.Array | None) -> jax.Array:
             x += dropout(config.pin(update), config.dropout, key)
             return config.pin(x if config.pre_norm else norm(x))
 
@@ -105,11 +131,13 @@ class Block(nnx.Module):
         if cached:
             (earlier, column), write = cached, jax.lax.dynamic_update_slice_in_dim
             seen = write(earlier[0], seen[0], column, 3), write(earlier[1], seen[1], column, 2)
-        x = after(x, self.attention(inputs, seen, mask, keys[0]), self.attention.norm, keys[1])
+        x = after(x, self.attention(inputs, seen, mask, keys[0], added), self.attention.norm, keys[1])
         if source:
             norm = self.source_attention.norm
             x = after(x, self.source_attention(before(x, norm), *source, keys[2]), norm, keys[3])
-        hidden = ACTIVATIONS[config.activation](config.pin(self.expand(before(x, self.norm))))
+        inputs = before(x, self.norm)
+        hidden = ACTIVATIONS[config.activation](config.pin(self.expand(inputs)))
+        hidden = hidden * config.pin(self.gate(inputs)) if self.gate else hidden
         return after(x, self.contract(dropout(hidden, config.activation_dropout, keys[4])), self.norm, keys[5]), seen
 
 
@@ -118,7 +146,9 @@ class Stack(nnx.Module):
         self.config = config
         self.layers = nnx.List([Block(config, rngs=rngs) for _ in range(config.layers)])
         if config.final_norm:
-            self.final_norm = LayerNorm(config.width, config.norm_epsilon)
+            self.final_norm = config.norm()
+        if config.distances:
+            self.distances = DistanceBias(*config.distances, config.heads, looks_ahead=False, rngs=rngs)
 
     def project(self, source: jax.Array) -> list[KeyValues]:
         """What each layer reads of the encoder's states, which are (rows, length, width)."""
@@ -128,21 +158,28 @@ class Stack(nnx.Module):
         self, x: jax.Array, mask: jax.Array, key: jax.Array | None, source: tuple[jax.Array, jax.Array] | None = None
     ) -> jax.Array:
         """`x` is (rows, length, width). `source` is the encoder's states and their mask."""
+        added = self.distances.square(x.shape[1]) if self.config.distances else None
 
         def apply(layer: Block, x: jax.Array, key: jax.Array | None) -> jax.Array:
-            return layer(x, mask, source and (_projected(layer, source[0]), source[1]), None, key)[0]
+            return layer(x, mask, source and (_projected(layer, source[0]), source[1]), None, key, added)[0]
 
         keys = split_key(key, len(self.layers))
-        outputs = through_layers(self.layers, apply, x.reshape(-1, x.shape[-1]), keys, remat=self.config.remat)
-        return self._finished(outputs[-1]).reshape(x.shape)
+        outputs = through_layers(
+            self.layers, [apply] * len(keys), x.reshape(-1, x.shape[-1]), keys, remat=self.config.remat
+        )
+        states = self._finished(outputs[-1]).reshape(x.shape)
+        if self.config.distances and key is not None:  # T5 alone has dropout after its last norm.
+            return dropout(states, self.config.dropout, jax.random.fold_in(key, len(keys)))
+        return states
 
     def advance(
         self, x: jax.Array, mask: jax.Array, source: tuple[Sequence[KeyValues], jax.Array], cache: Cache
     ) -> tuple[jax.Array, list[KeyValues]]:
         """One step of decoding, on what `project` gave. Also gives the cache's new layers."""
         shape, x, layers = x.shape, x.reshape(-1, x.shape[-1]), []
+        added = self.distances.at(-cache.ages)[None, :, None] if self.config.distances else None
         for layer, read, earlier in zip(self.layers, source[0], cache.layers, strict=True):
-            x, seen = layer(x, mask, (read, source[1]), (earlier, cache.column), None)
+            x, seen = layer(x, mask, (read, source[1]), (earlier, cache.column), None, added)
             layers.append(seen)
         return self._finished(x).reshape(shape), layers
 

@@ -18,7 +18,7 @@ if TYPE_CHECKING:
     from xflax.tasks.splits import Splits
 
 # By Generate.system.
-_LEARNERS = {"mbart": "bart:Bart", "tranx": "tranx:Tranx", "tae": "tae:Tae"}
+_LEARNERS = {"mbart": "bart:Bart", "t5": "t5:T5", "tranx": "tranx:Tranx", "tae": "tae:Tae"}
 
 
 class Generate(Family):
@@ -65,7 +65,7 @@ def auto_encodes(experiment: Experiment) -> bool:
 
 def refuse(task: str, experiment: Experiment, faults: Mapping[str, object]) -> None:
     """The first of `faults` that applies, or of those that hold for any data."""
-    generate = experiment.generate
+    generate, adapter, trains = experiment.generate, experiment.adapter, experiment.train.total_steps(1) > 0
     general = {
         "Model.module is an encoder, and cannot write code": experiment.model.module,
         "Model.lowercase does not apply, since code keeps its case": experiment.model.lowercase,
@@ -73,7 +73,17 @@ def refuse(task: str, experiment: Experiment, faults: Mapping[str, object]) -> N
             experiment.pretrain != config.Pretrain() and not experiment.pretrain.data
         ),
         "Data.tfds does not apply. Give --data a folder": experiment.data.tfds is not None,
-        "adapters do not apply to code generation. Remove the Adapter settings": experiment.adapter != config.Adapter(),
+        "Model.special_tokens does not apply": experiment.model.special_tokens != "auto",
+        f"adapters do not apply to {generate.system}. Remove the Adapter settings": (
+            adapter != config.Adapter() and generate.system in ("tae", "tranx")
+        ),
+        "the adapters of code generation are Adapter.train = 'lora', and a PEFT folder as Adapter.task": (
+            adapter.train not in (None, "lora") or adapter.language or adapter.load_head
+        ),
+        "Adapter.train needs training, and Adapter.task needs Train.epochs = 0": adapter.task
+        if trains
+        else adapter.train,
+        **{fault.removesuffix("."): applies for fault, applies in adapter.faults().items()},
         f"Tae settings are given, but Generate.system is {generate.system!r}": (
             experiment.tae != config.Tae() and generate.system != "tae"
         ),
