@@ -3,5 +3,5 @@
 set -euo pipefail
 # shellcheck source=scripts/environment.sh
 source "$(dirname "$0")/environment.sh" requirements-test.txt
-# By default the files with the fewest tests would go last, and here those are the slowest.
-python -m pytest --numprocesses=2 --dist=loadfile --no-loadscope-reorder "$@"
+# Each process takes a stretch of neighbouring tests, which share fixtures, and at its end a part of the other's.
+python -m pytest --numprocesses=2 --dist=worksteal "$@"

@@ -58,6 +58,12 @@ def own_cache(tmp_path_factory):
     os.environ["XFLAX_CACHE"] = str(tmp_path_factory.mktemp("cache"))
 
 
+@pytest.fixture(scope="session", autouse=True)
+def children_lack_torch():
+    paths = str(helpers.ROOT / "tests/without_torch"), os.environ.get("PYTHONPATH")
+    os.environ["PYTHONPATH"] = os.pathsep.join(filter(None, paths))
+
+
 @pytest.fixture(autouse=True)
 def notes_reach_caplog(caplog):
     """A command run in this process takes over the xflax logger; give it back afterwards."""

@@ -16,6 +16,7 @@ from torch.utils._python_dispatch import TorchDispatchMode
 
 from tests.helpers import write
 from xflax.errors import UserError
+from xflax.models.pretrained import Pretrained
 
 FOLDER = Path(__file__).parents[1] / "benchmarks" / "speed"
 
@@ -110,15 +111,17 @@ def test_a_row_of_steps_is_a_whole_run_beside_the_fastest_peer(speed, graphs, ca
     result = speed.row("gpu-qa", "--set", "Train.steps=33")
     assert result["details"]["xflax"]["steps"] == 33
     mine = result["seconds"].pop("xflax")
-    assert set(result["seconds"]) == {"CUDA graphs", "torch.compile", "torch.compile in CUDA graphs"}
+    assert set(result["seconds"]) == {"dynamic padding", "CUDA graphs", "torch.compile", "torch.compile in CUDA graphs"}
     assert result["ratio"] == min(result["seconds"].values()) / mine
     table = [line for line in capsys.readouterr().out.splitlines() if line.startswith("|")]
     assert [line.count("|") for line in table] == [7] * 4
     assert "MFU" in table[-1]
 
 
-def test_one_side_runs_alone(speed):
-    result = speed.row("cpu-panx", "--side", "peer")
+@pytest.mark.parametrize("name", ["cpu-panx", "cpu-modernbert", "cpu-deberta"])
+def test_one_side_runs_alone(speed, name):
+    result = speed.row(name, "--side", "peer")
+    Pretrained(speed.job(name).experiment.model.name).load("token", ("O", "B-PER"))
     assert (list(result["seconds"]), result["ratio"]) == (["dynamic padding"], None)
 
 
@@ -128,7 +131,7 @@ def test_a_failing_variant_is_reported_and_the_others_count(speed, graphs, monke
 
     monkeypatch.setattr("peer.Training._capture", fail)
     result = speed.row("gpu-xnli", "--side", "peer")
-    assert list(result["seconds"]) == ["torch.compile"]
+    assert list(result["seconds"]) == ["dynamic padding", "torch.compile"]
     assert result["failures"] == dict.fromkeys(["CUDA graphs", "torch.compile in CUDA graphs"], "no graphs")
 
 

@@ -10,7 +10,7 @@ from tokenizers.pre_tokenizers import ByteLevel
 
 ARCHITECTURES = ("bert", "distilbert", "roberta", "xlm-roberta", "xlm")
 _DEBERTA = {"model_type": "deberta-v2", "relative_attention": True, "max_relative_positions": 20}
-_T5 = {"d_model": 32, "d_kv": 6, "num_heads": 4, "d_ff": 48, "num_layers": 2, "num_decoder_layers": 3}
+_T5 = {"d_model": 32, "d_kv": 6, "num_heads": 4, "d_ff": 48, "num_layers": 3, "num_decoder_layers": 2}
 _T5 |= {"relative_attention_num_buckets": 8, "relative_attention_max_distance": 14, "decoder_start_token_id": 0}
 # Windows and buckets are small, so that a short text reaches past them.
 NEWER = {

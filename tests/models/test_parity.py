@@ -71,6 +71,7 @@ def test_tiny_fine_tuned_models_load_and_export(tiny_model, tmp_path, architectu
     [
         ("google-bert/bert-base-multilingual-cased", "sequence"),
         ("FacebookAI/xlm-roberta-base", "token"),
+        ("answerdotai/ModernBERT-base", "sequence"),
         ("distilbert/distilbert-base-multilingual-cased", "token"),
     ],
 )

@@ -62,7 +62,8 @@ def test_a_run_killed_in_training_resumes(xflax, name):
 @pytest.mark.parametrize("name", ["bart", "tae", "tranx"])
 def test_a_generator_killed_in_training_resumes(name):
     # On one device, as it was made: more devices spread its pairs over more rows, and so get other dropout masks.
-    environment = {"JAX_NUM_CPU_DEVICES": "1", "HF_HUB_CACHE": "hub", "HF_HUB_OFFLINE": "1", "PYTHONPATH": str(ROOT)}
+    environment = {"JAX_NUM_CPU_DEVICES": "1", "HF_HUB_CACHE": "hub", "HF_HUB_OFFLINE": "1"}
+    environment["PYTHONPATH"] = os.pathsep.join([str(ROOT), os.environ["PYTHONPATH"]])
     command = [sys.executable, "-m", "xflax", *stored_command(name)]
     result = subprocess.run(command, env=os.environ | environment, capture_output=True, text=True)
     assert result.returncode == 0, result.stderr
