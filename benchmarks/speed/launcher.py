@@ -24,7 +24,7 @@ class _WithoutTorch(PathFinder):
 
 def hide_torch() -> None:
     """xflax does not install it, but Transformers spends seconds importing it wherever it is found."""
-    sys.meta_path[sys.meta_path.index(PathFinder)] = _WithoutTorch
+    sys.meta_path[:] = [_WithoutTorch if finder is PathFinder else finder for finder in sys.meta_path]
 
 
 def _hold(ready: Path) -> None:

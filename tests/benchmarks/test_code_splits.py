@@ -155,7 +155,7 @@ def test_a_translation_in_another_order_is_refused(data):
         (["Generate.mined_limit=5"], "no mined data is read"),
         (["Generate.system='tae'", "Tae.min_probability=1"], "no mined snippet has"),
         (["Tae.decoder_layers=2"], "Generate.system is 'mbart'"),
-        (["Adapter.train='pfeiffer'"], "adapters do not apply"),
+        (["Adapter.train='pfeiffer'"], "the adapters of code generation are"),
         (["Data.tfds='x'"], "Data.tfds does not apply"),
     ],
 )

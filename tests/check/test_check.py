@@ -32,7 +32,7 @@ from xflax.models.seq2seq import blocks
 # The encoder's examples see their neighbours, though never padding; the decoder sees every piece.
 attention.same_segment = lambda ids: (ids[:, :, None] > 0) == (ids[:, None] > 0)
 attend = blocks.Attention.__call__
-blocks.Attention.__call__ = lambda self, x, seen, mask, key: attend(self, x, seen, jnp.ones_like(mask), key)
+blocks.Attention.__call__ = lambda self, x, seen, mask, *rest: attend(self, x, seen, jnp.ones_like(mask), *rest)
 """
 CRASHES = """
 from xflax.check import attention, families

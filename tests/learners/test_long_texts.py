@@ -3,7 +3,7 @@ import random
 import pytest
 
 from tests.tiny_models import ARCHITECTURES, WORDS
-from xflax.config import Experiment, Span, Train
+from xflax.config import Experiment, Model, Span, Train
 from xflax.formats.examples import Question, TextExample
 from xflax.learners.encoder.long_texts import first_pieces
 from xflax.learners.encoder.objective import objective_class
@@ -25,7 +25,9 @@ def test_the_first_pieces_are_those_of_the_whole_text(tiny_model, architecture):
 @pytest.mark.parametrize("family", ["classify", "retrieve", "span"])
 def test_only_the_start_of_a_long_text_is_tokenized_and_the_cut_is_counted(tiny_model, family, text, monkeypatch):
     tokenizer, lengths = Pretrained(str(tiny_model())).tokenizer(), []
-    experiment = Experiment(task="", train=Train(max_length=24), span=Span(max_question_length=6))
+    experiment = Experiment(
+        task="", model=Model(name=str(tiny_model())), train=Train(max_length=24), span=Span(max_question_length=6)
+    )
     objective, pieces = objective_class(FAMILIES[family])(tokenizer, ("a", "b"), experiment), tokenizer.pieces
     monkeypatch.setattr(tokenizer, "pieces", lambda texts, code: lengths.extend(map(len, texts)) or pieces(texts, code))
 

@@ -16,6 +16,7 @@ from tests.learners.test_bart import check_logits
 from tests.models.test_parity import LABELS, PAIRS
 from tests.tiny_models import ARCHITECTURES, AUTO_CLASSES, NEWER
 from xflax import UserError, cli
+from xflax.cli.export import _read_as_the_run_did
 from xflax.config import Adapter, Experiment, Generate, Model, Train
 from xflax.data.packing import assemble
 from xflax.formats.examples import TextExample
@@ -150,6 +151,34 @@ def test_a_run_learns_predicts_and_merges(tiny_model, tmp_path, capsys):
     assert [one["label"] for one in classify(texts)] == predicted
     assert cli.main(["predict", f"{tmp_path}/run", *texts]) == 0
     assert capsys.readouterr().out.split() == predicted
+
+
+def test_the_labels_of_a_loaded_head_do_not_reorder_the_trained_one(tiny_model, tmp_path):
+    peft_folder(tiny_model(), "token", tmp_path / "given")
+    adapter = Adapter(language=f"{tmp_path}/given", load_head=True, labels=LABELS[::-1], train="lora")
+    learner = open_learner(tiny_model(), "tag", adapter)
+    trained, _ = as_if_trained(learner)
+    learner.save(tmp_path, trained)
+    np.testing.assert_array_equal(learner.load(tmp_path)["head/output/bias"], trained["head/output/bias"])
+
+
+def test_an_adapter_keeps_its_special_tokens_and_its_export_names_them(tiny_model, tmp_path, caplog):
+    model = tiny_model("xlm-roberta")
+    experiment = Experiment(task="panx", model=Model(name=str(model)), adapter=Adapter(train="lora"))
+    learner = learner_class(TASKS["panx"], experiment)(TASKS["panx"], experiment, Layout(devices=jax.devices()[:1]))
+    learner.save(tmp_path, as_if_trained(learner)[0])
+    assert len(open_learner(model, "tag", Adapter(task=str(tmp_path))).tokenizer.tagged.closing) == 2
+    _read_as_the_run_did(tmp_path, experiment)
+    assert "give it XTREME's special tokens first" in caplog.text
+
+
+def test_an_adapter_of_the_tied_output_matrix_is_refused(tiny_model, tmp_path):
+    base = AUTO_CLASSES[None].from_pretrained(tiny_model("roberta"))
+    peft.get_peft_model(base, peft.LoraConfig(target_modules=["query", "decoder"])).save_pretrained(tmp_path)
+    task, model = replace(TASKS["cloze_maxmin"], labels=("a", "b")), Model(name=str(tiny_model("roberta")))
+    experiment = Experiment(task=task.name, model=model, adapter=Adapter(language=str(tmp_path)))
+    with pytest.raises(UserError, match=r"lm_head\.decoder"):
+        learner_class(task, experiment)(task, experiment, Layout())
 
 
 @pytest.fixture(scope="module")

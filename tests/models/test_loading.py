@@ -130,7 +130,7 @@ def test_a_saved_head_is_matched_by_label_name_and_replaced_for_other_labels(tin
 def test_what_we_cannot_compute_is_refused(checkpoint):
     folder, _, _ = checkpoint
     settings = json.loads((folder / "config.json").read_text())
-    for change in ({"model_type": "electra"}, {"position_embedding_type": "relative_key"}, {"hidden_act": "mish"}):
+    for change in ({"model_type": "llama"}, {"position_embedding_type": "relative_key"}, {"hidden_act": "mish"}):
         (folder / "config.json").write_text(json.dumps(settings | change))
         with pytest.raises(UserError, match=next(iter(change.values()))):
             Pretrained(str(folder))

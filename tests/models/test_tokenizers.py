@@ -135,6 +135,50 @@ def test_any_step_of_the_file_that_the_class_lacks_is_kept(tiny_model, tmp_path,
     assert (rebuilt != expected) == ("Model.tokenizer = 'class'" in caplog.text)
 
 
+def test_a_model_from_transformers_4_keeps_its_type_ids(tmp_path):
+    folder = shutil.copytree(CASES / "python-only-tokenizer/model", tmp_path / "model")
+    assert set(Pretrained(str(folder)).tokenizer().pair.types) == {0}
+    edit_json(folder / "config.json", transformers_version="4.30.0")
+    tokenizer = Pretrained(str(folder)).tokenizer()
+    assert tokenizer.pair.type_ids(1, 1) == [0, 0, 0, 1, 1]
+    tokenizer.save(tmp_path / "saved")
+    _read_as_the_run_did(folder, Experiment(task="custom_span"))
+    for source in (folder, tmp_path / "saved"):
+        assert load_backend(str(source))("森", "は").token_type_ids == [0, 0, 0, 1, 1]
+
+
+def test_camemberts_published_layout(tiny_model, tmp_path):
+    folder = shutil.copytree(tiny_model("camembert"), tmp_path / "model", ignore=shutil.ignore_patterns("tokenizer*"))
+    pieces = [
+        "<s>NOTUSED",
+        "<pad>",
+        "</s>NOTUSED",
+        "<unk>",
+        "<unk>",
+        "<s>",
+        "</s>",
+        "▁",
+        "▁le",
+        "a",
+        "b",
+        "c",
+        "<mask>",
+    ]
+    transformers.CamembertTokenizer(vocab=[(piece, -1.0) for piece in pieces]).save_pretrained(folder)
+    edit_json(folder / "config.json", vocab_size=len(pieces))
+    tokenizer = Pretrained(str(folder)).tokenizer()
+    assert tokenizer.count_unknown(tokenizer.pieces(["le ☃"], "fr")) == 1
+
+
+@pytest.mark.parametrize("normalizer", [None, {"type": "Lowercase"}])
+def test_mbart_keeps_its_languages_whatever_its_file_says(tiny_code_model, tmp_path, normalizer):
+    folder = shutil.copytree(tiny_code_model("mbart"), tmp_path / "model")
+    framing = {"type": "BertProcessing", "cls": ["<s>", 0], "sep": ["</s>", 2]}
+    edit_json(folder / "tokenizer.json", normalizer=normalizer, post_processor=framing)
+    backend = load_backend(str(folder))
+    assert backend.convert_ids_to_tokens(backend("A").input_ids)[-3:] == ["a" if normalizer else "A", "</s>", "en_XX"]
+
+
 def test_offsets_that_cut_a_word_are_refused(tiny_model, monkeypatch):
     tokenizer = Pretrained(str(tiny_model())).tokenizer()
     monkeypatch.setattr(tokenizer, "_with_offsets", lambda *_: ([5, 6], [(0, 3), (5, 7)]))

@@ -82,15 +82,20 @@ def _read_as_the_run_did(folder: Path, experiment: Experiment) -> None:
         return
     compose = experiment.data.compose_accents and bool(task and _composes_every_text(task.family))
     steps = ["bring it to NFC"] * compose + ["lower-case it"] * model.lowercase
-    if (folder / "config.json").exists():
+    is_whole = (folder / "config.json").exists()
+    # An adapter has no tokenizer, so its model's shows what the run did.
+    if is_whole or hub.ModelFiles.are_at_hand(model.name):
         from xflax.models.pretrained import OWN_MODULE, tokenizer_class
 
-        settings, tags_words = read_json(folder / "config.json"), bool(task and task.family.tags_words)
+        name, tags_words = str(folder) if is_whole else model.name, bool(task and task.family.tags_words)
+        settings = hub.ModelFiles(name).settings()
         settings = settings.get(OWN_MODULE, {}).get("tokenizer_settings", {}) | settings
         options: Any = {"special_tokens": model.special_tokens, "for_xtreme": bool(task and task.is_xtreme)}
-        tokenizer = tokenizer_class(settings)(load_backend(str(folder)), settings, lowercase=model.lowercase, **options)
+        tokenizer = tokenizer_class(settings)(
+            load_backend(name, model.tokenizer), settings, lowercase=model.lowercase, **options
+        )
         facts = {"tags_words": tags_words, "has_types": settings.get("type_vocab_size", 0) > 1}
-        if portable.read_as_trained(folder, tokenizer, compose=compose, **facts):
+        if is_whole and portable.read_as_trained(folder, tokenizer, compose=compose, **facts):
             return
         steps = ["bring it to NFC"] * compose + ["lower-case it"] * tokenizer.lowercase
         steps += ["put a space before each word"] * bool(tags_words and tokenizer.word_prefix)

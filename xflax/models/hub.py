@@ -27,6 +27,8 @@ _WEIGHT_FILES = (
 )
 ADAPTER_WEIGHTS = ("adapter.safetensors", "pytorch_adapter.bin")
 LORA_WEIGHTS, LORA_LABELS = ("adapter_model.safetensors", "adapter_model.bin"), "xflax_head_config.json"
+# Beside an adapter that was trained with other special tokens than its model's tokenizer adds.
+TRAINED_WITH = "xflax_text_config.json"
 # sentence-transformers' list of a model's modules, and the files in their folders.
 SENTENCE_MODULES, _MODULE_FILE = (
     "modules.json",

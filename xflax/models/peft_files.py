@@ -71,8 +71,12 @@ class SavedLora:
         heads = tuple(self._bare(base.name_of(name)) for name in base.shapes if name.startswith("head/"))
         for key in sorted(self._tensors.keys() - self._names("").values()):
             if not key.startswith((*unused, *heads)):
-                what = "an adapter of no linear layer" if ".lora_" in key else "a whole tensor of no head"
-                raise UserError(f"{path}: {key} is {what} of {base.name}, which is not supported.")
+                what = (
+                    "adapts an embedding, or no linear layer"
+                    if ".lora_" in key
+                    else "replaces an embedding, or no head"
+                )
+                raise UserError(f"{path}: {key} {what} of {base.name}, which is not supported.")
         if not self._modules:
             raise UserError(f"{path}: changes none of the layers of {base.name} that this task uses.")
 
@@ -98,7 +102,7 @@ class SavedLora:
     ) -> dict[str, np.ndarray]:
         """What PEFT did not save of the head must be in the model itself. `labels` are Adapter.labels."""
         names = {p: self._bare(self._base.name_of(p)) for p in self._base.shapes if p.startswith("head/")}
-        if names.get("head/output/kernel") not in self._tensors:
+        if not any(name in self._tensors for p, name in names.items() if "/output/" in p or head.kind == "masked"):
             raise UserError(f"{self._path}: holds no {head.kind} head. Set Adapter.load_head = False.")
         own = pretrained.tensors(self._base.name_of(next(iter(self._base.shapes))))
         tensors = {self._bare(name): load for name, load in own.items()} | self._tensors
@@ -110,7 +114,7 @@ class SavedLora:
         weights = dict(
             read_weights(self._path, tensors, {p: shapes[p] for p in names}, names.__getitem__, unused=("",))
         )
-        if head.kind == "span" or len(head.labels) == 1:
+        if head.kind in ("span", "masked") or len(head.labels) == 1:
             return weights
         noted = read_json(path)["labels"] if (path := self.files.get(LORA_LABELS)) else ()
         if not (saved := labels or noted or (pretrained.labels if pretrained.head_kind == head.kind else ())):

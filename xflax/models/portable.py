@@ -30,6 +30,8 @@ def read_as_trained(folder: Path, tokenizer: Tokenizer, *, compose: bool, tags_w
         tags_words and tokenizer.word_prefix,
         tokenizer.departs(tags_words=tags_words, has_types=has_types),
     )
+    if tokenizer.restores_types:
+        _update(folder / "tokenizer_config.json", {"model_input_names": tokenizer.backend.model_input_names})
     if not (steps or needs_space or reframes):
         return True
     if not (fast := tokenizer.fast()):
@@ -51,7 +53,7 @@ def read_as_trained(folder: Path, tokenizer: Tokenizer, *, compose: bool, tags_w
         inputs = dict.fromkeys([*tokenizer.backend.model_input_names, *["token_type_ids"] * (reframes and has_types)])
         settings |= {"tokenizer_class": "PreTrainedTokenizerFast", "model_input_names": list(inputs)}
     _write(folder / "tokenizer.json", description)
-    _write(folder / "tokenizer_config.json", read_json(folder / "tokenizer_config.json") | settings)
+    _update(folder / "tokenizer_config.json", settings)
     return True
 
 
@@ -75,6 +77,10 @@ def _without_paths(value: Any, key: str = "") -> Any:
         return {name: _without_paths(item, name) for name, item in value.items()}
     is_place = isinstance(value, str) and _PLACE_KEY.fullmatch(key) and value.startswith(("/", "~", ".", "gs://"))
     return PurePosixPath(value).name if is_place else value
+
+
+def _update(path: Path, settings: dict[str, Any]) -> None:
+    _write(path, read_json(path) | settings)
 
 
 def _write(path: Path, value: Any) -> None:

@@ -160,7 +160,11 @@ class Pretrained:
     def tokenizer(self, *, source: str = "file", **options: Any) -> Tokenizer:
         """`source` is Model.tokenizer, and `options` are Tokenizer's."""
         name, rows = self.files.name, self.config.vocab_size
-        if len(backend := load_backend(name, source)) > rows:
+        backend = load_backend(name, source)
+        # Transformers 5 adds a placeholder to CamemBERT's, which has no embedding and occurs in no text.
+        if len(backend) > rows + sum(
+            piece.endswith("NOTUSED") and number >= rows for piece, number in backend.get_added_vocab().items()
+        ):
             raise UserError(f"{name}: the tokenizer has {len(backend)} pieces, but the model only {rows} embeddings.")
         return self.architecture.tokenizer(backend, self.settings, **options)
 

@@ -1,7 +1,9 @@
 """Text to piece ids, through a checkpoint's own Transformers tokenizer."""
 
 import functools
+import itertools
 import re
+from collections import Counter
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any
@@ -18,6 +20,7 @@ from xflax.models.offsets import Offsets
 LOWERCASE, SPECIAL_TOKENS = "xflax_lowercase_input", "xflax_special_tokens"
 # Bounds the memory that the tokenizers library holds for its own records.
 _TEXTS_PER_CALL = 8192
+_TYPES = "token_type_ids"
 
 
 class Tokenizer:
@@ -44,6 +47,12 @@ class Tokenizer:
         self.lowercase = lowercase or settings.get(LOWERCASE, False)
         self.model_type = settings.get("model_type")
         self.unknown_id, self.mask_id = self._first_of("unk", "pad", "eos"), backend.mask_token_id
+        # Transformers 4 gave type ids unless told not to, so its models know them. Some of 5's classes give none.
+        is_older = str(settings.get("transformers_version", "4")).partition(".")[0] in ("2", "3", "4")
+        is_silent = "model_input_names" not in backend.init_kwargs and _TYPES not in backend.model_input_names
+        self.restores_types = is_older and is_silent and settings.get("type_vocab_size", 0) > 1
+        if self.restores_types:
+            backend.model_input_names = backend.init_kwargs["model_input_names"] = [*backend.model_input_names, _TYPES]
         self.own_frames = Frame.of(backend, pair=False), Frame.of(backend, pair=True)
         self.single, self.pair = self.own_frames
         self.tagged = self.single
@@ -99,6 +108,12 @@ class Tokenizer:
                 f"{excerpt(text[lost:])}, so answers cannot be sliced by them. Use another model."
             )
         return ids, spans
+
+    def count_unknown(self, pieces: Sequence[Sequence[int]]) -> int:
+        """By name, since CamemBERT has two such ids."""
+        counts = Counter(itertools.chain.from_iterable(pieces))
+        named = zip(self.backend.convert_ids_to_tokens(list(counts)), counts.values(), strict=True)
+        return sum(count for piece, count in named if piece == self.backend.unk_token)
 
     def entry_ids(self, words: Sequence[str]) -> list[int | None]:
         """The vocabulary entry spelt exactly like each word, with no mark for a space before it."""

@@ -26,14 +26,19 @@ def load_backend(name: str, source: str = "file") -> Any:
             # Without a commit, Transformers would ask the hub for its newest, and move the cache on to that.
             backend = AutoTokenizer.from_pretrained(model.name, revision=model.commit())
             is_rebuilt = isinstance(backend, PreTrainedTokenizerFast) and type(backend) is not PreTrainedTokenizerFast
-            if source == "file" and is_rebuilt and _differs_from_file(backend.backend_tokenizer, model):
+            if source == "file" and is_rebuilt and _differs_from_file(backend, model):
                 log.info(
                     f"{name}: its tokenizer.json disagrees with the {type(backend).__name__} that Transformers 5 "
                     "builds in its place. The file is used. For a model that was trained on the other's pieces, set "
                     "Model.tokenizer = 'class'."
                 )
                 kept = {**backend.special_tokens_map, "model_input_names": backend.model_input_names}
-                backend = PreTrainedTokenizerFast.from_pretrained(model.name, revision=model.commit(), **kept)
+                filed = PreTrainedTokenizerFast.from_pretrained(model.name, revision=model.commit(), **kept)
+                if hasattr(backend, "src_lang"):  # Only its class can name a language.
+                    for step in ("normalizer", "pre_tokenizer", "model", "decoder"):
+                        setattr(backend.backend_tokenizer, step, getattr(filed.backend_tokenizer, step))
+                else:
+                    backend = filed
     except (Outage, UserError):
         raise
     except ImportError as error:
@@ -47,13 +52,13 @@ def load_backend(name: str, source: str = "file") -> Any:
     return backend
 
 
-def _differs_from_file(built: Any, model: ModelFiles) -> bool:
+def _differs_from_file(backend: Any, model: ModelFiles) -> bool:
     """Transformers 5 takes only the vocabulary from tokenizer.json, and the steps from the tokenizer's class."""
     from tokenizers import Tokenizer
 
     if not (path := model.get("tokenizer.json")):
         return False
-    described = json.loads(path.read_bytes())
+    described, built = json.loads(path.read_bytes()), backend.backend_tokenizer
     if described["model"].get("type") not in (None, type(built.model).__name__):
         return True
     # Building the vocabulary again would take seconds.
@@ -64,7 +69,9 @@ def _differs_from_file(built: Any, model: ModelFiles) -> bool:
         kinds = {type(getattr(side, step)).__name__ for side in (filed, built)}
         if kinds in ({"BertNormalizer"}, {"ByteLevel"}):
             setattr(filed, step, getattr(built, step))
-    return _words(filed) != _words(built) or _framed(filed, built) != _framed(built, built)
+    # mBART's file frames a text in whichever language was set when it was saved.
+    is_framed_otherwise = not hasattr(backend, "src_lang") and _framed(filed, built) != _framed(built, built)
+    return is_framed_otherwise or _words(filed) != _words(built)
 
 
 def _words(tokenizer: Any) -> list[str]:

@@ -10,16 +10,18 @@ import numpy as np
 from xflax.config import Experiment
 from xflax.errors import UserError
 from xflax.formats.examples import Bitext
+from xflax.formats.text import read_json
 from xflax.learners.encoder.objective import objective_class
 from xflax.models import lora, params
 from xflax.models.adapter_files import SavedAdapter, save_adapter
 from xflax.models.adapters import LANGUAGE, TASK, AdapterConfig, draw_weights, slot_of
 from xflax.models.heads import HeadConfig
-from xflax.models.hub import ModelFiles, adapter_folder
+from xflax.models.hub import TRAINED_WITH, ModelFiles, adapter_folder
 from xflax.models.lora import LoraConfig
 from xflax.models.params import Params
 from xflax.models.peft_files import SavedLora, is_peft, save_lora
 from xflax.models.pretrained import Pretrained
+from xflax.models.tokenizer import SPECIAL_TOKENS
 from xflax.progress import log
 from xflax.tasks.splits import trains
 from xflax.tasks.task import Task
@@ -44,6 +46,11 @@ class Adapting:
             LANGUAGE if objective_class(task.family).vocabulary_share else TASK
         )
         self.swaps_by_language = _PER_LANGUAGE in (self.settings.language or "")
+
+    def special_tokens(self) -> str:
+        """What Model.special_tokens = 'auto' means for a saved task adapter."""
+        path = ModelFiles(adapter_folder(self.settings.task)).get(TRAINED_WITH) if self.settings.task else None
+        return read_json(path).get(SPECIAL_TOKENS, "auto") if path else "auto"
 
     def stack(self, language: str) -> Adapters:
         configs = {slot: adapter.config for slot, adapter in self._sources(language).items()}
@@ -78,7 +85,9 @@ class Adapting:
         for slot, adapter in sources.items():
             weights |= adapter.weights(shapes, slot)
         if self.settings.load_head and head:
-            weights |= self._head_weights(sources[TASK if TASK in sources else LANGUAGE], shapes, head)
+            weights |= self._head_weights(
+                sources[TASK if TASK in sources else LANGUAGE], shapes, head, self.settings.labels
+            )
         if self.trained_slot and trained is None:
             weights |= (lora.draw_weights if self._trains_lora else draw_weights)(shapes, self.trained_slot, self._seed)
         elif self.trained_slot:
@@ -111,12 +120,16 @@ class Adapting:
         shapes = params.split(pretrained.abstract(objective.head, objective.outputs or self._task.labels))[1]
         name_of = functools.partial(pretrained.architecture.tensor_name, kind=objective.head)
         unused = pretrained.passed_over("sequence", "token", "span")
+        if objective.head == "masked" and (names := pretrained.architecture.masked_head):
+            unused = tuple(start for start in unused if not any(f"{name}.".startswith(start) for name in names))
         return lora.Base(pretrained.files.short_name, shapes, name_of, pretrained.architecture.tensor_prefix, unused)
 
-    def _head_weights(self, saved: Saved, shapes: Params, head: HeadConfig) -> dict[str, np.ndarray]:
+    def _head_weights(
+        self, saved: Saved, shapes: Params, head: HeadConfig, labels: tuple[str, ...] = ()
+    ) -> dict[str, np.ndarray]:
         if isinstance(saved, SavedLora):
-            return saved.head_weights(shapes, head, self._pretrained, self.settings.labels)
-        if self.settings.labels:
+            return saved.head_weights(shapes, head, self._pretrained, labels)
+        if labels:
             raise UserError(f"Adapter.labels is for PEFT's heads, and {saved.files.name} names its own.")
         return saved.head_weights(shapes, head)
 

@@ -9,6 +9,7 @@ from typing import Any
 import jax
 import numpy as np
 
+from xflax import files
 from xflax.config import Adapter, Experiment
 from xflax.errors import UserError
 from xflax.formats.examples import language_of
@@ -21,6 +22,7 @@ from xflax.learners.encoder.trial import try_objective
 from xflax.models import foreign, lora, params
 from xflax.models.adapters import LANGUAGE, AdapterConfig, slot_of
 from xflax.models.attention import attend
+from xflax.models.hub import TRAINED_WITH
 from xflax.models.layers import Batch
 from xflax.models.own_module import OwnModule
 from xflax.models.params import Params
@@ -46,7 +48,7 @@ class EncoderLearner(Learner):
         self.tokenizer = self.pretrained.tokenizer(
             source=model.tokenizer,
             lowercase=model.lowercase,
-            special_tokens=model.special_tokens,
+            special_tokens=self.adapting.special_tokens() if model.special_tokens == "auto" else model.special_tokens,
             for_xtreme=task.is_xtreme,
         )
         self.objective = objective_class(task.family)(self.tokenizer, task.labels, experiment)
@@ -108,25 +110,23 @@ class EncoderLearner(Learner):
         return self.objective.predict(*self.in_language(language_of(examples), weights), examples, description)
 
     def save(self, folder: Path, weights: Mapping[str, np.ndarray]) -> None:
-        if self.adapting.trained_slot:
-            self.adapting.save(folder, weights, self.head)
-        else:
+        if not self.adapting.trained_slot:
             self.save_merged(folder, weights)
+            return
+        self.adapting.save(folder, weights, self.head)
+        if framing := self._framing():
+            files.write_json(folder / TRAINED_WITH, framing)
 
     def save_merged(self, folder: Path, weights: Mapping[str, Any]) -> None:
         weights = self.adapting.merged(self._language, weights)
-        extra: dict[str, Any] = {LOWERCASE: True} if self.tokenizer.lowercase else {}
-        if self.tokenizer.departs(
-            tags_words=self.task.family.tags_words, has_types=self.pretrained.config.token_types > 1
-        ):
-            extra[SPECIAL_TOKENS] = "xtreme"
+        extra = self._framing() | ({LOWERCASE: True} if self.tokenizer.lowercase else {})
         extra |= {"problem_type": self.objective.problem_type} if self.objective.problem_type else {}
         self.pretrained.save(folder, weights, self.objective.head, self.objective.labels, **extra)
         self.tokenizer.save(folder)
 
     def count_pieces(self, texts: Sequence[str], language: str) -> tuple[int, int]:
-        pieces, unknown = self.tokenizer.pieces(texts, language), self.tokenizer.backend.unk_token_id
-        return sum(map(len, pieces)), sum(ids.count(unknown) for ids in pieces)
+        pieces = self.tokenizer.pieces(texts, language)
+        return sum(map(len, pieces)), self.tokenizer.count_unknown(pieces)
 
     def partition(self, weights: Params) -> tuple[Params, Params]:
         return self.adapting.partition(weights)
@@ -170,6 +170,11 @@ class EncoderLearner(Learner):
         kept = {name: weight for name, weight in weights.items() if slot_of(name) != LANGUAGE}
         swapped = self.adapting.language_weights(language, learner.shapes)
         return learner, kept | {name: self.layout.place_weight(weight) for name, weight in swapped.items()}
+
+    def _framing(self) -> dict[str, Any]:
+        """What is saved with the weights, so that they are later given the same special tokens."""
+        facts = {"tags_words": self.task.family.tags_words, "has_types": self.pretrained.config.token_types > 1}
+        return {SPECIAL_TOKENS: "xtreme"} if self.tokenizer.departs(**facts) else {}
 
     def _source(self, name: str) -> Pretrained:
         if not (model := self.experiment.model).module:

@@ -51,6 +51,8 @@ class Retrieve(Objective):
             self.max_length = min(self.max_length, self.modules.max_length or tokenizer.backend.model_max_length)
             tokenizer.lowercase |= self.modules.lowercase
         else:
+            if options.prompt_name is not None:
+                raise UserError("Retrieval.prompt_name needs Retrieval.pooling = 'model'. Or give Retrieval.prompt.")
             self.modules = SentenceModules(("cls" if self.pooling == "first" else "mean",))
             if is_sentence_model:
                 self.note = _UNUSED
