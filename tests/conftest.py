@@ -75,6 +75,14 @@ def notes_reach_caplog(caplog):
 
 
 @pytest.fixture
+def runs_on_one_device(monkeypatch):
+    """For whole runs whose subject is not the mesh. Eight devices compile slowly, and wait on each other."""
+    import jax
+
+    monkeypatch.setattr("xflax.runtime.layout.Layout.__init__.__defaults__", (None, jax.devices()[:1]))
+
+
+@pytest.fixture
 def own_code(tmp_path, monkeypatch):
     """own_code(source) writes mine.py beside the test's configs. What it imports or registers is undone afterwards."""
     import gin

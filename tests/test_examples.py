@@ -3,9 +3,7 @@
 import functools
 import json
 import random
-import runpy
 import shutil
-import sys
 
 import numpy as np
 import pytest
@@ -13,7 +11,7 @@ import sklearn.metrics
 import torch
 import transformers
 
-from tests.experiment.forked import Forked, two_hosts
+from tests.experiment.forked import Forked, as_script, two_hosts
 from tests.helpers import ROOT, files_in, results_of, write
 from tests.tiny_models import WORDS
 
@@ -21,16 +19,11 @@ pytestmark = pytest.mark.slow
 SHORT = ["--set=Train.steps=6", "--set=Train.checkpoint_every=4", "--set=Train.learning_rate=3e-3"]
 
 
-def _as_script(path, arguments, _):
-    sys.argv, sys.path[:0] = [str(path), *arguments], [str(path.parent)]
-    runpy.run_path(str(path), run_name="__main__")
-
-
 @pytest.fixture
 def script(tmp_path):
     def run(name, *arguments, devices=1):
         path = write(tmp_path / "mine" / name, (ROOT / "examples" / name).read_text())
-        around = functools.partial(_as_script, path, list(map(str, arguments)))
+        around = functools.partial(as_script, path, list(map(str, arguments)))
         return Forked([], tmp_path / "log", devices=devices, around=around).ends(0)
 
     return run

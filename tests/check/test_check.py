@@ -61,7 +61,7 @@ def check(tmp_path, monkeypatch, capsys):
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize(("devices", "asked"), [(8, PARTS), (1, ("tag", "learning", "speed"))], ids=["8", "1"])
+@pytest.mark.parametrize(("devices", "asked"), [(4, PARTS), (1, ("tag", "speed"))], ids=["4", "1"])
 def test_a_sound_installation_passes(check, devices, asked):
     only = [] if asked == PARTS else [f"--only={','.join(asked)}"]
     status, printed = check("--json", *only, devices=devices)

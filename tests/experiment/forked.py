@@ -3,6 +3,7 @@
 import faulthandler
 import multiprocessing
 import os
+import runpy
 import signal
 import socket
 import sys
@@ -22,6 +23,12 @@ _CONTEXT.set_forkserver_preload(
 )
 # Anything slower counts as a hang. It is generous, for a busy machine.
 PATIENCE = 300
+
+
+def as_script(path, arguments, _):
+    """An `around` that runs a script in the command's place."""
+    sys.argv, sys.path[:0] = [str(path), *arguments], [str(path.parent)]
+    runpy.run_path(str(path), run_name="__main__")
 
 
 class Forked:

@@ -22,6 +22,8 @@ from xflax.tasks.registry import TASKS
 from xflax.training.monitor import Monitor
 from xflax.training.step import TrainStep
 
+# Meshes are checked below, on a single step.
+pytestmark = pytest.mark.usefixtures("runs_on_one_device")
 SHORT = ["Train.warmup_steps=0", "Train.batch_size=16", "Generate.beam_size=2", "Generate.max_length=48"]
 SHORT += ["Train.max_length=48", "Generate.dev_size=8"]
 
@@ -29,12 +31,6 @@ SHORT += ["Train.max_length=48", "Generate.dev_size=8"]
 @pytest.fixture(scope="module")
 def code_data(tmp_path_factory):
     return write_code_data(tmp_path_factory.mktemp("code"))
-
-
-@pytest.fixture(autouse=True)
-def one_device(monkeypatch):
-    """Meshes are checked below, on a single step."""
-    monkeypatch.setattr("xflax.runtime.layout.Layout.__init__.__defaults__", (None, jax.devices()[:1]))
 
 
 def run(system, model, data, out, *settings):

@@ -15,6 +15,7 @@ from tests.helpers import launch_arguments, results_of, write
 from tests.models.test_tokenizers import CASES
 from xflax import cli
 
+pytestmark = pytest.mark.usefixtures("runs_on_one_device")
 TEXTS = ["the cat sees the dog", "", "Anna", "北京是中国的首都。", "who eats " * 30, "Anna"]
 PROMPTS = {"query": "who: ", "document": "the "}
 

@@ -70,14 +70,19 @@ def test_an_output_matrix_that_the_config_denies_is_refused(tiny_model, tmp_path
         open_system(tiny_model(), kind=T5)
 
 
-def test_mconala_runs_through_lora_in_two_stages_and_merges(tiny_model, tmp_path, monkeypatch):
-    monkeypatch.setattr("xflax.runtime.layout.Layout.__init__.__defaults__", (None, jax.devices()[:1]))
+def test_mconala_runs_through_lora_in_two_stages_and_merges(tiny_model, tmp_path, runs_on_one_device):
     flags = [f"--model={tiny_model('mt5')}", f"--data={write_code_data(tmp_path / 'data')}", f"--out={tmp_path}/run"]
     settings = [*SHORT, "Train.steps=4", "Adapter.train='lora'", "Generate.data=['curated']", "Pretrain.data=['api']"]
-    settings += ["Pretrain.epochs=1", "Run.limit=16", "Pretrain.batch_size=16"]
+    settings += [
+        "Pretrain.epochs=1",
+        "Run.limit=16",
+        "Pretrain.batch_size=16",
+        "Run.tasks=['mconala']",
+        "Train.checkpoint_every=0",
+    ]
     assert cli.main(["run", "--config=configs/mconala/mt5.gin", *flags, *(f"--set={one}" for one in settings)]) == 0
     assert results_of(tmp_path / "run")["scores"]["mconala"]["bleu"].keys() == {"es", "ja", "ru"}
-    assert cli.main(["export", f"{tmp_path}/run", "--merge", "--task=conala", f"--out={tmp_path}/merged"]) == 0
+    assert cli.main(["export", f"{tmp_path}/run", "--merge", f"--out={tmp_path}/merged"]) == 0
     _, report = transformers.AutoModelForSeq2SeqLM.from_pretrained(tmp_path / "merged", output_loading_info=True)
     assert not any(report.values())
 

@@ -24,6 +24,7 @@ from xflax.models.pretrained import Pretrained
 from xflax.models.tokenizer import Tokenizer
 from xflax.models.tokenizer_files import load_backend
 
+pytestmark = pytest.mark.usefixtures("runs_on_one_device")
 CASES = Path(__file__).with_name("cases")
 WORDS = ["the", "cat", "Anna", "oddly", "北京"]
 

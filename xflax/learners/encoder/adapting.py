@@ -179,7 +179,6 @@ def _check(task: Task, experiment: Experiment, pretrained: Pretrained) -> None:
     if settings.train not in (None, "lora"):
         _check_sites(pretrained)
     faults = {
-        **settings.faults(),
         f"{task.name} trains a new language adapter: set Adapter.train, and no saved adapter.": (
             objective.vocabulary_share and (is_saved or not settings.train)
         ),
@@ -188,6 +187,7 @@ def _check(task: Task, experiment: Experiment, pretrained: Pretrained) -> None:
         "saved adapters alone, set Train.epochs = 0.": is_training
         and is_saved
         and (settings.task or not settings.train),
+        **settings.faults(),
         "An invertible adapter needs embeddings as wide as the layers.": settings.invertible
         and pretrained.config.narrow_words,
         "Only the lowest adapter of a stack can be invertible.": settings.invertible and settings.language,
