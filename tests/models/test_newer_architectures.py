@@ -15,12 +15,13 @@ from transformers.models.deberta_v2.modeling_deberta_v2 import make_log_bucket_p
 from transformers.models.t5.modeling_t5 import T5Attention
 
 from tests.models.test_parity import LABELS, PAIRS
-from tests.tiny_models import AUTO_CLASSES, NEWER
+from tests.tiny_models import AUTO_CLASSES, NEWER, WORDS
 from xflax import UserError
-from xflax.config import Experiment, Mesh, Train
+from xflax.config import Adapter, Experiment, Mesh, Model, Train
 from xflax.data.packing import assemble
 from xflax.formats.examples import TextExample
 from xflax.learners.encoder.classify import Classify
+from xflax.learners.encoder.learner import EncoderLearner
 from xflax.learners.encoder.objective import first_tokens
 from xflax.models import attention, params
 from xflax.models.architectures.deberta import _table_rows
@@ -28,6 +29,7 @@ from xflax.models.buckets import DistanceBias
 from xflax.models.pretrained import Pretrained
 from xflax.models.stacking import arrange, find_stacks
 from xflax.runtime.layout import Layout
+from xflax.tasks.registry import TASKS
 from xflax.training.pace import PLAIN, Pace
 from xflax.training.step import TrainStep
 
@@ -196,3 +198,26 @@ def test_the_published_buckets_end_where_transformers_do(tiny_model, buckets, fa
         bias.embedding[...] = jnp.arange(buckets, dtype=jnp.float32)[:, None]
         theirs = T5Attention._relative_position_bucket(torch.tensor(distances), looks_ahead, buckets, farthest)
         np.testing.assert_array_equal(bias.at(distances)[0], theirs)
+
+
+@pytest.mark.parametrize("architecture", ["modernbert", "deberta-v2", "electra", "mt5"])
+def test_every_family_traces_in_bfloat16_with_dropout(tiny_model, architecture):
+    model = Model(name=str(tiny_model(architecture)), precision="bfloat16", dropout=0.1)
+    for name in ("classify", "span", "retrieve", *["masked", "cloze"] * (architecture != "mt5")):
+        task = replace(next(task for task in TASKS.values() if task.family.name == name), labels=LABELS)
+        adapter = Adapter(train="lora" if name == "masked" else None)
+        experiment = Experiment(task=task.name, model=model, adapter=adapter)
+        learner = EncoderLearner(task, experiment, Layout(devices=jax.devices()[:1]))
+        sequences = learner.encode(
+            [task.family.stand_in("", WORDS[start:], LABELS) for start in (0, 1)], training=True
+        ).sequences
+        batch = assemble(sequences, [[0], [1]], (2, 128))
+
+        def both(weights, learner=learner, batch=batch):
+            merged = params.merge(learner.graph, weights)
+            loss = learner.loss(merged, batch, jax.random.key(0))[0] if learner.task.family.trains else jnp.zeros(())
+            return loss, learner.objective.reduce(merged, batch | {"roles": batch["segment_ids"]})
+
+        loss, outputs = jax.eval_shape(both, learner.shapes)
+        assert (loss.shape, loss.dtype) == ((), jnp.float32)
+        assert all(len(values) == 2 and values.dtype != jnp.bfloat16 for values in outputs.values())

@@ -15,7 +15,7 @@ from xflax.errors import UserError
 from xflax.experiment.command import as_command
 from xflax.formats.examples import TextExample
 from xflax.formats.own import plain
-from xflax.formats.own.columns import columns_of
+from xflax.formats.own.columns import columns_of, composed
 from xflax.formats.text import Pipe, read_lines, suffix_of
 from xflax.gin_files import load_experiments
 from xflax.progress import log
@@ -90,6 +90,7 @@ def _examples(arguments: argparse.Namespace, experiment: Experiment) -> Sequence
         if arguments.whole_lines or not plain.is_table(lines, reading, width=1):
             if blanks:
                 log.info(f"{path}: blank lines, each embedded as an empty text: {blanks}")
+            lines = list(map(composed, lines)) if reading.data.compose_accents else lines
             return [TextExample(str(number), arguments.language, line) for number, line in enumerate(lines, 1)]
         log.info(f"{path}: is read as a table. {_OTHERWISE}")
     read = FAMILIES["classify"].read_own

@@ -65,3 +65,10 @@ def test_a_refusal_names_the_settings_by_which_it_read_labels(capsys):
     assert rerun("after_best") == 2
     message = capsys.readouterr().err
     assert "Data.no_label was [], and is now None" in message and "Data.labels_are_classes was True" in message
+
+
+def test_own_data_keeps_the_special_tokens_and_the_tokenizer_that_it_was_trained_with():
+    assert rerun("after_best") == 0
+    model = FinishedRun(Path("after_best")).experiment.model
+    assert (model.special_tokens, model.tokenizer) == ("xtreme", "class")
+    assert rerun("after_best", "--set=Model.special_tokens='tokenizer'") == 2
