@@ -16,7 +16,7 @@ from xflax.references import Reference, recordable
 
 __all__ = [
     "Adapter", "Cloze", "Columns", "Data", "Experiment", "Generate", "Mesh", "Model", "Pretrain", "Retrieval", "Run",
-    "Span", "Tae", "Train", "Transfer", "Tranx",
+    "Search", "Slots", "Span", "Tae", "Train", "Transfer", "Tranx",
 ]  # fmt: skip
 
 # Model.name of a system that starts from random weights.
@@ -63,6 +63,8 @@ class Run(Section):
     """What to run and where to write it. One value serves all the tasks."""
 
     tasks: tuple[str, ...] = ()
+    # Whose languages, averages and submission the tasks have that XTREME and XTREME-R share.
+    edition: Literal["xtreme", "xtreme-r"] = "xtreme"
     out: str | None = _setting(None, free=True)
     languages: tuple[str, ...] | None = None
     limit: int | None = _setting(None, least=1)
@@ -153,9 +155,12 @@ class Train(Section):
     # An optax optimiser in place of AdamW.
     optimizer: Code = None
     weight_decay: float = _setting(0.0, least=0)
+    adam_beta1: float = _setting(0.9, least=0, below=1)
     adam_beta2: float = _setting(0.999, least=0, below=1)
     adam_epsilon: float = _setting(1e-8, least=0)
     clip_norm: float = _setting(1.0, least=0)
+    # What of an encoder stays as loaded: the word table, all embeddings, or those and this many of the lowest layers.
+    freeze: Literal["words", "embeddings"] | int | None = _setting(None, least=0)
     # Polyak averaging: each step's share in the running mean that is evaluated and saved. 0 turns it off.
     polyak: float = _setting(0.0, least=0, below=1)
     eval_every: int = _setting(0, least=0)
@@ -213,6 +218,24 @@ class Retrieval(Section):
     layer: int | None = _setting(None, least=0)
     all_layers: bool = False
     neighbours: int = _setting(4, least=1)
+
+
+@dataclass(frozen=True, kw_only=True)
+class Search(Section):
+    """A dual encoder."""
+
+    # 'pooler' is the first state after BERT's or RoBERTa's pooler. 'auto' is the folder's own, or else the mean.
+    pooling: Literal["auto", "pooler", "first", "mean"] = "auto"
+    # What similarities are multiplied by in the loss, at first. It is learnt.
+    scale: float = _setting(20.0, least=1)
+    # In pieces. None is Train.max_length, which is the candidates'.
+    max_query_length: int | None = _setting(None, least=8)
+
+
+@dataclass(frozen=True, kw_only=True)
+class Slots(Section):
+    # Of the slots' mean loss, beside the intents'.
+    loss_weight: float = _setting(1.0, least=0)
 
 
 # Layer numbers from 0, each written 10 or 'l10'.
@@ -273,6 +296,8 @@ class Transfer(Section):
     translator: Literal["flores101", "marianmt", "m2m"] = "flores101"
     # Few-shot transfer: this many labelled examples of each tested language join the training data.
     shots: int = _setting(0, least=0)
+    # A task that the run trains first, with its own settings. This one then starts from that model.
+    after: str | None = None
 
 
 CodeCorpus = Literal["curated", "mined", "api"]
@@ -292,6 +317,12 @@ class Generate(Section):
     # Of the code, in pieces or for TranX in actions. Train.max_length is the intent's.
     max_length: int = _setting(200, least=8)
     length_penalty: float = _setting(1.0, least=0)
+    # The last three are for text to text. The metric is the task's score, and chooses the checkpoint.
+    metric: Literal["chrf", "bleu", "rouge"] = "chrf"
+    # What goes before each input, such as T5's 'summarize: '.
+    prompt: str = ""
+    # What mBART is told to write in. None gives it a new language of its own.
+    target_language: str | None = None
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -362,6 +393,8 @@ class Experiment:
     mesh: Mesh = field(default_factory=Mesh)
     span: Span = field(default_factory=Span)
     retrieval: Retrieval = field(default_factory=Retrieval)
+    search: Search = field(default_factory=Search)
+    slots: Slots = field(default_factory=Slots)
     adapter: Adapter = field(default_factory=Adapter)
     cloze: Cloze = field(default_factory=Cloze)
     transfer: Transfer = field(default_factory=Transfer)
@@ -375,6 +408,16 @@ class Experiment:
 
     def __post_init__(self) -> None:
         object.__setattr__(self, "bindings", {key: recordable(key, value) for key, value in self.bindings.items()})
+
+    @property
+    def after(self) -> str | None:
+        """The task whose model this one starts from. An unscoped Transfer.after reaches that task too, in vain."""
+        return None if self.transfer.after == self.task else self.transfer.after
+
+    @property
+    def is_tested(self) -> bool:
+        """False for a task that is only trained, for another to start from."""
+        return self.task in (self.run.tasks or (self.task,))
 
     def settings(self, *, free: bool = True) -> dict[str, Any]:
         """Values by gin name; with `free=False`, only those that decide the results."""

@@ -8,7 +8,7 @@ import os
 import re
 import signal
 import sys
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Sequence
 
 from xflax.progress import show_notes
 
@@ -16,6 +16,7 @@ from xflax.progress import show_notes
 TRY_AGAIN = 75
 # The HTTP statuses of a failure that passes.
 PASSING_STATUSES = (408, 429, 500, 502, 503, 504)
+_MOST_LISTED = 50
 # What gcsfs and Google's libraries raise when they get no answer, by package and class. ProxyError is gcsfs's 502.
 _NO_ANSWER = {
     ("aiohttp", "ClientConnectionError"),
@@ -71,6 +72,11 @@ def suggest(name: str, known: Iterable[str]) -> str:
     # difflib counts two swapped letters as no nearer than a wrong one.
     nearest = sorted(close, key=lambda choice: sorted(choice) != sorted(name))
     return f"Did you mean {nearest[0]}?" if nearest else f"Choose from: {', '.join(choices)}."
+
+
+def abridged(codes: Sequence[str]) -> str:
+    """Languages, of which a benchmark may have hundreds."""
+    return " ".join(codes) if len(codes) <= _MOST_LISTED else f"{' '.join(codes[:8])} and {len(codes) - 8} more"
 
 
 def excerpt(text: str, length: int = 60) -> str:

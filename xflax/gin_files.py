@@ -89,7 +89,7 @@ class _Delegate(config_parser.ParserDelegate):
 def load_experiments(
     configs: Sequence[str], overrides: Sequence[str] = (), flags: Sequence[Binding] = (), *, imports: bool = True
 ) -> list[Experiment]:
-    """One experiment per task. Of the bindings that apply to a task, the last wins.
+    """One experiment per task, and per task that Transfer.after names. Of a task's bindings, the last wins.
 
     Without `imports`, none of the user's code runs, and so the names of tasks and references go unchecked.
     """
@@ -119,7 +119,10 @@ def load_experiments(
     if not run["Run.tasks"]:
         raise UserError("No task is set. Start from a config such as configs/xtreme/xnli.gin, or set Run.tasks.")
     settings += [Binding(name, value, "") for name, value in run.items()]
-    experiments = [_build(task, settings, references) for task in dict.fromkeys(run["Run.tasks"])]
+    built = {task: _build(task, settings, references) for task in run["Run.tasks"]}
+    while earlier := [one.after for one in built.values() if one.after and one.after not in built]:
+        built |= {task: _build(task, settings, references) for task in earlier}
+    experiments = list(built.values())
     return [dataclasses.replace(one, bindings=effective(one)) for one in experiments] if imports else experiments
 
 
@@ -299,8 +302,9 @@ def _check_names(binding: Binding, references: Sequence[Reference]) -> None:
     """Of its tasks, its references and its configurable, once the user's code is imported."""
     task, key = _task_and_key(binding, references)
     scope, name, _ = split_key(key)
+    named = [task, binding.value if binding.name == "Transfer.after" else None]
     with _at(binding.place):
-        for asked in filter(None, binding.value if binding.name == "Run.tasks" else [task]):
+        for asked in filter(None, binding.value if binding.name == "Run.tasks" else named):
             find_task(asked)
         for reference in items_of(binding.value, Reference):
             find(reference.name)

@@ -12,7 +12,7 @@ from xflax.errors import UserError, suggest
 from xflax.tasks.benchmark import Benchmark
 from xflax.tasks.families import FAMILIES
 from xflax.tasks.families.base import Family
-from xflax.tasks.registry import BENCHMARKS, SCORERS, find_task
+from xflax.tasks.registry import BENCHMARKS, MAY_BE_HIDDEN, SCORERS, find_task
 from xflax.tasks.scorers import Scorer
 from xflax.tasks.task import Reader, Task
 
@@ -47,7 +47,7 @@ def register_task(
 
 def register_benchmark(benchmark: Benchmark) -> None:
     """In place of any that was registered under its name. What its readers give is checked."""
-    others = (one for one in BENCHMARKS.values() if one.name != benchmark.name)
+    others = (one for key, one in BENCHMARKS.items() if one.name != benchmark.name and key not in MAY_BE_HIDDEN)
     taken = {*_RESERVED, *(name for one in others for name in (*one.task_names, *one.groups))}
     for name in (*benchmark.task_names, *benchmark.groups):
         if name in taken or not re.fullmatch(r"[A-Za-z]\w*", name, re.ASCII):

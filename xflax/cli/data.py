@@ -10,7 +10,7 @@ from xflax.data.sources import Fetcher
 from xflax.data.survey import Survey
 from xflax.errors import Outage, UserError, suggest
 from xflax.progress import log
-from xflax.tasks.registry import BENCHMARKS, benchmark_of
+from xflax.tasks.registry import BENCHMARKS, benchmark_of, find_task
 from xflax.tasks.task import Task
 
 
@@ -18,12 +18,17 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     actions = parser.add_subparsers(title="actions", metavar="ACTION", required=True)
     get = actions.add_parser("get", help="download or convert tasks' data, with gold test labels in DIR/labels")
     listing = actions.add_parser("list", help="count what a data folder holds")
+    edition: dict[str, Any] = {
+        "choices": ("xtreme", "xtreme-r"),
+        "help": "xtreme-r adds its languages to XTREME's tasks",
+    }
     for action, function in ((get, _get), (listing, _list)):
         action.add_argument(
             "tasks", nargs="*", metavar="TASK", help="default: all nine of XTREME's; or mconala, conala"
         )
         action.add_argument("--data", metavar="DIR", help="the data folder (default: data in the cache)")
         action.set_defaults(action=function)
+        action.add_argument("--edition", **edition)
     source = get.add_mutually_exclusive_group()
     source.add_argument("--from", dest="source", metavar="PATH", help="convert this folder or archive; no download")
     source.add_argument("--mirror", metavar="URL|DIR", help="download from here, and from nowhere else")
@@ -35,6 +40,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     check.add_argument("--languages", metavar="en,de", help="default: all")
     check.add_argument("--mirror", metavar="URL|DIR", help="ask this mirror, and no other host")
     check.add_argument("--json", action="store_true", help="print each address's answer as JSON")
+    check.add_argument("--edition", **edition)
     check.set_defaults(action=_check, data=None)
 
 
@@ -48,7 +54,7 @@ def run(arguments: argparse.Namespace) -> int:
     if arguments.action is _check and not arguments.tasks:
         names = dict.fromkeys(known)
     root = files.cache_folder("data") if arguments.data is None else files.as_path(arguments.data)
-    arguments.action([known[name] for name in names], root, arguments)
+    arguments.action([find_task(name, arguments.edition) for name in names], root, arguments)
     return 0
 
 

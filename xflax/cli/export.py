@@ -31,7 +31,8 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 def run(arguments: argparse.Namespace) -> int:
     folder = RunFolder(files.as_path(arguments.run))
-    task, source = _model_folder(folder, [experiment.task for experiment in folder.experiments()], arguments.task)
+    tasks = [experiment.task for experiment in folder.experiments() if experiment.is_tested or arguments.task]
+    task, source = _model_folder(folder, tasks, arguments.task)
     target = files.as_path(arguments.out)
     if target.exists() and (not target.is_dir() or any(target.iterdir())):
         raise UserError(f"{target} exists and is not an empty folder. Choose another --out.")
@@ -42,7 +43,7 @@ def run(arguments: argparse.Namespace) -> int:
         check_files(folder, experiment, record, list(record["identity"]["files"]), needed=arguments.merge)
         with files.writing(target), files.atomic_folder(target) as partial:
             if arguments.merge:
-                _write_merged(partial, source, experiment, record["facts"].get("labels"))
+                _write_merged(partial, source, folder.started(experiment)[0], record["facts"].get("labels"))
             else:
                 files.copy_folder(source, partial)
             portable.drop_local_paths(partial)

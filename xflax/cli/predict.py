@@ -15,7 +15,8 @@ from xflax.errors import UserError, error_at
 from xflax.experiment.command import as_command
 from xflax.experiment.finished import FinishedRun
 from xflax.formats.own import plain
-from xflax.formats.own.columns import Reading, columns_of
+from xflax.formats.own.columns import Reading, columns_of, text_cleaner
+from xflax.formats.own.queries import Candidate
 from xflax.formats.text import Pipe, read_lines, suffix_of
 from xflax.progress import log
 from xflax.reporting.export import csv_lines
@@ -30,7 +31,14 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     add("run", metavar="RUN", help="the --out folder of a finished run")
     add("texts", nargs="*", metavar="TEXT", help="a text, a sentence to tag, a question or an intent")
     add("--file", help="in the formats of your own data, or .txt with a text on each line; - is standard input")
-    add("--second", "--context", metavar="TEXT", help="the second text of each pair, or each question's context")
+    add(
+        "--second",
+        "--context",
+        "--choices",
+        metavar="TEXT",
+        help="the second text of each pair, each question's context, or the choices with | between them",
+    )
+    add("--candidates", metavar="FILE", help="for a dual encoder: the texts to search, one on each line")
     add(
         "--whole-lines",
         action="store_true",
@@ -66,9 +74,10 @@ def run(arguments: argparse.Namespace) -> int:
 
 def _predict(finished: FinishedRun, arguments: argparse.Namespace, out: Path | None) -> int:
     examples, blanks = _examples(finished, arguments)
+    pool = _candidates(finished, arguments)
     with as_command():
         predictions, is_first = (
-            finished.predict([one for index, one in enumerate(examples) if index not in blanks]),
+            finished.predict([one for index, one in enumerate(examples) if index not in blanks], pool),
             hosts.is_first(),
         )
     if not is_first:
@@ -80,7 +89,7 @@ def _predict(finished: FinishedRun, arguments: argparse.Namespace, out: Path | N
     if kind == "text":
         text = finished.task.family.as_text(examples, predictions)
     else:
-        if kind == "csv" and finished.task.family.prediction is list:  # Unlike tags, its items may hold spaces.
+        if kind == "csv" and finished.task.family.prediction in (list, dict):  # Unlike tags, its items may hold spaces.
             predictions = [None if one is None else json.dumps(one, ensure_ascii=False) for one in predictions]
         records = [_record(*pair) for pair in zip(examples, predictions, strict=True)]
         text = _as_csv(records) if kind == "csv" else "".join(json.dumps(r, ensure_ascii=False) + "\n" for r in records)
@@ -90,6 +99,19 @@ def _predict(finished: FinishedRun, arguments: argparse.Namespace, out: Path | N
         files.write_text(out, text)
         log.info(f"Wrote {len(examples) - len(blanks)} predictions to {out}.")
     return 0
+
+
+def _candidates(finished: FinishedRun, arguments: argparse.Namespace) -> list[Candidate]:
+    """Each is its own id."""
+    if finished.task.family.searches != (arguments.candidates is not None):
+        raise UserError("A dual encoder needs --candidates, a file of the texts to search. No other model takes it.")
+    if arguments.candidates is None:
+        return []
+    path, language = files.as_path(arguments.candidates), arguments.language or finished.facts["source_language"]
+    lines = read_lines(path, encoding=finished.experiment.data.encoding)
+    if not (texts := dict.fromkeys(filter(None, map(text_cleaner(columns_of(finished.experiment)), lines)))):
+        raise UserError(f"{path}: holds no text.")
+    return [Candidate(text, language, text) for text in texts]
 
 
 def _examples(finished: FinishedRun, arguments: argparse.Namespace) -> tuple[list[Any], set[int]]:
@@ -219,6 +241,7 @@ def _record(example: Any, prediction: Any) -> dict[str, Any]:
 
 def _as_csv(records: list[dict[str, Any]]) -> str:
     def cell(value: Any) -> Any:
-        return " ".join(map(str, value)) if isinstance(value, list | tuple) else value
+        return between.join(map(str, value)) if isinstance(value, list | tuple) else value
 
+    between = " | " if "choices" in records[0] else " "
     return csv_lines([list(records[0]), *(map(cell, record.values()) for record in records)]) + "\n"

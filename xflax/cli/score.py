@@ -32,6 +32,12 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     shape("--json", action="store_true", help="print the scores as JSON, in the official scorer's shape")
     shape("--format", choices=FORMATS, default="text", help="how to print the tables")
     add(
+        "--edition",
+        "--xtreme_version",
+        choices=("xtreme", "xtreme-r"),
+        help="whose tasks, languages and averages (default: as the files show)",
+    )
+    add(
         "--paper-era-udpos",
         action="store_true",
         help="score udpos as seqeval 0.0.12 did for the XTREME paper",
@@ -42,7 +48,9 @@ def run(arguments: argparse.Namespace) -> int:
     run_imports(arguments)
     within = bound_by_task(load_experiments(arguments.config) if arguments.config else ())
     predictions, labels = files.as_path(arguments.predictions), files.as_path(arguments.labels)
-    scores = score_folder(predictions, labels, paper_era_udpos=arguments.paper_era_udpos, within=within)
+    scores = score_folder(
+        predictions, labels, edition=arguments.edition, paper_era_udpos=arguments.paper_era_udpos, within=within
+    )
     if not any(name in TASKS for name in scores):
         raise UserError(
             f"No file in {predictions} has labels in {labels}. Both must hold files such as xnli/test-en.tsv; "

@@ -1,6 +1,7 @@
 """Finds a task's files in a --data folder, loose or in archives, and notes which were used."""
 
 import contextlib
+import re
 from collections.abc import Collection, Iterator, Sequence
 from functools import cached_property
 from pathlib import Path, PurePosixPath
@@ -54,9 +55,13 @@ class DataFolder:
         """A file of test labels, which `xflax data` keeps apart in labels/<task>/."""
         return self._existing(self.root, f"labels/{self.name}/{name}")
 
-    def find_all(self, pattern: str) -> list[Path]:
-        """Files whose path ends in `pattern`, by file name. Archives are opened only if none lies loose."""
+    def find_all(self, pattern: str, *, within: str = "") -> list[Path]:
+        """Files whose path ends in `pattern`, by file name. Archives are opened only if none lies loose.
+
+        If some lie in a folder called `within`, the others are passed over.
+        """
         matches = _matching(self._loose, pattern) or _matching(self._archived, pattern)
+        matches = {name: path for name, path in matches.items() if within in name.parts} or matches
         by_name: _Index = {}
         for name, path in sorted(matches.items()):
             twin = by_name.setdefault(PurePosixPath(name.name), path)
@@ -66,8 +71,9 @@ class DataFolder:
                 raise UserError(f"{twin} and {path} differ, and either could be {pattern}. Remove one.")
         return [path for _, path in sorted(by_name.items())]
 
-    def find(self, pattern: str) -> Path | None:
-        return next(iter(self.find_all(pattern)), None)
+    def find(self, *patterns: str) -> Path | None:
+        """The file of the first pattern that has one."""
+        return next((path for pattern in patterns for path in self.find_all(pattern)), None)
 
     def names(self, depth: int) -> list[str]:
         """The paths of the files in the task's folder, of up to `depth` parts. A file stands for itself."""
@@ -134,6 +140,9 @@ def _is_run(folder: Path) -> bool:
 
 def _matching(index: _Index, pattern: str) -> _Index:
     """A file that was gzipped, or has its extension in capitals, answers to its plain name."""
+    # Hundreds of languages are each looked for among thousands of files, and `match` is slow.
+    fixed = [] if "[" in pattern else [part.lower() for part in re.split(r"[*?/]", pattern)]
+    index = {name: path for name, path in index.items() if all(map(str(name).lower().__contains__, fixed))}
     exact = {name: path for name, path in index.items() if name.match(pattern)}
     plain = ((_plain(name), name, path) for name, path in index.items())
     return exact | {new: path for new, name, path in plain if new != name and new not in exact and new.match(pattern)}

@@ -59,6 +59,7 @@ class BatchPlan(Plan):
     Which sequences a step holds never depends on `row_multiple`, and so not on the mesh.
     `shape_cost` is how many tokens the devices train on in the time that one more shape takes to compile.
     Unless `packed`, a row holds one sequence.
+    `group_sizes` says how many sequences in turn belong together. Such groups are then what is shuffled and counted.
     """
 
     def __init__(
@@ -72,23 +73,33 @@ class BatchPlan(Plan):
         row_multiple: int = 1,
         shape_cost: float = 0,
         packed: bool = True,
+        group_sizes: np.ndarray | None = None,
     ) -> None:
-        self.sequences, self.batch_size, self.row_length, self.steps = sequences, batch_size, row_length, steps
+        self.sequences, self.row_length, self.steps = sequences, row_length, steps
+        self._sizes = np.ones(len(sequences), np.int64) if group_sizes is None else group_sizes
+        self._firsts, self._groups_per_step = np.cumsum(self._sizes) - self._sizes, batch_size
+        self.batch_size = batch_size * int(self._sizes.max(initial=1))
         check_fit(sequences.lengths, row_length)
         self.packer = Packer(
             {"": sequences}, functools.partial(_best_fit, row_length=row_length) if packed else one_per_row
         )
-        self._shuffles = Shuffles(len(sequences), seed, multiple=batch_size)
+        self._shuffles = Shuffles(len(self._sizes), seed, multiple=batch_size)
         sample = self.member_table(range(min(steps, _SAMPLED_STEPS)))
         needs = self.packer.survey(sample)
         self.row_counts = _choose_row_counts(needs[:, 0] + -needs[:, 0] % row_multiple, steps, shape_cost / row_length)
         # A step beyond the sample may need more than any in it; coarse sizes keep such shapes few.
         stride = round_up(math.ceil(self.row_counts[-1] / 4), row_multiple)
-        counts = [*self.row_counts[:-1], *range(self.row_counts[-1], batch_size + stride, stride)]
+        counts = [*self.row_counts[:-1], *range(self.row_counts[-1], self.batch_size + stride, stride)]
         self._settle([(count, row_length) for count in counts], sample, needs)
 
     def member_table(self, steps: range) -> np.ndarray:
-        return self._shuffles.table(steps, self.batch_size)
+        groups = self._shuffles.table(steps, self._groups_per_step)
+        if self.batch_size == self._groups_per_step:
+            return groups
+        within, groups = np.arange(self.batch_size // self._groups_per_step), groups[..., None]
+        members = np.where((groups != NOBODY) & (within < self._sizes[groups]), self._firsts[groups] + within, NOBODY)
+        members = members.reshape(len(steps), self.batch_size)
+        return np.take_along_axis(members, np.argsort(members == NOBODY, axis=1, kind="stable"), axis=1)
 
 
 def assemble_share(

@@ -18,7 +18,7 @@ from xflax.learners.base import Learner, Program, Stage, learner_class
 from xflax.progress import log
 from xflax.runtime.layout import Layout
 from xflax.runtime.topology import Cost, OutOfMemoryError, bytes_per_device, compiled_cost
-from xflax.tasks.registry import benchmark_of, find_task
+from xflax.tasks.registry import benchmark_of, task_of
 from xflax.tasks.splits import Splits, read_splits, trains
 from xflax.tasks.task import Task
 from xflax.training.step import TrainStep
@@ -58,7 +58,7 @@ class TaskEstimate:
 
 
 def estimate_task(experiment: Experiment, devices: Sequence[Any]) -> TaskEstimate:
-    task, layout = find_task(experiment.task), Layout(experiment.mesh, devices)
+    task, layout = task_of(experiment), Layout(experiment.mesh, devices)
     if files.is_remote(experiment.model.name):
         raise UserError(
             f"Reading {experiment.model.name} would download its weights. Give --model the model that it was "
@@ -69,12 +69,12 @@ def estimate_task(experiment: Experiment, devices: Sequence[Any]) -> TaskEstimat
         if task.read_labels or (task.family.has_classes and not task.labels):
             raise UserError(f"{task.name} takes its labels from its data, but {reason}.")
         stand_ins = {"en": [task.family.stand_in("0", "abcd", task.labels)]}
-        splits = Splits(train=stand_ins, test=stand_ins, labels=task.labels)
+        splits = Splits(train=stand_ins, test=stand_ins if experiment.is_tested else {}, labels=task.labels)
     learner = learner_class(task, experiment)(replace(task, labels=splits.labels), experiment, layout, splits)
     estimator, steps = Estimator(learner, devices[0].device_memory_bytes_limit), []
     if trains(task, experiment):
         steps = [estimator.worst_case()] if reason else list(map(estimator.stage, learner.stages()))
-    if program := learner.prediction_program():
+    if splits.test and (program := learner.prediction_program()):
         steps.append(estimator.prediction(program._replace(padding_share=None) if reason else program))
     if not steps:
         raise UserError("With no training, this model has no step to plan. Set Train.epochs above 0.")
@@ -115,14 +115,15 @@ class Estimator:
 
     def worst_case(self) -> StepEstimate:
         learner, train = self._learner, self._learner.experiment.train
-        rows = round_up(train.batch_size, self._layout.row_shards * train.accumulation)
+        count = train.batch_size * learner.sequences_per_example()
+        rows = round_up(count, self._layout.row_shards * train.accumulation)
         read, written = _widths(batch := learner.full_batch(rows))
         trainer = learner.trainer(
             learner.partition(learner.shapes)[0], train, train.steps or 1, rows * (read + written)
         )
-        flops = train.batch_size * learner.flops.total(read, read**2, written)
+        flops = count * learner.flops.total(read, read**2, written)
         selects = 0 < train.eval_every < (train.steps or math.inf)
-        return self._training("train", trainer, batch, 1 - train.batch_size / rows, flops, selects)
+        return self._training("train", trainer, batch, 1 - count / rows, flops, selects)
 
     def prediction(self, program: Program) -> StepEstimate:
         beside = {name: bytes_per_device(shapes) for name, shapes in program.beside.items()}

@@ -32,8 +32,8 @@ class FinishedRun:
         self.languages = list(self._record.get("languages", ()))
         self.task = replace(listed, labels=tuple(self.facts["labels"]))
 
-    def predict(self, examples: list[Any]) -> list[Any]:
-        """For each example a label, its words' tags, an answer or code."""
+    def predict(self, examples: list[Any], pool: Sequence[Any] = ()) -> list[Any]:
+        """For each example a label, its words' tags, an answer, a text, or the best of the `pool`."""
         from xflax.learners.base import announce, open_trained
         from xflax.runtime.layout import Layout
 
@@ -41,6 +41,8 @@ class FinishedRun:
         groups: dict[str, list[Any]] = {}
         for index, example in enumerate(examples):
             groups.setdefault(example.language, []).append(replace(example, id=str(index)))
+        if not trained or experiment.adapter.train:
+            experiment = self._folder.started(experiment)[0]
         experiment = replace(experiment, model=replace(experiment.model, attention="auto"))
         with user_code.bound(experiment), hub.pinned(experiment.run.revisions):
             self._check_files(list(groups))
@@ -49,7 +51,9 @@ class FinishedRun:
                     f"The code is no longer what {self._folder.root} was run with: {changed[0]}. Restore it."
                 )
             # This machine's devices, whatever the run's mesh was.
-            learner, weights = open_trained(self.task, experiment, Layout(), Splits(test=groups), trained)
+            learner, weights = open_trained(
+                self.task, experiment, Layout(), Splits(test=groups, pool=list(pool)), trained
+            )
             found: dict[str, Any] = {}
             for language, group in groups.items():
                 where = f"{self.task.name} {language}" if len(groups) > 1 else self.task.name
@@ -63,7 +67,7 @@ class FinishedRun:
         root = self._folder.root
         if task is not None and task not in experiments:
             raise UserError(f"{root} did not run {task!r}. {suggest(task, experiments)}")
-        asked = [task] if task else list(experiments)
+        asked = [task] if task else [name for name, experiment in experiments.items() if experiment.is_tested]
         if not (able := [name for name in asked if find_task(name).family.labels_text]):
             raise UserError(
                 f"{' and '.join(asked)} has no model that labels text. Those of classification, tagging, question "

@@ -21,8 +21,8 @@ from xflax.tasks.task import Task
 
 # These choose or shape examples and do nothing else, so the examples are compared in their place.
 _THROUGH_EXAMPLES = (
-    "Run.tasks", "Run.languages", "Data.split", "Data.compose_accents", "Data.pattern", "Data.encoding",
-    "Data.no_label", "Data.labels_are_classes", "Transfer.source", "Transfer.translator",
+    "Run.tasks", "Run.edition", "Run.languages", "Data.split", "Data.compose_accents", "Data.pattern",
+    "Data.encoding", "Data.no_label", "Data.labels_are_classes", "Transfer.source", "Transfer.translator",
 )  # fmt: skip
 _READ_WITHOUT_TRAINING = ("Train.max_length", "Train.seed")
 
@@ -43,12 +43,14 @@ class Identity:
     is_narrow: bool = False
 
     @classmethod
-    def of(cls, task: Task, experiment: Experiment, splits: Splits) -> "Identity":
-        """Without `files`, which may have to be fetched."""
+    def of(cls, task: Task, experiment: Experiment, splits: Splits, start: Hashes | None = None) -> "Identity":
+        """Without `files`, which may have to be fetched. `start` has those of the model of Transfer.after."""
         examples = {"the training set": examples_digest(*task.family.trained_on(splits))}
         if splits.train:
             examples["the dev set"] = examples_digest(*splits.dev.values())
         examples["the set of labels"] = json_digest(splits.labels)
+        if start:
+            examples[f"the model of {experiment.after}"] = json_digest(start)
         return cls(settings_of(experiment), {}, examples, code_of(task, experiment))
 
     def changed_settings(self, task: str, now: Settings) -> list[str]:

@@ -41,6 +41,7 @@ class Subject:
     # A digest of the trained model's files. Training it again on another machine gives others.
     model: str | None = None
     # A digest of the labels and dev set, where predicting reads them: to tune a threshold, or to score each layer.
+    # For a search, it is of the candidates.
     labels: str | None = None
 
 
@@ -52,11 +53,12 @@ def part_of(experiment: Experiment) -> str:
 
 def subjects(task: Task, experiment: Experiment, splits: Splits) -> dict[str, Subject]:
     """By language, with no model yet."""
+    pool = examples_digest(splits.pool) if splits.pool else None
     return {
         code: Subject(
             part_of(experiment),
             examples_digest(without_labels(examples)),
-            labels=None if task.family.trains else examples_digest(examples, splits.dev.get(code, [])),
+            labels=pool if task.family.trains else examples_digest(examples, splits.dev.get(code, [])),
         )
         for code, examples in splits.test.items()
     }

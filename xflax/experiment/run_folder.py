@@ -69,6 +69,17 @@ class RunFolder:
         owner = self.read_record(task).get("training", {}).get("task")
         return self.model(owner) if owner and self.has_model(owner) else None
 
+    def started(self, experiment: Experiment) -> tuple[Experiment, dict[str, str]]:
+        """With Transfer.after: the settings with that task's model as Model.name, and the hashes of its files."""
+        if not (earlier := experiment.after):
+            return experiment, {}
+        if not (model := self.trained_model(earlier)):
+            raise UserError(f"{experiment.task} starts from the model of {earlier}, and {self.root} holds none.")
+        training = self.read_record(earlier)["training"]
+        self.check_model(training["task"])
+        name = str(model if files.is_remote(model) else model.absolute())
+        return replace(experiment, model=replace(experiment.model, name=name)), training.get("files", {})
+
     def experiments(self, overrides: Sequence[str] = (), *, imports: bool = False) -> list[Experiment]:
         if not self.config.exists():
             raise UserError(f"{self.root} has no config.gin. Give the --out folder of a run.")

@@ -18,8 +18,9 @@ from xflax.reporting.charts import render_drop_plot
 from xflax.reporting.page import render_page
 from xflax.reporting.runs import RESULTS_FORMAT, Run
 from xflax.reporting.tables import drop_studies
-from xflax.tasks.registry import BENCHMARKS, benchmark_of, find_task
+from xflax.tasks.registry import BENCHMARKS, benchmark_of, counted_in, find_task, task_of
 from xflax.tasks.scoring import score_folder
+from xflax.tasks.splits import trains
 from xflax.user_code import bound_by_task, folder_of, import_all, names_in
 
 
@@ -46,12 +47,13 @@ def run_experiments(experiments: Sequence[Experiment], parallel: int = 1) -> dic
         failed = run([experiment for experiment in claimed if experiment.task in names], folder=folder)
         for idle in (experiment.task for experiment in claimed if experiment.task not in names):
             if record := folder.record_of_work(idle):
-                StoredPredictions(folder, find_task(idle), record).settle({})
+                StoredPredictions(folder, find_task(idle, claimed[0].run.edition), record).settle({})
         return folder.write(lambda: _finish(claimed, folder, failed))
 
 
 def with_run_tasks(experiments: Sequence[Experiment]) -> list[Experiment]:
-    tasks = tuple(experiment.task for experiment in experiments)
+    earlier = {experiment.after for experiment in experiments}
+    tasks = tuple(one.task for one in experiments if one.is_tested or one.task not in earlier)
     found = (folder_of(name, ()) for experiment in experiments for name in names_in(experiment))
     # So that config.gin finds the user's code from any folder.
     paths = tuple(dict.fromkeys([*experiments[0].run.import_paths, *filter(None, found)]))
@@ -59,9 +61,9 @@ def with_run_tasks(experiments: Sequence[Experiment]) -> list[Experiment]:
 
 
 def with_languages_to_run(experiments: Sequence[Experiment]) -> list[Experiment]:
-    """Refuses languages and transfer settings that the tasks lack."""
+    """Each after the task that it starts from. Refuses languages and transfer settings that the tasks lack."""
     asked = experiments[0].run.languages
-    known = {experiment.task: find_task(experiment.task).languages for experiment in experiments}
+    known = {experiment.task: task_of(experiment).languages for experiment in experiments if experiment.is_tested}
     every = {code for languages in known.values() for code in languages}
     if asked == ():
         raise UserError("Run.languages is empty. Name some, or leave it out to evaluate all that are present.")
@@ -70,14 +72,36 @@ def with_languages_to_run(experiments: Sequence[Experiment]) -> list[Experiment]
             raise UserError(f"{code!r} is not a language of {', '.join(known)}. {suggest(code, every)}")
     runnable = []
     for experiment in experiments:
-        benchmark_of(experiment.task).check(find_task(experiment.task), experiment)
+        benchmark_of(experiment.task).check(task_of(experiment), experiment)
+        if not experiment.is_tested:
+            continue
         # A task that lists no languages has those of its files, which are not read yet.
         languages = known[experiment.task]
         if asked is None or not languages or set(asked) & set(languages):
             runnable.append(experiment)
         else:
             log.warning(f"{experiment.task} has none of the languages {' '.join(asked)}, so it is not run.")
-    return runnable
+    lines = (_line_to(experiment, experiments) for experiment in runnable)
+    return list({experiment.task: experiment for line in lines for experiment in line}.values())
+
+
+def _line_to(last: Experiment, experiments: Sequence[Experiment]) -> list[Experiment]:
+    """The tasks that are trained one after the other, up to this one."""
+    by_task, line = {experiment.task: experiment for experiment in experiments}, [last]
+    while name := line[0].after:
+        if not (earlier := by_task.get(name)):
+            cause = "there is no Experiment for that task"
+        elif earlier in line:
+            cause = "that task comes after it"
+        elif not trains(find_task(name), earlier):
+            cause = f"that task is not trained. Give {name}/Train.epochs above 0, or set Transfer.after = None"
+        elif earlier.adapter.train:
+            cause = f"that task trains only an adapter. Set {name}/Adapter.train = None"
+        else:
+            line.insert(0, earlier)
+            continue
+        raise UserError(f"{line[0].task}: Transfer.after is {name!r}, but {cause}.")
+    return line
 
 
 def _finish(experiments: Sequence[Experiment], folder: RunFolder, failed: dict[str, str]) -> dict[str, Any]:
@@ -94,7 +118,8 @@ def _report(experiments: Sequence[Experiment], folder: RunFolder, failed: dict[s
     scores = score_folder(
         folder.predictions,
         folder.labels,
-        tasks=tasks,
+        tasks=run.tasks,
+        edition=run.edition,
         leave_out=failed,
         paper_era_udpos=run.paper_era_udpos,
         within=bound_by_task(experiments),
@@ -118,8 +143,9 @@ def _report(experiments: Sequence[Experiment], folder: RunFolder, failed: dict[s
         "settings": {experiment.task: experiment.settings(free=False) for experiment in experiments},
         "tasks": tasks_done,
     }
+    homes = [counted_in(find_task(task, run.edition)) for task in run.tasks]
     for benchmark in BENCHMARKS.values():
-        if len(set(benchmark.task_names) & set(tasks)) > 1 and (submission := benchmark.package(folder.root, records)):
+        if sum(home is benchmark for home in homes) > 1 and (submission := benchmark.package(folder.root, records)):
             results["leaderboard"] = submission
     for record in records.values():
         if studies := drop_studies(record):

@@ -49,7 +49,8 @@ def run_side_by_side(experiments: Sequence[Experiment], groups: Sequence[Group],
             if isinstance(fingerprint, Failure):
                 failed[name] = fingerprint.note(name, "tasks")
                 continue
-            jobs.append(Job(name, partial(_run, experiment, lease), after=last.get(fingerprint or name)))
+            earlier = experiment.after or last.get(fingerprint or name)
+            jobs.append(Job(name, partial(_run, experiment, lease), after=earlier if earlier not in failed else None))
             last[fingerprint or name] = name
         for name, outcome in pool.run(jobs):
             if isinstance(outcome, Failure):
@@ -58,7 +59,9 @@ def run_side_by_side(experiments: Sequence[Experiment], groups: Sequence[Group],
 
 
 def _may_train_alike(experiments: Sequence[Experiment]) -> list[str]:
-    kinds = {experiment.task: find_task(experiment.task).family.name for experiment in experiments}
+    kinds = {
+        experiment.task: find_task(experiment.task).family.name for experiment in experiments if not experiment.after
+    }
     counts = collections.Counter(kinds.values())
     return [name for name, kind in kinds.items() if counts[kind] > 1]
 

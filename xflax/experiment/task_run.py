@@ -24,7 +24,7 @@ from xflax.models.params import Params
 from xflax.progress import log
 from xflax.runtime import hosts, preemption
 from xflax.runtime.layout import Layout
-from xflax.tasks.registry import benchmark_of, find_task, is_built_in
+from xflax.tasks.registry import benchmark_of, find_task, is_built_in, task_of
 from xflax.tasks.splits import read_splits
 
 # Fewer equal predictions than this are no sign of a collapse.
@@ -36,11 +36,11 @@ class TaskRun:
 
     def __init__(self, experiment: Experiment, folder: RunFolder, layout: Layout) -> None:
         self.experiment, self.folder, self.layout = experiment, folder, layout
-        task = find_task(experiment.task)
+        task, (self._started, start) = task_of(experiment), folder.started(experiment)
         with hub.pinned(experiment.run.revisions):
-            self.splits = splits = read_splits(task, experiment)
+            self.splits = splits = read_splits(task, self._started)
         self.task = replace(task, labels=splits.labels)
-        self.identity, self._subjects = Identity.of(task, experiment, splits), subjects(task, experiment, splits)
+        self.identity, self._subjects = Identity.of(task, experiment, splits, start), subjects(task, experiment, splits)
         hosts.check_same(f"{task.name} data", splits.hashes)
         hosts.check_same("code", dict(self.identity.code))
         self.record = folder.record_of_work(task.name)
@@ -56,12 +56,14 @@ class TaskRun:
 
     def run(self) -> None:
         task, folder, splits = self.task, self.folder, self.splits
+        # With nothing to test, it is here for the task that starts from its model.
+        is_awaited = not splits.test and not folder.trained_model(task.name)
         with hub.pinned(self.experiment.run.revisions):
             # A finished run need not fetch its model again.
-            self._identify_files(needed=hosts.on_first(lambda: self._stored.lacks(self._subjects)))
+            self._identify_files(needed=is_awaited or hosts.on_first(lambda: self._stored.lacks(self._subjects)))
         pending = self._stored.settle(self._subjects)
         self.record |= folder.write(lambda: store_labels(folder, task, splits, self.record))
-        if pending:
+        if pending or is_awaited:
             with hub.pinned([*self.experiment.run.revisions, *self.identity.revisions()]):
                 learner, weights = self._trained()
                 # If the model had to be trained again, what its predecessor predicted may not stay.
@@ -70,7 +72,7 @@ class TaskRun:
         else:
             log.info(f"{task.name}: already finished.")
         quotes = self.experiment.run.quote_examples
-        quotes = benchmark_of(task.name).has_sources if quotes is None else quotes
+        quotes = benchmark_of(task.name).is_public if quotes is None else quotes
         folder.write(lambda: write_details(folder, task, splits.test, quotes=quotes))
 
     def fingerprint(self) -> str:
@@ -156,7 +158,7 @@ class TaskRun:
         return is_same and accumulation == self.experiment.train.accumulation
 
     def _trained(self) -> tuple[Learner, Params]:
-        name, folder, given = self.task.name, self.folder, (self.task, self.experiment, self.layout, self.splits)
+        name, folder, given = self.task.name, self.folder, (self.task, self._started, self.layout, self.splits)
         if self.splits.train and (found := self._owner()):
             owner, training = found
             log.info(f"{name}: using the model already trained for {owner}.")

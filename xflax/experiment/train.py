@@ -47,7 +47,7 @@ def train(learner: Learner, folder: RunFolder) -> tuple[Params, dict[str, Any]]:
 
 def save(learner: Learner, weights: Params, folder: RunFolder, path: Path, finish: Callable[[Path], T]) -> T:
     """`finish` gets the whole folder before it appears at `path`."""
-    whole = {name: learner.layout.within_reach(weight) for name, weight in learner.partition(weights)[0].items()}
+    whole = {name: learner.layout.within_reach(weight) for name, weight in learner.to_save(weights).items()}
 
     def write() -> T:
         with files.writing(path), files.atomic_folder(path) as unfinished:

@@ -9,6 +9,10 @@ from xflax.formats.examples import TaggedSentence
 from xflax.formats.tagged import Block, read_blocks
 from xflax.progress import log
 
+UNIVERSAL_TAGS = (
+    "ADJ", "ADP", "ADV", "AUX", "CCONJ", "DET", "INTJ", "NOUN", "NUM",
+    "PART", "PRON", "PROPN", "PUNCT", "SCONJ", "SYM", "VERB", "X",
+)  # fmt: skip
 # Which tag names a fused token when its parts are equally high in the tree.
 _DEFAULT_RANKS = "VERB NOUN PROPN PRON ADJ NUM ADV INTJ AUX ADP DET PART CCONJ SCONJ X PUNCT"
 _RANKS = {

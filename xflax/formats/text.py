@@ -6,7 +6,7 @@ import io
 import json
 import re
 import zlib
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from pathlib import Path, PosixPath
 from typing import Any, BinaryIO
 
@@ -109,6 +109,20 @@ def read_json(path: Path, *, encoding: str | None = None) -> Any:
 def read_json_lines(path: Path) -> list[tuple[int, Any]]:
     """(line number, value) of each line that is not blank."""
     return _json_lines(path, read_text(path))
+
+
+def stream_json_lines(path: Path) -> Iterator[tuple[int, Any]]:
+    """As `read_json_lines`, for a file of UTF-8 that is too large to hold at once."""
+    try:
+        with path.open("rb") as raw, gzip.open(raw) if path.name.endswith(".gz") else raw as file:
+            for number, line in enumerate(iter(lambda: file.readline(MAX_LINE_CHARACTERS), b""), 1):
+                if line.strip():
+                    check_kind(path, line)
+                    yield number, parse_json(path, line.decode("utf-8-sig"), number)
+    except UnicodeDecodeError:
+        raise error_at(path, number, "this is not UTF-8 text. Save the file as UTF-8.") from None
+    except (OSError, EOFError, zlib.error) as error:
+        raise UserError(f"{path}: cannot be read: {getattr(error, 'strerror', None) or error}.") from None
 
 
 def read_records(path: Path) -> list[tuple[str, Any]]:

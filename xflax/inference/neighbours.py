@@ -2,6 +2,7 @@
 
 import functools
 import math
+from collections.abc import Iterable
 
 import jax
 import jax.numpy as jnp
@@ -42,6 +43,22 @@ def nearest(
                 whole[start : start + block] = values[: len(part)]
             bar.update(len(part))
     return similarities, numbers
+
+
+def nearest_in_parts(queries: np.ndarray, parts: Iterable[np.ndarray], k: int, layout: Layout) -> np.ndarray:
+    """`nearest`'s key numbers, among keys that come a part at a time and are never all held."""
+    similarities: np.ndarray = np.empty((len(queries), 0), np.float32)
+    numbers, seen = similarities.astype(np.int32), 0
+    for keys in parts:
+        found, own = nearest(queries, keys, k, layout)
+        similarities, numbers, seen = (
+            np.hstack([similarities, found]),
+            np.hstack([numbers, own + seen]),
+            seen + len(keys),
+        )
+        best = np.argsort(-similarities, axis=1, kind="stable")[:, :k]
+        similarities, numbers = (np.take_along_axis(values, best, 1) for values in (similarities, numbers))
+    return numbers
 
 
 def _padded(vectors: np.ndarray, rows: int) -> np.ndarray:

@@ -59,6 +59,8 @@ class Learner(ABC):
     flops: FlopCount
     # Whether a row may hold several examples, and whether the model can apply its layers as stacks.
     packs = stacks_layers = True
+    # Whether the loss needs all of a step's rows at once. It then sees to Train.accumulation itself.
+    loss_spans_rows = False
 
     def __init__(self, task: Task, experiment: Experiment, layout: Layout, splits: Splits | None = None) -> None:
         self.task, self.experiment, self.layout, self.splits = task, experiment, layout, splits or Splits()
@@ -91,7 +93,7 @@ class Learner(ABC):
 
     @abstractmethod
     def save(self, folder: Path, weights: Mapping[str, np.ndarray]) -> None:
-        """Writes the trainable weights, and all that loading them needs, into an existing folder."""
+        """Writes the weights that `to_save` chose, and all that loading them needs, into an existing folder."""
 
     @abstractmethod
     def full_batch(self, rows: int) -> dict[str, tuple[int, int]]:
@@ -113,6 +115,14 @@ class Learner(ABC):
         """(trainable, frozen)."""
         return weights, {}
 
+    def to_save(self, weights: Params) -> Params:
+        """What `save` takes."""
+        return self.partition(weights)[0]
+
+    def sequences_per_example(self) -> int:
+        """At most, where a step keeps an example's together."""
+        return 1
+
     def set_aside(self) -> Params:
         """The shapes of the pretrained weights that training keeps beside its own copies."""
         return {}
@@ -130,6 +140,7 @@ class Learner(ABC):
                 jax.eval_shape(lambda weights: optimizer.update(weights, optimizer.init(weights), weights), shapes)
             # It may go by a whole tensor's norm or shape, as LAMB and Adafactor do, and a stack is many tensors.
             pace = replace(pace, stacks=(), scans=False)
+        train = replace(train, accumulation=1) if self.loss_spans_rows else train
         return TrainStep(self.graph, self.loss, shapes, train, steps, self.layout, pace, optimizer)
 
 

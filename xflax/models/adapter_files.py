@@ -24,7 +24,13 @@ _FIRST_VERSION_NAMES = (
     (re.compile(r"(?:layer|attention)_text_(?:lang|task)_adapters"), "adapters"),
     (re.compile("invertible_lang_adapters"), "invertible_adapters"),
 )
-_HEAD_TYPES = {"sequence": "classification", "token": "tagging", "span": "question_answering", "masked": "masked_lm"}
+_HEAD_TYPES = {
+    "sequence": "classification",
+    "token": "tagging",
+    "span": "question_answering",
+    "masked": "masked_lm",
+    "choice": "multiple_choice",
+}
 
 
 class SavedAdapter:
@@ -162,4 +168,7 @@ def _head_options(head: HeadConfig) -> dict[str, Any]:
         "num_labels": len(head.labels),
         "label2id": {label: number for number, label in enumerate(head.labels)},
     }
+    if head.kind == "choice":
+        # The library wants a count here, though one head serves any.
+        return {key: options[key] for key in ("head_type", "layers", "activation_function")} | {"num_choices": 2}
     return options | ({"use_pooler": False, "bias": True} if head.kind == "sequence" else {})

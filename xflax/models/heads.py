@@ -13,7 +13,7 @@ from xflax.models.attention import same_segment
 from xflax.models.encoder import Encoder, EncoderConfig, own_tokens, picked
 from xflax.models.layers import ACTIVATIONS, Batch, Dense, LayerNorm, dropout, split_key, tied_logits
 
-HeadKind = Literal["sequence", "token", "span", "masked"]
+HeadKind = Literal["sequence", "token", "span", "masked", "choice", "vector"]
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -70,6 +70,27 @@ class MaskedHead(nnx.Module):
         return self.norm(ACTIVATIONS[activation](self.hidden(x))) if activation else x
 
 
+class VectorHead(nnx.Module):
+    """A dual encoder's: a text as a unit vector. Its one label names the pooling."""
+
+    def __init__(self, config: HeadConfig, encoder: EncoderConfig, *, rngs: nnx.Rngs) -> None:
+        self.config = config
+        if config.activation:
+            self.hidden = Dense(encoder.width, encoder.width, rngs=rngs, std=encoder.init_std)
+        # What the loss multiplies similarities by.
+        self.scale = nnx.Param(jnp.ones(1))
+
+    def __call__(self, x: jax.Array, key: jax.Array | None = None) -> jax.Array:
+        x = x.astype(jnp.float32)
+        x = ACTIVATIONS[self.config.activation](self.hidden(x)) if self.config.activation else x
+        return x * jax.lax.rsqrt(jnp.maximum(jnp.square(x).sum(-1, keepdims=True), 1e-12))
+
+
+def make_head(config: HeadConfig, encoder: EncoderConfig, *, rngs: nnx.Rngs) -> Any:
+    kinds: dict[str, Any] = {"masked": MaskedHead, "vector": VectorHead}
+    return kinds.get(config.kind, Head)(config, encoder, rngs=rngs)
+
+
 class TaskModel(nnx.Module):
     """Gives logits at every position, or at `picks`; a sequence's are those at its first. With no head, hidden states.
 
@@ -80,7 +101,7 @@ class TaskModel(nnx.Module):
         self, encoder: EncoderConfig, head: HeadConfig | None, kind: Callable[..., Any] = Encoder, *, rngs: nnx.Rngs
     ) -> None:
         self.config, self.encoder = encoder, kind(encoder, rngs=rngs)
-        self.head: Any = head and (MaskedHead if head.kind == "masked" else Head)(head, encoder, rngs=rngs)
+        self.head: Any = head and make_head(head, encoder, rngs=rngs)
 
     def __call__(self, batch: Batch, key: jax.Array | None = None, picks: jax.Array | None = None) -> jax.Array:
         encoder_key, head_key = split_key(key, 2)

@@ -58,8 +58,8 @@ class _AsItIs(Architecture):
         weights = params.split(self._net)[1].values()
         return FlopCount(6 * sum(weight.size for weight in weights if config.vocab_size not in weight.shape), 0)
 
-    def head_modules(self, kind: HeadKind) -> dict[str, str]:
-        return {"head/output": "head.output"}
+    def modules_of_head(self, kind: HeadKind) -> dict[str, str]:
+        return {"head": "head"}
 
     def tensor_name(self, parameter: str, kind: HeadKind | None) -> str:
         return parameter.replace("/", ".")
@@ -129,7 +129,7 @@ class OwnModule(Pretrained):
             lambda name: self.architecture.tensor_name(name, kind),
             transposed=False,
         )
-        settings = {"architectures": [self.architecture.class_name(kind)], "id2label": dict(enumerate(labels)), **extra}
+        settings = {**self.architecture.head_settings(kind), "id2label": dict(enumerate(labels)), **extra}
         files.write_json(
             folder / "config.json",
             settings | {OWN_MODULE: self._about | {"tokenizer_settings": self._tokenizer_settings}},

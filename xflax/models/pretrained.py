@@ -16,9 +16,10 @@ from flax import nnx
 from xflax.errors import UserError
 from xflax.models import params
 from xflax.models.architectures import ARCHITECTURES
+from xflax.models.architectures.base import HEAD
 from xflax.models.checkpoint import Naming, Place, read_weights, write_weights
 from xflax.models.encoder import Encoder, EncoderConfig
-from xflax.models.heads import Head, HeadConfig, HeadKind, TaskModel
+from xflax.models.heads import HeadConfig, HeadKind, TaskModel, make_head
 from xflax.models.hub import ModelFiles
 from xflax.models.tokenizer import SPECIAL_TOKENS, Tokenizer
 from xflax.models.tokenizer_files import load_backend
@@ -27,6 +28,8 @@ from xflax.progress import log
 from xflax.user_code import reporting
 
 SPAN_LABELS = ("start", "end")
+# Transformers' own name for a lone output, so that its fine-tuned heads load.
+LONE_OUTPUT = ("LABEL_0",)
 WORDS = "encoder/embeddings/words/embedding"
 # In the config.json of a folder that holds a trained Model.module.
 OWN_MODULE = "xflax_module"
@@ -69,6 +72,8 @@ class Pretrained:
     def labels(self) -> tuple[str, ...]:
         if self.head_kind == "span":
             return SPAN_LABELS
+        if self.head_kind == "choice":
+            return LONE_OUTPUT
         names = self.settings.get("id2label") or {}
         count = len(names) or self.settings.get("num_labels", 2)
         return tuple(names.get(str(index), f"LABEL_{index}") for index in range(count))
@@ -131,7 +136,7 @@ class Pretrained:
 
     def passed_over(self, *heads: HeadKind) -> tuple[str, ...]:
         """The starts of the names of pre-training's tensors, and of these heads'."""
-        modules = (module for kind in heads for module in self.architecture.head_modules(kind).values())
+        modules = (module for kind in heads for module in self.architecture.modules_of_head(kind).values())
         return (*self.architecture.pretraining, *(f"{module}." for module in modules))
 
     def save(
@@ -150,9 +155,9 @@ class Pretrained:
             transposed=self.architecture.transposed,
         )
         outdated = ("id2label", "label2id", "num_labels", "_num_labels", "problem_type", "torch_dtype", SPECIAL_TOKENS)
-        settings = {key: value for key, value in self.settings.items() if key not in outdated}
+        settings = {key: value for key, value in self.settings.items() if key not in (*outdated, HEAD)}
         settings |= {**self.architecture.head_settings(kind), "dtype": "float32", **extra}
-        if kind in ("sequence", "token"):
+        if kind in ("sequence", "token", "choice", "vector"):
             settings["id2label"] = dict(enumerate(labels))
             settings["label2id"] = {label: index for index, label in enumerate(labels)}
         (folder / "config.json").write_text(json.dumps(settings, indent=2) + "\n", encoding="utf-8")
@@ -189,7 +194,7 @@ class Pretrained:
             return {}
         if self.head_kind:
             log.info(f"{self.files.name} has a head for other labels ({self.head_kind}); starting a new one.")
-        _, drawn = params.split(Head(model.head.config, model.config, rngs=nnx.Rngs(seed)))
+        _, drawn = params.split(make_head(model.head.config, model.config, rngs=nnx.Rngs(seed)))
         fresh = {f"head/{name}": value for name, value in drawn.items()}
         pooler = [parameter for parameter in fresh if self.architecture.is_pretrained_with_encoder(name_of(parameter))]
         if any(name_of(parameter) in tensors for parameter in pooler):

@@ -8,8 +8,10 @@ from typing import Any
 
 import numpy as np
 
+from xflax import files
 from xflax.errors import UserError, suggest
 from xflax.formats.text import read_json
+from xflax.models.checkpoint import write_weights
 from xflax.models.hub import SENTENCE_MODULES, ModelFiles, read_tensors
 
 Step = Callable[[np.ndarray], np.ndarray]
@@ -105,6 +107,27 @@ class SentenceModules:
         for step in self.steps:
             pooled = step(pooled)
         return pooled
+
+
+def write_modules(folder: Path, mode: str, width: int, max_length: int, dense: Mapping[str, Any]) -> None:
+    """Makes a model's folder one for sentence-transformers. `dense` has a tanh layer's kernel and bias, or nothing."""
+    pooling = {f"pooling_mode_{flag}": mode == name for flag, name in _MODES.items()}
+    tanh = {"in_features": width, "out_features": width, "activation_function": "torch.nn.modules.activation.Tanh"}
+    modules = {"Pooling": pooling | {"word_embedding_dimension": width}} | ({"Dense": tanh} if dense else {})
+    listed = []
+    for number, kind in enumerate(["Transformer", *modules, "Normalize"]):
+        path = f"{number}_{kind}" if number else ""
+        listed.append(
+            {"idx": number, "name": str(number), "path": path, "type": f"sentence_transformers.models.{kind}"}
+        )
+        if kind in modules:
+            files.write_json(folder / path / "config.json", modules[kind])
+        if kind == "Dense":
+            names = {"dense/kernel": "linear.weight", "dense/bias": "linear.bias"}
+            weights = {f"dense/{name}": weight for name, weight in dense.items()}
+            write_weights(folder / path / "model.safetensors", weights, names.__getitem__)
+    files.write_json(folder / "sentence_bert_config.json", {"max_seq_length": max_length, "do_lower_case": False})
+    files.write_json(folder / SENTENCE_MODULES, listed)
 
 
 def has_modules(model: ModelFiles) -> bool:

@@ -122,7 +122,7 @@ def _scored(a: Run, b: Run, name: str, notes: list[str]) -> list[ScoredTask]:
 
 
 def _rescore(run: Run, name: str) -> ScoredTask:
-    task = find_task(name)
+    task = find_task(name, run.scores[name].get("edition"))
     task = as_in_paper(task) if run.scores[name].get("scoring") == "paper-era" else task
     if not (scored := read_and_score(task, run.root / "predictions", run.root / "labels")):
         raise UserError(f"{run.root}: a paired test needs its predictions and labels folders, with {name}'s files.")

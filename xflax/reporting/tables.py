@@ -156,14 +156,15 @@ def _task_table(name: str, scores: Mapping[str, Any]) -> Table:
     if f"targets_{metrics[0]}" in own:
         rows.append([_marked("targets", own), *(number_at(scores, name, f"targets_{metric}") for metric in metrics)])
     if "transfer_gap" in own:
-        gap, compared = number_at(scores, name, "transfer_gap"), task.scorer.headline[0] if task else metrics[0]
+        gap = number_at(scores, name, "transfer_gap")
+        compared = task.scorer.headline[0] if task and task.languages else metrics[0]
         rows.append(["transfer gap", *(gap if metric == compared else "" for metric in metrics)])
     notes = task.scorer.official_lines(own) if task else []
     notes += [f"Partial: {reason}." for reason in own.get("partial_reasons", ())]
     notes += interval_note(scores) if name in scores.get("intervals", ()) else []
     if flat := [code for code in languages if (bounds := numbers[code][0].interval) and bounds[0] == bounds[1]]:
         notes.append(f"Every resample of {' '.join(flat)} scores alike, so the interval understates the uncertainty.")
-    return Table(name, ["language", *metrics], rows, notes)
+    return Table(name + (f" ({own['edition']})" if "edition" in own else ""), ["language", *metrics], rows, notes)
 
 
 def _layer_table(name: str, record: Mapping[str, Any]) -> Table | None:

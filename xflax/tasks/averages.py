@@ -55,7 +55,12 @@ def with_overall(by_task: Mapping[str, Summary], scored: Mapping[str, ScoredTask
     """Adds the benchmarks' groups whose tasks are whole, and to a `partial` set of tasks their plain mean."""
     whole = {name for name in by_task if not scored[name].partial_reasons}
     known = (group for task in scored.values() for group in task.groups.items())
-    groups = {group: members for group, members in known if whole.issuperset(members)}
+    # XTREME-R's groups have XTREME's names, and must not be filled with XTREME's tasks.
+    groups = {
+        group: members
+        for group, members in known
+        if all(name in whole and tuple(scored[name].groups.get(group, ())) == tuple(members) for name in members)
+    }
     if partial and len(scored) > 1 and by_task.keys() == scored.keys():
         groups["partial_mean"] = tuple(by_task)
     means = {group: _mean([by_task[name]["avg_metric"] for name in members]) for group, members in groups.items()}

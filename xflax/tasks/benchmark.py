@@ -8,7 +8,7 @@ from typing import Any, ClassVar
 from xflax.config import Data, Experiment
 from xflax.errors import UserError
 from xflax.tasks.splits import Splits, choose_splits
-from xflax.tasks.supply import Supply
+from xflax.tasks.supply import BorrowingSupply, Supply
 from xflax.tasks.task import Task
 
 
@@ -24,8 +24,12 @@ class Benchmark:
     overall: str | None = None
     # The official numbers of examples: by (task, split), then by language or "*" for all.
     counts: Mapping[tuple[str, str], Mapping[str, int]] = field(default_factory=dict)
+    # Its own versions of another benchmark's tasks, each with an `edition`.
+    shared_tasks: Sequence[Task] = ()
     # Whether `xflax data` serves it, through `prepared` and `contents`.
     has_sources: ClassVar[bool] = False
+    # Whether its texts are published, so that a report may quote them.
+    is_public: ClassVar[bool] = False
 
     @property
     def task_names(self) -> list[str]:
@@ -46,7 +50,7 @@ class Benchmark:
                 raise UserError(f"Transfer.source is {transfer.source!r}, but {task.name} has no use for it: {cause}.")
 
     def supply(self, task: Task, settings: Data) -> Supply:
-        return Supply(task, settings)
+        return (BorrowingSupply if task.borrows_from else Supply)(task, settings)
 
     def splits(self, task: Task, experiment: Experiment) -> Splits:
         return choose_splits(task, experiment, self.supply(task, experiment.data))

@@ -7,4 +7,5 @@ THREE_LETTER_CODES = {
     "id": "ind", "it": "ita", "ja": "jpn", "jv": "jav", "ka": "kat", "kk": "kaz", "ko": "kor", "ml": "mal",
     "mr": "mar", "ms": "zsm", "my": "mya", "nl": "nld", "pt": "por", "ru": "rus", "sw": "swh", "ta": "tam",
     "te": "tel", "th": "tha", "tl": "tgl", "tr": "tur", "ur": "urd", "vi": "vie", "yo": "yor", "zh": "cmn",
+    "az": "aze", "lt": "lit", "pl": "pol", "ro": "ron", "uk": "ukr",
 }  # fmt: skip

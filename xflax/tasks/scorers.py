@@ -4,7 +4,7 @@ import json
 import operator
 from abc import ABC, abstractmethod
 from collections import Counter
-from collections.abc import Mapping, Sequence
+from collections.abc import Hashable, Mapping, Sequence
 from dataclasses import dataclass, is_dataclass
 from functools import partial
 from pathlib import Path
@@ -12,6 +12,7 @@ from typing import Any, ClassVar
 
 import numpy as np
 
+from xflax.config import Experiment
 from xflax.errors import UserError, error_at, excerpt
 from xflax.formats.examples import Question
 from xflax.formats.predictions import check_sides, check_spelling, read_id_pairs, read_labels, read_tags, why_miscounted
@@ -26,7 +27,8 @@ Scores = dict[str, float]
 # Each metric for many test sets at once, such as the resamples of a bootstrap.
 ScoreArrays = dict[str, np.ndarray]
 
-_FEWEST_PARAGRAPHS = 30
+# Resampling fewer passages than this gives worse intervals than resampling their items does.
+_FEWEST_PASSAGES = 30
 
 
 class Scorer(ABC):
@@ -49,6 +51,10 @@ class Scorer(ABC):
     def locate(self, root: Path, task: str, language: str, *, gold: bool) -> Path:
         """The file to read, where it may have another name or place than `file` gives. It need not exist."""
         return root / self.file(task, language, gold=gold)
+
+    def for_settings(self, experiment: Experiment) -> "Scorer":
+        """This scorer, with any options that a run's settings give it. `option_files` must keep them."""
+        return self
 
     def for_labels_in(self, folder: Path) -> "Scorer":
         """This scorer, with any options that lie in the task's folder of labels."""
@@ -132,6 +138,17 @@ class Scorer(ABC):
 
 def scorer_name(scorer: Scorer) -> str:
     return repr(scorer) if is_dataclass(scorer) and " at 0x" not in repr(scorer) else type(scorer).__qualname__
+
+
+def passages_of(texts: Mapping[str, Hashable]) -> dict[str, str]:
+    """For each id, the lowest that has the same text. Translations of a passage thus get one name."""
+    lowest = {texts[key]: key for key in sorted(texts, reverse=True)}
+    return {key: lowest[text] for key, text in texts.items()}
+
+
+def if_enough(passages: Sequence[str]) -> list[str] | None:
+    """As `item_ids`. A passage's items tend to fail together, so they are drawn as one."""
+    return list(passages) if len(set(passages)) >= _FEWEST_PASSAGES else None
 
 
 def percent(part: np.ndarray, whole: np.ndarray) -> np.ndarray:
@@ -291,8 +308,7 @@ class _Answers(dict[str, list[str]]):
 
     def __init__(self, questions: Sequence[Question]) -> None:
         super().__init__((one.id, [answer.text for answer in one.label or ()] or [""]) for one in questions)
-        lowest = {one.context: one.id for one in sorted(questions, key=lambda one: one.id, reverse=True)}
-        self.paragraphs = {one.id: lowest[one.context] for one in questions}
+        self.paragraphs = passages_of({one.id: one.context for one in questions})
 
 
 @dataclass(frozen=True)
@@ -330,9 +346,7 @@ class AnswerOverlap(Scorer):
             log.warning(f"{path}: {missing} of {len(gold)} questions have no answer; each scores 0.")
 
     def item_ids(self, predictions: dict[str, str], gold: dict[str, list[str]]) -> list[str]:
-        """A paragraph's questions tend to fail together, so they are one item, if enough paragraphs are left."""
-        paragraphs = list(gold.paragraphs.values()) if isinstance(gold, _Answers) else []
-        return paragraphs if len(set(paragraphs)) >= _FEWEST_PARAGRAPHS else list(gold)
+        return if_enough(list(gold.paragraphs.values()) if isinstance(gold, _Answers) else []) or list(gold)
 
     def tally(self, predictions: dict[str, str], gold: dict[str, list[str]], language: str) -> np.ndarray:
         tokenize = self._tokenizer(language)

@@ -8,12 +8,13 @@ from pathlib import Path
 from typing import Any
 
 from xflax import files
-from xflax.errors import UserError, excerpt
+from xflax.errors import UserError, abridged, excerpt
 from xflax.formats.examples import is_labelled
 from xflax.formats.text import join_lines, read_text
 from xflax.languages import only_spelling
+from xflax.progress import log
 from xflax.tasks.averages import ScoredTask, map_leaves, with_overall
-from xflax.tasks.registry import BENCHMARKS, SCORERS, TASKS, benchmark_of, is_built_in
+from xflax.tasks.registry import BENCHMARKS, SCORERS, TASKS, counted_in, find_task, is_built_in
 from xflax.tasks.resampling import LEVEL, RESAMPLES, SEED, bootstrap, interval
 from xflax.tasks.scorers import Alignment, MinedPairs, Scorer, Scores, scorer_name
 from xflax.tasks.task import Task
@@ -88,19 +89,20 @@ def score_folder(
     *,
     tasks: Sequence[str] | None = None,
     leave_out: Collection[str] = (),
+    edition: str | None = None,
     paper_era_udpos: bool = False,
     within: Within = nullcontext,
 ) -> dict[str, Any]:
-    """Scores by task and group, and their `intervals`. `tasks` are those expected: by default whole benchmarks'."""
+    """Scores by task and group, and their `intervals`. `tasks` are those expected: by default whole benchmarks'.
+
+    `edition` is Run.edition. None goes by the files.
+    """
     if tasks is None:
         for folder in (predictions, labels):
             if not folder.is_dir():
                 raise UserError(f"{folder}: no such folder.")
-        tasks = []
-        for benchmark in BENCHMARKS.values():
-            if present := benchmark.tasks_in(predictions):
-                tasks += dict.fromkeys([*benchmark.groups.get(benchmark.overall or "", ()), *present])
-        if not tasks:
+        edition = edition or _edition_in(predictions)
+        if not (tasks := _tasks_in(predictions, edition)):
             raise UserError(
                 f"{predictions}: holds no task's folder. Expected files such as xnli/test-en.tsv. "
                 "A task of your own needs --import."
@@ -108,7 +110,8 @@ def score_folder(
 
     scored, reasons = {}, []
     for name in tasks:
-        task = as_in_paper(TASKS[name]) if paper_era_udpos else TASKS[name]
+        task = find_task(name, edition)
+        task = as_in_paper(task) if paper_era_udpos else task
         if name in leave_out:
             reasons.append(f"{name}: failed")
             continue
@@ -125,6 +128,7 @@ def score_folder(
         name: found.summary()
         | _partial(found.partial_reasons)
         | ({"source_language": found.source} if found.source else {})
+        | ({"edition": found.task.edition} if found.task.edition else {})
         | ({"scoring": "paper-era"} if found.task.scorer is TASKS[name].paper_era_scorer else {})
         | ({"scoring": scorer_name(SCORERS[name])} if name in SCORERS else {})
         for name, found in scored.items()
@@ -132,6 +136,31 @@ def score_folder(
     scores = _partial(reasons) | with_overall(by_task, scored, partial=bool(reasons))
     bounds = intervals(scored, partial=bool(reasons), within=within)
     return scores | ({"intervals": bounds} if bounds else {})
+
+
+def _edition_in(predictions: Path) -> str:
+    """XTREME-R's, if there are files that only it has, and no task that it dropped."""
+    first, revised = BENCHMARKS["XTREME"], BENCHMARKS["XTREME-R"]
+    has_added = revised.tasks_in(predictions) or any(
+        language_file(predictions, task, code).exists()
+        for task in revised.shared_tasks
+        for code in set(task.languages) - set(TASKS[task.name].languages)
+    )
+    has_dropped = set(first.tasks_in(predictions)) - {task.name for task in revised.shared_tasks}
+    return "xtreme-r" if has_added and not has_dropped else "xtreme"
+
+
+def _tasks_in(predictions: Path, edition: str) -> list[str]:
+    """With those that their benchmarks' overall scores need too."""
+    expected: list[str] = []
+    for name in (name for benchmark in BENCHMARKS.values() for name in benchmark.tasks_in(predictions)):
+        benchmark = counted_in(find_task(name, edition))
+        if benchmark.name in ("XTREME", "XTREME-R") and benchmark.name != edition.upper():
+            flag = f"--xtreme_version {benchmark.name.lower()}"
+            log.warning(f"{name} is no task of {edition.upper()}, and is left out. {flag} scores it.")
+        else:
+            expected += [*benchmark.groups.get(benchmark.overall or "", ()), name]
+    return list(dict.fromkeys(expected))
 
 
 def intervals(
@@ -170,7 +199,7 @@ def score_values(task: Task, predictions: Mapping[str, Any], gold: dict[str, Any
         # A subclass with a score of its own may have inherited a tally that counts something else.
         if rows is not None and tallied and _agree(tallied, by_language[code]):
             tallies[code] = scorer.as_tally(rows, scorer.item_ids(values, gold[code]))
-    benchmark, tallies = benchmark_of(task.name), tallies if len(tallies) == len(by_language) else {}
+    benchmark, tallies = counted_in(task), tallies if len(tallies) == len(by_language) else {}
     return ScoredTask(task, by_language, tallies, gold, [], benchmark.groups, benchmark.overall)
 
 
@@ -220,9 +249,9 @@ def read_and_score(task: Task, predictions: Path, labels: Path) -> ScoredTask | 
         ("no labels", [code for code in predicted if code not in labelled]),
     ):
         if codes:
-            reasons.append(f"{what} for {' '.join(codes)}")
+            reasons.append(f"{what} for {abridged(codes)}")
     source = _source_among(labelled, labels / task.name / SOURCE_NOTE)
-    return replace(score_values(task, by_language, gold), partial_reasons=reasons, source=source)
+    return replace(score_values(task, by_language, gold), partial_reasons=list(dict.fromkeys(reasons)), source=source)
 
 
 def _source_among(codes: Sequence[str], note: Path) -> str | None:

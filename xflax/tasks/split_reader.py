@@ -7,7 +7,7 @@ from typing import Any
 
 from xflax.config import Experiment
 from xflax.data.hub_data import is_on_hub
-from xflax.errors import UserError
+from xflax.errors import UserError, abridged
 from xflax.formats.examples import Bitext, is_labelled, without_labels
 from xflax.formats.own.columns import columns_of
 from xflax.languages import only_spelling, spellings_of
@@ -88,7 +88,7 @@ class SplitReader:
                 raise self._absent(name, f"data for {' '.join(lacking) if asked else 'any language'}", hint)
             found |= {code: self.limited(self._without_placeholders(code, self.read(name, code))) for code in present}
         if missing := [code for code in wanted if code not in found]:
-            log.warning(f"{task.name}: no {split} data for {' '.join(missing)}; the average will be partial.")
+            log.warning(f"{task.name}: no {split} data for {abridged(missing)}; the average will be partial.")
         if unlabelled := [code for code, examples in found.items() if not is_labelled(examples)]:
             log.warning(f"{task.name}: no gold labels for {' '.join(unlabelled)}: predictions, but no score.")
         return {code: found[code] for code in wanted if code in found}
@@ -125,12 +125,12 @@ class SplitReader:
         if not transfer.languages:
             present = self.supply.gather(split, others, all_needed=False)
             if not present:
-                but = "English" if source == "en" else source
-                raise self._absent(split, f"data for any language but {but}, which {transfer.setting} needs")
+                but = f" but {'English' if source == 'en' else source}" * (source in codes)
+                raise self._absent(split, f"data for any language{but}, which {transfer.setting} needs")
             if lacking := [code for code in others if code not in present]:
                 # All-language training changes every score if it lacks one; a tested language is then zero-shot.
                 partial = split == "translate-train" or any(code in tested for code in lacking)
-                self.supply.folder.note(f"{transfer.setting} has no data for {' '.join(lacking)}", partial=partial)
+                self.supply.folder.note(f"{transfer.setting} has no data for {abridged(lacking)}", partial=partial)
             others = present
         found = self.labelled("train", [code for code in codes if code == source], purpose)
         found |= self.labelled(split, others, purpose)

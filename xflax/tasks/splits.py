@@ -7,7 +7,7 @@ from typing import Any
 from xflax.config import Experiment
 from xflax.formats.examples import Bitext, count, language_of
 from xflax.tasks.labels import settle_labels
-from xflax.tasks.registry import BENCHMARKS, benchmark_of
+from xflax.tasks.registry import benchmark_of
 from xflax.tasks.scoring import LIMITED
 from xflax.tasks.shots import shots_for
 from xflax.tasks.split_reader import ByLanguage, SplitReader
@@ -23,6 +23,8 @@ class Splits:
     # The examples of an earlier stage of training, and outputs that have no input, such as code to auto-encode.
     pretrain: list[Any] = field(default_factory=list)
     unpaired: list[Any] = field(default_factory=list)
+    # The candidates that all tested languages' queries are ranked against.
+    pool: list[Any] = field(default_factory=list)
     labels: tuple[str, ...] = ()
     hashes: dict[str, str] = field(default_factory=dict)
     sources: dict[str, list[str]] = field(default_factory=dict)
@@ -62,7 +64,9 @@ def choose_splits(task: Task, experiment: Experiment, supply: Supply) -> Splits:
     """As the transfer setting says."""
     task.family.check_settings(task.name, experiment)
     reader = SplitReader(task, experiment, supply)
-    splits = Splits(test=reader.test())
+    splits = Splits(test=reader.test() if experiment.is_tested else {})
+    if task.read_pool and splits.test:
+        splits.pool = task.read_pool(supply.folder, experiment.data.split)
     if trains(task, experiment):
         splits.train = reader.train(list(splits.test))
         splits.dev = reader.dev_for_selection(splits.train)
@@ -95,7 +99,9 @@ def _compare_counts(reader: SplitReader, splits: Splits) -> None:
     """A cut file gives a plausible score, so a count that is not the benchmark's is said."""
     name, benchmark = reader.task.name, benchmark_of(reader.task.name)
     tested = [] if reader.experiment.transfer.setting == "translate-test" else list(splits.test)
-    for split, codes in ((reader.experiment.data.split, tested), ("train", splits.train.keys() & {reader.source})):
+    is_in_language = reader.experiment.transfer.setting == "in-language"
+    trained = [code for code in splits.train if is_in_language or code == reader.source]
+    for split, codes in ((reader.experiment.data.split, tested), ("train", trained)):
         found = (benchmark.count_fault(name, split, code, count(reader.read(split, code))) for code in codes)
         if faults := [fault for fault in found if fault and fault not in reader.supply.notes()]:
             more = f", and {len(faults) - 3} more" if len(faults) > 3 else ""
@@ -112,7 +118,7 @@ def _mark_overlap(reader: SplitReader, splits: Splits) -> None:
         seen["the dev set"] = splits.dev
     for where, parts in seen.items():
         # A benchmark's own files overlap a little, as for every published score. Only a mix-up of files is marked.
-        is_official = bool(benchmark.counts) and benchmark.name in BENCHMARKS.built_in
+        is_official = bool(benchmark.counts) and benchmark.is_public
         if is_official and parts is splits.train and all(_is_whole(reader, code) for code in parts):
             continue
         inputs = {key for part in parts.values() for key in _inputs(task, part)}
@@ -124,10 +130,8 @@ def _mark_overlap(reader: SplitReader, splits: Splits) -> None:
 
 
 def _is_whole(reader: SplitReader, code: str) -> bool:
-    examples = reader.read("train", code)
-    return not examples or not benchmark_of(reader.task.name).count_fault(
-        reader.task.name, "train", code, len(examples)
-    )
+    examples, name = reader.read("train", code), reader.task.name
+    return not examples or not benchmark_of(name).count_fault(name, "train", code, len(examples))
 
 
 def _inputs(task: Task, part: Any) -> Iterable[Any]:

@@ -11,7 +11,7 @@ from xflax.data.hub_data import cache_of, is_on_hub
 from xflax.errors import UserError
 from xflax.formats.own.columns import Reading
 from xflax.formats.text import read_lines
-from xflax.tasks.registry import open_folder
+from xflax.tasks.registry import benchmark_of, find_task, open_folder
 from xflax.tasks.scoring import PARTIAL_NOTE
 from xflax.tasks.task import Task
 
@@ -94,3 +94,38 @@ class Supply:
         else:
             return True
         return False
+
+
+class BorrowingSupply(Supply):
+    """English training and dev data are those of the task `borrows_from`, found or fetched as for that one."""
+
+    def __init__(self, task: Task, settings: Data) -> None:
+        super().__init__(task, settings)
+        lender = find_task(str(task.borrows_from))
+        self._lender = benchmark_of(lender.name).supply(lender, settings)
+
+    def read(self, split: str, language: str) -> Any:
+        return self._lender.read(split, language) if self._borrows(split, language) else super().read(split, language)
+
+    def expected_files(self, split: str) -> str:
+        own, theirs = super().expected_files(split), self._lender.expected_files(split)
+        return own if split == "test" else f"{own}, and for English {self._lender.task.name}/ with {theirs}"
+
+    def hashes(self) -> dict[str, str]:
+        borrowed = self._lender.hashes().items()
+        return super().hashes() | {f"{self._lender.task.name}: {name}": digest for name, digest in borrowed}
+
+    def sources(self) -> dict[str, list[str]]:
+        return self._lender.sources()
+
+    def notes(self) -> dict[str, bool]:
+        return super().notes() | self._lender.notes()
+
+    def _fetch(self, split: str, languages: Sequence[str]) -> None:
+        if borrowed := [code for code in languages if self._borrows(split, code)]:
+            self._lender.gather(split, borrowed, all_needed=True)
+            self.obstacle = self._lender.obstacle
+
+    @staticmethod
+    def _borrows(split: str, language: str) -> bool:
+        return language == "en" and split in ("train", "dev")

@@ -38,6 +38,12 @@ class Task:
     paper_era_scorer: Scorer | None = None
     # Whether texts get the special tokens of XTREME's scripts, and not the tokenizer's own.
     is_xtreme: bool = False
+    # The benchmark whose version of another's task this is.
+    edition: str | None = None
+    # The task that has its English training and dev data.
+    borrows_from: str | None = None
+    # (folder, split) to the candidates that all languages' queries are ranked against.
+    read_pool: Callable[[DataFolder, str], list[Any]] | None = None
 
     def check_languages(self, codes: Iterable[str], setting: str) -> None:
         for code in codes if self.languages else ():

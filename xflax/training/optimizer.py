@@ -47,7 +47,7 @@ def adamw(train: Train) -> optax.GradientTransformation:
     """Gives the direction of an update; `descend` applies the rate."""
     return optax.chain(
         _clip(train.clip_norm) if train.clip_norm else optax.identity(),
-        optax.scale_by_adam(b2=train.adam_beta2, eps=train.adam_epsilon),
+        optax.scale_by_adam(b1=train.adam_beta1, b2=train.adam_beta2, eps=train.adam_epsilon),
         # Biases and LayerNorm's weights, which are the vectors, do not decay.
         optax.add_decayed_weights(train.weight_decay, mask=_are_matrices),
     )
@@ -56,11 +56,11 @@ def adamw(train: Train) -> optax.GradientTransformation:
 def own_optimizer(build: Callable[..., Any], train: Train, total_steps: int) -> optax.GradientTransformation:
     """What Train.optimizer names, after clipping. Its updates have the rate in them."""
     name, options = train.optimizer, dict[str, Any]()
-    if (train.adam_beta2, train.adam_epsilon) != (Train.adam_beta2, Train.adam_epsilon):
-        raise UserError(
-            f"Train.adam_beta2 and Train.adam_epsilon are for xflax's own AdamW. Set them to {Train.adam_beta2} and "
-            f"{Train.adam_epsilon}, and bind the arguments of {name} instead."
-        )
+    for setting in ("adam_beta1", "adam_beta2", "adam_epsilon"):
+        if getattr(train, setting) != (default := getattr(Train, setting)):
+            raise UserError(
+                f"Train.{setting} is for xflax's own AdamW. Set it to {default}, and bind {name}'s arguments instead."
+            )
     if train.weight_decay:
         takes = inspect.signature(build).parameters if callable(build) else {}
         if "weight_decay" not in takes or "weight_decay" in getattr(build, "keywords", ()):

@@ -19,7 +19,7 @@ from xflax.tasks.task import Task
 
 
 class Mconala(Benchmark):
-    has_sources = True
+    has_sources = is_public = True
 
     def check(self, task: Task, experiment: Experiment) -> None:
         """Its transfer settings are its own, and `splits` checks them."""

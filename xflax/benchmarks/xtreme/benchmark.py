@@ -20,6 +20,7 @@ from xflax.tasks.benchmark import Benchmark
 from xflax.tasks.registry import open_folder
 from xflax.tasks.scorers import MinedPairs
 from xflax.tasks.scoring import PARTIAL_NOTE, language_file
+from xflax.tasks.supply import Supply
 from xflax.tasks.task import Task
 
 _COMPLETE, _PARTIAL = "leaderboard.zip", "leaderboard-partial.zip"
@@ -33,9 +34,9 @@ _GROUPS = {
 
 
 class Xtreme(Benchmark):
-    has_sources = True
+    has_sources = is_public = True
 
-    def supply(self, task: Task, settings: Data) -> XtremeSupply:
+    def supply(self, task: Task, settings: Data) -> Supply:
         return XtremeSupply(task, settings)
 
     def package(self, out: Path, records: Mapping[str, Any]) -> dict[str, Any]:
@@ -43,7 +44,7 @@ class Xtreme(Benchmark):
         problems, predictions, labels = [], out / "predictions", out / "labels"
         content = io.BytesIO()
         with zipfile.ZipFile(content, "w", zipfile.ZIP_DEFLATED) as archive:
-            for task in TASKS:
+            for task in (task for task in (*self.shared_tasks, *self.tasks) if task.name in self.groups["all_task"]):
                 paths = {code: language_file(predictions, task, code) for code in task.languages}
                 present = {code: path for code, path in paths.items() if task.name in records and path.exists()}
                 if missing := [code for code in paths if code not in present]:

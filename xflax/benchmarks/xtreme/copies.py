@@ -11,6 +11,7 @@ from functools import partial
 from pathlib import Path, PurePosixPath
 from typing import Any
 
+from xflax.benchmarks.xtreme.languages import ADDED
 from xflax.data.download import Remote
 from xflax.data.hub_file import HubFile
 from xflax.data.sources import Source
@@ -39,6 +40,7 @@ def copies_of(task: str, split: str, language: str, originals: Sequence[Remote])
             homes, rebuild = [(_XTREME, f"tatoeba.{THREE_LETTER_CODES[language]}")], partial(_tatoeba, originals)
         case _:
             return []
+    homes = [(home, config) for home, config in homes if home != _XTREME or language not in ADDED[task]]
     return [
         Source.on_hub(HubFile(*home, f"{config}/{stored}-00000-of-00001.parquet"), rebuild) for home, config in homes
     ]

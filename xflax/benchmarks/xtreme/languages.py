@@ -21,3 +21,18 @@ XQUAD = _without(XNLI, "bg fr sw ur")
 MLQA = ("ar", "de", "en", "es", "hi", "vi", "zh")
 TYDIQA = tuple(TYDIQA_NAMES)
 BUCC = ("de", "fr", "ru", "zh")
+
+# What XTREME-R adds to the tasks that it keeps.
+ADDED = {
+    "panx": ("az", "gu", "lt", "pa", "pl", "qu", "ro", "uk"),
+    "udpos": ("lt", "pl", "ro", "uk", "wo"),
+    "tatoeba": ("az", "lt", "pl", "ro", "uk"),
+    "xquad": ("ro",),
+}
+XCOPA = ("et", "ht", "id", "it", "qu", "sw", "ta", "th", "tr", "vi", "zh")
+MEWSLIX = ("ar", "de", "en", "es", "fa", "ja", "pl", "ro", "ta", "tr", "uk")
+
+
+def ud_release(language: str) -> str:
+    """XTREME-R keeps XTREME's treebanks, and takes only its new languages from a later release."""
+    return "ud-treebanks-v2.7" if language in ADDED["udpos"] else "ud-treebanks-v2.5"

@@ -6,6 +6,7 @@ The addresses are those of XTREME's scripts, TensorFlow Datasets and Hugging Fac
 from xflax.benchmarks.xtreme import translations
 from xflax.benchmarks.xtreme.checksums import SHA256
 from xflax.benchmarks.xtreme.copies import copies_of
+from xflax.benchmarks.xtreme.languages import ADDED, ud_release
 from xflax.data.download import Remote
 from xflax.data.sources import Source
 from xflax.tasks.language_codes import THREE_LETTER_CODES
@@ -15,7 +16,7 @@ _GOOGLE = "https://storage.googleapis.com"
 _GITHUB = "https://raw.githubusercontent.com"
 _NYU = "https://cims.nyu.edu/~sbowman/xnli"
 # LINDAT's addresses under xmlui/ give a web page.
-_UD = "https://lindat.mff.cuni.cz/repository/server/api/core/bitstreams/handle/11234/1-3105"
+_UD = "https://lindat.mff.cuni.cz/repository/server/api/core/bitstreams/handle/11234"
 # XTREME's own link to WikiANN is dead. Of the two archives that replace it, only the first has a known checksum.
 _WIKIANN_ZIP = "https://s3.amazonaws.com/datasets.huggingface.co/wikiann/1.1.0"
 _WIKIANN_TAR = "https://www.dropbox.com/s/dl/12h3qqog6q4bjve"
@@ -28,8 +29,8 @@ _TRANSLATION_FOLDERS = {
 
 _PANX_TESTS = (
     {"*": 10_000}
-    | dict.fromkeys(("af", "bn", "hi", "kk", "ml", "mr", "ms", "sw", "ta", "te", "tl", "ur"), 1000)
-    | dict.fromkeys(("jv", "my", "yo"), 100)
+    | dict.fromkeys(("af", "az", "bn", "hi", "kk", "ml", "mr", "ms", "sw", "ta", "te", "tl", "ur"), 1000)
+    | dict.fromkeys(("gu", "jv", "my", "pa", "qu", "yo"), 100)
 )
 # By language; "*" is every other. Where a split has no entry, its count is not known.
 COUNTS: dict[tuple[str, str], dict[str, int]] = {
@@ -43,6 +44,7 @@ COUNTS: dict[tuple[str, str], dict[str, int]] = {
     ("panx", "train"): {
         "*": 20_000, "et": 15_000, "ta": 15_000, "bn": 10_000, "eu": 10_000, "ka": 10_000, "ml": 10_000, "tl": 10_000,
         "af": 5000, "hi": 5000, "mr": 5000, "kk": 1000, "sw": 1000, "te": 1000, "jv": 100, "my": 100, "yo": 100,
+        "az": 10_000, "lt": 10_000, "gu": 100, "pa": 100, "qu": 100,
     },
     ("panx", "dev"): _PANX_TESTS,
     ("panx", "test"): _PANX_TESTS,
@@ -66,7 +68,7 @@ def sources_of(task: str, split: str, language: str) -> list[Source]:
     """Where one split of one language may be had, best first; nowhere if XTREME has no such split."""
     if split in translations.SPLITS:
         published = _TRANSLATION_FOLDERS[split].get(task)
-        if published is None or language == "en":
+        if published is None or language in ("en", *ADDED.get(task, ())):
             return []
         home, name = "squad" if published == "SQuAD" else task, translations.file_names(task, split, language)[1]
         return [_source(f"{home}/{split}", f"{_GOOGLE}/xtreme_translations/{published}/{split}", name)]
@@ -83,7 +85,8 @@ def _originals(task: str, split: str, language: str) -> list[Source]:
         case ("pawsx", "train", "en") | ("pawsx", "dev" | "test", _):
             return [_source(task, f"{_GOOGLE}/paws/pawsx", "x-final.tar.gz")]
         case "udpos", _, _:
-            return [_source(task, _UD, "ud-treebanks-v2.5.tgz")]
+            handle = "1-3424" if language in ADDED[task] else "1-3105"
+            return [_source(task, f"{_UD}/{handle}", f"{ud_release(language)}.tgz")]
         case "panx", _, _:
             return [_source(task, _WIKIANN_ZIP, "panx_dataset.zip"), _source(task, _WIKIANN_TAR, "panx_dataset.tar")]
         case "xquad" | "mlqa", "train", "en":

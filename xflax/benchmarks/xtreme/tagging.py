@@ -2,17 +2,15 @@
 
 from dataclasses import replace
 
+from xflax.benchmarks.xtreme.languages import ADDED, ud_release
 from xflax.data.folder import DataFolder
-from xflax.formats.conllu import read_conllu
+from xflax.formats.conllu import UNIVERSAL_TAGS, read_conllu
 from xflax.formats.examples import TaggedSentence
 from xflax.formats.tagged import read_tagged
 from xflax.tasks.scorers import SpanF1
 
 PANX_TAGS = ("B-LOC", "B-ORG", "B-PER", "I-LOC", "I-ORG", "I-PER", "O")
-UDPOS_TAGS = (
-    "ADJ", "ADP", "ADV", "AUX", "CCONJ", "DET", "INTJ", "NOUN", "NUM",
-    "PART", "PRON", "PROPN", "PUNCT", "SCONJ", "SYM", "VERB", "X",
-)  # fmt: skip
+UDPOS_TAGS = UNIVERSAL_TAGS
 # A few treebanks leave some words untagged. XTREME keeps such words, so they count as errors.
 UDPOS_FILE_TAGS = (*UDPOS_TAGS, "_")
 
@@ -27,7 +25,11 @@ def read_panx(folder: DataFolder, split: str, language: str) -> list[TaggedSente
 def read_udpos(folder: DataFolder, split: str, language: str) -> list[TaggedSentence] | None:
     if (prepared := _read_prepared(folder, split, language, UDPOS_FILE_TAGS)) is not None:
         return prepared
-    treebanks = folder.find_all(f"{language}_*-ud-{split}.conllu")
+    pattern, release = f"{language}_*-ud-{split}.conllu", ud_release(language)
+    treebanks = folder.find_all(pattern, within=release)
+    # Version 2.5 has XTREME-R's new languages too, with other sentences.
+    if language in ADDED["udpos"] and any(ud_release("en") in path.parts for path in treebanks):
+        return None
     return read_conllu(treebanks, language, UDPOS_FILE_TAGS) if treebanks else None
 
 

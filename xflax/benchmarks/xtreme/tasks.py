@@ -38,7 +38,7 @@ _TASKS = (
         SpanF1(token_accuracy=True),
         labels=tagging.UDPOS_TAGS,
         paper_era_scorer=SpanF1(token_accuracy=True, parse=parse_prefixed_2020),
-        archives=("ud-treebanks-v2.5.tgz",),
+        archives=("ud-treebanks-v2.[57].tgz",),
         expected_files="ud-treebanks-v2.5.tgz, its .conllu files, or <split>-<language>.tsv",
     ),
     Task(

@@ -1,6 +1,7 @@
-"""Tables of texts: with a class, with code, or with a translation."""
+"""Tables of texts: with a class, with code or a text to write, or with a translation."""
 
 import re
+from collections.abc import Callable
 from dataclasses import replace
 from pathlib import Path
 
@@ -39,6 +40,8 @@ PAIR_NAMES = (
 LABEL_NAMES = ("label", "labels", "gold_label", "class", "category", "target", "sentiment", "topic", "intent")
 INTENT_NAMES = ("rewritten_intent", "intent", "text", "prompt", "description", "question", "nl", "input", "source")
 CODE_NAMES = ("snippet", "code", "label", "target", "output")
+_INPUT_NAMES = ("source", "input", "text", "src", "document", "article", "dialogue", "prompt", "question", "sentence")
+_OUTPUT_NAMES = ("target", "output", "summary", "translation", "tgt", "reference", "highlights", "answer", "label")
 _FOREIGN_NAMES = ("source", "src", "text", "sentence", "foreign", "sentence1", "source_sentence")
 _ENGLISH_NAMES = ("target", "tgt", "translation", "english", "en", "eng", "sentence2", "target_sentence")
 _ROW_ID = re.compile(r"\s*[\w.:-]*\d[\w.:-]*\s*", re.ASCII)
@@ -94,16 +97,33 @@ def _classes(table: Sheet, column: int, columns: Columns) -> list[str]:
 
 
 def read_intents(path: Path, language: str, columns: Columns, *, labels: Labels = "optional") -> list[TextExample]:
-    table = open_table(path, columns, (*INTENT_NAMES, *CODE_NAMES), _separator_of(path))
-    _need_header_or_numbers(table, columns, INTENT_NAMES)
-    intent = need_column(table, columns, "text", INTENT_NAMES)
-    intents = filled_texts(table, intent, str.strip)  # The code may quote them.
+    # Accents stay as they are, since the code may quote them.
+    return _read_written(path, language, columns, labels, (INTENT_NAMES, CODE_NAMES), str.strip)
+
+
+def read_rewritten(path: Path, language: str, columns: Columns, *, labels: Labels = "optional") -> list[TextExample]:
+    return _read_written(path, language, columns, labels, (_INPUT_NAMES, _OUTPUT_NAMES), text_cleaner(columns))
+
+
+def _read_written(
+    path: Path,
+    language: str,
+    columns: Columns,
+    labels: Labels,
+    names: tuple[tuple[str, ...], tuple[str, ...]],
+    clean: Callable[[str], str],
+) -> list[TextExample]:
+    """`names` are the usual ones of the input's column, and of the output's."""
+    table = open_table(path, columns, (*names[0], *names[1]), _separator_of(path))
+    _need_header_or_numbers(table, columns, names[0])
+    intent = need_column(table, columns, "text", names[0])
+    intents = filled_texts(table, intent, clean)
     if columns.text is None and (original := table.find("intent")) is not None:
         # As in CoNaLa, whose rewritten_intent may be null.
         intents = [text or other.strip() for text, other in zip(intents, table.texts(original), strict=True)]
-    code = label_column(table, columns, CODE_NAMES, [intent], labels)
+    code = label_column(table, columns, names[1], [intent], labels)
     _say_choice(table, text=intent, label=code)
-    snippets = [] if code is None else [text.replace("\r\n", "\n").strip() for text in table.texts(code)]
+    snippets = [] if code is None else [clean(text.replace("\r\n", "\n")) for text in table.texts(code)]
     written = snippets if code is not None and all_or_none(table, code, snippets) else [None] * len(intents)
     fields = zip(ids_of(table, columns), intents, written, strict=True)
     return [TextExample(key, language, text, label=snippet) for key, text, snippet in fields]

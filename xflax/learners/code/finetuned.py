@@ -1,4 +1,4 @@
-"""Code from a pretrained encoder-decoder, which is trained whole or through LoRA."""
+"""Code or text from a pretrained encoder-decoder, which is trained whole or through LoRA."""
 
 from abc import abstractmethod
 from collections import Counter
@@ -46,6 +46,7 @@ class Finetuned(Seq2SeqLearner):
         # For the config.json of a saved model.
         self.noted: dict[str, Any] = {}
         start_id, (first, last) = self.frame(), self.target_frame
+        self.marks_lines &= self.task.family.predicts_code
         self.is_untrained = len(tokenizer) > rows
         self.search = BeamSearch(
             beams=generate.beam_size,
@@ -106,14 +107,15 @@ class Finetuned(Seq2SeqLearner):
         }
 
     def encode(self, examples: Sequence[TextExample], changes: Counter[str]) -> Pairs:
-        code = [mark_lines(example.label or "") if self.marks_lines else example.label or "" for example in examples]
-        return self.pairs([one.text for one in examples], code, changes, "pairs", [one.language for one in examples])
+        sources, targets = [self.source_text(one.text) for one in examples], [one.label or "" for one in examples]
+        targets = list(map(mark_lines, targets)) if self.marks_lines else targets
+        return self.pairs(sources, targets, changes, "pairs", [one.language for one in examples])
 
     def loss(self, model: Any, batch: Batch, key: jax.Array | None) -> tuple[jax.Array, jax.Array]:
         return self.summed_loss(model, batch, key), (batch["target_segment_ids"] > 0).sum(dtype="float32")
 
     def source_text(self, intent: str) -> str:
-        return intent
+        return self.experiment.generate.prompt + intent
 
     def code_of(self, pieces: list[int], intent: str) -> str:
         # A model may have more rows than its tokenizer has pieces.

@@ -93,9 +93,9 @@ class Seq2SeqLearner(CodeLearner):
         (before, after), limit = self.target_frame, self.search.max_length
         framed = [[*before, *pieces, *after] for pieces in self._pieces(targets)]
         kept = [number for number, pieces in enumerate(framed) if len(pieces) <= limit]
-        written = [framed[number] for number in kept]
-        changes[f"{kind} left out for code over {limit} pieces"] += len(framed) - len(kept)
-        changes[f"{kind} whose code has unknown pieces"] += sum(self.tokenizer.unk_token_id in ids for ids in written)
+        written, what = [framed[number] for number in kept], "code" if self.task.family.predicts_code else "output"
+        changes[f"{kind} left out for {what} over {limit} pieces"] += len(framed) - len(kept)
+        changes[f"{kind} whose {what} has unknown pieces"] += sum(self.tokenizer.unk_token_id in ids for ids in written)
         languages = [languages[number] if languages else "en" for number in kept]
         return Pairs(
             Sequences.from_lists(input_ids=self._sources([sources[number] for number in kept], changes, languages)),

@@ -1,5 +1,6 @@
 """Code from a fine-tuned T5 or mT5."""
 
+from xflax.errors import UserError
 from xflax.learners.code.finetuned import Finetuned
 from xflax.models.framing import Frame
 from xflax.models.seq2seq.t5 import T5Checkpoint
@@ -10,6 +11,8 @@ class T5(Finetuned):
 
     def frame(self) -> int:
         tokenizer, own = self.tokenizer, Frame.of(self.tokenizer, pair=False)
+        if self.experiment.generate.target_language:
+            raise UserError("Generate.target_language is for mBART. T5 can be told in Generate.prompt.")
         # CodeT5 has a byte-level tokenizer, which keeps line breaks and opens a text with a token of its own.
         self.marks_lines = "\n" not in tokenizer.decode(tokenizer("a\nb", add_special_tokens=False).input_ids)
         self.source_frame = list(own.opening), list(own.closing)

@@ -119,7 +119,7 @@ class Adapting:
         objective, pretrained = objective_class(self._task.family), self._pretrained
         shapes = params.split(pretrained.abstract(objective.head, objective.outputs or self._task.labels))[1]
         name_of = functools.partial(pretrained.architecture.tensor_name, kind=objective.head)
-        unused = pretrained.passed_over("sequence", "token", "span")
+        unused = pretrained.passed_over("sequence", "token", "span", "choice")
         if objective.head == "masked" and (names := pretrained.architecture.masked_head):
             unused = tuple(start for start in unused if not any(f"{name}.".startswith(start) for name in names))
         return lora.Base(pretrained.files.short_name, shapes, name_of, pretrained.architecture.tensor_prefix, unused)
@@ -179,6 +179,10 @@ def _check(task: Task, experiment: Experiment, pretrained: Pretrained) -> None:
     if settings.train not in (None, "lora"):
         _check_sites(pretrained)
     faults = {
+        "A dual encoder takes no adapters.": objective.head == "vector" and (is_saved or settings.train),
+        "Train.freeze is for training the model itself, which an adapter leaves as it is.": (
+            experiment.train.freeze is not None and settings.train
+        ),
         f"{task.name} trains a new language adapter: set Adapter.train, and no saved adapter.": (
             objective.vocabulary_share and (is_saved or not settings.train)
         ),

@@ -10,7 +10,7 @@ import numpy as np
 from xflax.data.packing import Sequences
 from xflax.formats.examples import TextExample
 from xflax.learners.encoder.long_texts import first_pieces
-from xflax.learners.encoder.objective import Encoded, Objective, best_label, cross_entropy, first_tokens
+from xflax.learners.encoder.objective import Encoded, Objective, best_label, cross_entropy, first_tokens, per_sequence
 from xflax.models.heads import TaskModel
 from xflax.models.layers import Batch
 
@@ -38,7 +38,7 @@ class Classify(Objective):
 
     def loss(self, model: TaskModel, batch: Batch, key: jax.Array | None) -> tuple[jax.Array, jax.Array]:
         picks = first_tokens(batch)
-        total, count = cross_entropy(model(batch, key, picks), (picks * batch["targets"][..., None]).sum(1))
+        total, count = cross_entropy(model(batch, key, picks), per_sequence(batch, "targets"))
         # A row of more than max_segments would otherwise lose examples silently.
         return jnp.where(batch["segment_ids"].max() > picks.shape[-1], jnp.nan, total), count
 
@@ -58,13 +58,13 @@ class Classify(Objective):
             budget = self.max_length - len(frame.tokens)
             if len(first) + len(second) > budget:
                 changes[f"examples cut to {self.max_length} pieces"] += 1
-                first, second = _cut_longest_first(first, second, budget)
+                first, second = cut_longest_first(first, second, budget)
             rows.append(frame.around(first, second))
             types.append(frame.type_ids(len(first), len(second)))
         return Sequences.from_lists(input_ids=rows, type_ids=types)
 
 
-def _cut_longest_first(first: list[int], second: list[int], budget: int) -> tuple[list[int], list[int]]:
+def cut_longest_first(first: list[int], second: list[int], budget: int) -> tuple[list[int], list[int]]:
     """As if the longer text lost one piece at a time, and the second on a tie."""
     kept_second = min(len(second), max(budget // 2, budget - len(first)))
     return first[: budget - kept_second], second[:kept_second]

@@ -17,7 +17,7 @@ from xflax.inference.predictor import BATCHES_IN_FLIGHT, Predictor
 from xflax.learners.base import Learner, Predicted, Program, Stage
 from xflax.learners.encoder.adapting import Adapters, Adapting
 from xflax.learners.encoder.objective import Encoded, objective_class
-from xflax.learners.encoder.stage import Finetuning
+from xflax.learners.encoder.stage import Finetuning, joined
 from xflax.learners.encoder.trial import try_objective
 from xflax.models import foreign, lora, params
 from xflax.models.adapters import LANGUAGE, AdapterConfig, slot_of
@@ -52,7 +52,7 @@ class EncoderLearner(Learner):
             for_xtreme=task.is_xtreme,
         )
         self.objective = objective_class(task.family)(self.tokenizer, task.labels, experiment)
-        self.encode = self.objective.encoded
+        self.encode, self.loss_spans_rows = self.objective.encoded, self.objective.spans_rows
         self._options: dict[str, Any] = {
             "dtype": self.precision,
             "remat": model.remat,
@@ -65,7 +65,9 @@ class EncoderLearner(Learner):
         }
         # It chooses the language adapter, where there is one for each language.
         self._language = next(iter(self.splits.languages_read()), "en")
-        self.stacks_layers = self.pretrained.is_native
+        self._frozen = self._frozen_names()
+        # A stack is trained whole or not at all.
+        self.stacks_layers = self.pretrained.is_native and not any("/layers/" in start for start in self._frozen)
         if not self.pretrained.is_native:
             self._try_encoder()
         self._by_stack: dict[Adapters, EncoderLearner] = {}
@@ -80,7 +82,7 @@ class EncoderLearner(Learner):
         if not type(self.objective).__module__.startswith("xflax."):
             try_objective(self.objective, self.graph, self.shapes, self.splits)
         has_head = self.splits.train or self.experiment.adapter.load_head or head in (None, "masked")
-        if not has_head and self.pretrained.head_rows(head, labels) is None:
+        if not has_head and self.objective.needs_trained_head and self.pretrained.head_rows(head, labels) is None:
             raise UserError(
                 f"{self.experiment.model.name} has no fine-tuned {head} head with the labels {', '.join(labels)}, so "
                 f"it cannot predict {self.task.name} untrained. Set Train.epochs above 0, or give another --model. "
@@ -98,6 +100,7 @@ class EncoderLearner(Learner):
             names = ("head/output/kernel", "head/output/bias")
             kernel, bias = (np.asarray(self.layout.within_reach(weights[name])) for name in names)
             added |= zip(names, self.objective.new_output_layer(kernel, bias, self.splits), strict=True)
+        added |= {} if is_saved else self.objective.new_weights()
         return weights | {name: place(weight) for name, weight in added.items()}
 
     def stages(self) -> list[Stage]:
@@ -123,22 +126,32 @@ class EncoderLearner(Learner):
         extra |= {"problem_type": self.objective.problem_type} if self.objective.problem_type else {}
         self.pretrained.save(folder, weights, self.objective.head, self.objective.labels, **extra)
         self.tokenizer.save(folder)
+        self.objective.save_beside(folder, self, weights)
 
     def count_pieces(self, texts: Sequence[str], language: str) -> tuple[int, int]:
         pieces = self.tokenizer.pieces(texts, language)
         return sum(map(len, pieces)), self.tokenizer.count_unknown(pieces)
 
     def partition(self, weights: Params) -> tuple[Params, Params]:
-        return self.adapting.partition(weights)
+        trained, frozen = self.adapting.partition(weights)
+        frozen |= {name: weight for name, weight in trained.items() if name.startswith(self._frozen)}
+        return {name: weight for name, weight in trained.items() if name not in frozen}, frozen
+
+    def to_save(self, weights: Params) -> Params:
+        return self.adapting.partition(weights)[0]
+
+    def sequences_per_example(self) -> int:
+        sizes = self.encode(next(iter(self.splits.train.values())), training=True).group_sizes
+        return 1 if sizes is None else int(sizes.max())
 
     def set_aside(self) -> Params:
         """The whole word table, if training only the rows that are read gives the same model."""
         is_exact = self.pretrained.is_native and self.objective.ignores_word_ids
         is_exact &= has_closed_form_decay(self.experiment.train)
-        return {WORDS: self.shapes[WORDS]} if is_exact and not self.adapting.trained_slot else {}
+        return {WORDS: self.shapes[WORDS]} if is_exact and not (self.adapting.trained_slot or self._frozen) else {}
 
     def full_batch(self, rows: int) -> dict[str, tuple[int, int]]:
-        sequences = self.encode(next(iter(self.splits.train.values())), training=True).sequences
+        sequences, _ = joined([self.encode(next(iter(self.splits.train.values())), training=True)])
         return dict.fromkeys(sequences.batch_columns(), (rows, self.experiment.train.max_length))
 
     def prediction_program(self) -> Program:
@@ -170,6 +183,20 @@ class EncoderLearner(Learner):
         kept = {name: weight for name, weight in weights.items() if slot_of(name) != LANGUAGE}
         swapped = self.adapting.language_weights(language, learner.shapes)
         return learner, kept | {name: self.layout.place_weight(weight) for name, weight in swapped.items()}
+
+    def _frozen_names(self) -> tuple[str, ...]:
+        """How the names of the weights that Train.freeze holds begin."""
+        freeze, layers = self.experiment.train.freeze, self.pretrained.config.layers
+        if freeze is None:
+            return ()
+        if not self.pretrained.is_native:
+            raise UserError("Train.freeze knows only the built-in architectures. In yours, use jax.lax.stop_gradient.")
+        if isinstance(freeze, str):
+            return (WORDS if freeze == "words" else "encoder/embeddings/",)
+        if freeze > layers:
+            raise UserError(f"Train.freeze is {freeze}, but the model has only {layers} layers.")
+        # The table of distances, where there is one, serves the lowest layers too.
+        return "encoder/embeddings/", "encoder/distance", *(f"encoder/layers/{number}/" for number in range(freeze))
 
     def _framing(self) -> dict[str, Any]:
         """What is saved with the weights, so that they are later given the same special tokens."""

@@ -3,8 +3,9 @@
 import pkgutil
 from abc import ABC, abstractmethod
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
+from pathlib import Path
 from typing import TYPE_CHECKING, Any, ClassVar
 
 import jax
@@ -28,6 +29,9 @@ from xflax.tasks.splits import Splits
 if TYPE_CHECKING:
     from xflax.learners.encoder.learner import EncoderLearner
 
+# From some rows and a dropout key to a value for each row.
+Outputs = Callable[[Batch, jax.Array | None], jax.Array]
+
 
 @dataclass(frozen=True)
 class Encoded:
@@ -36,6 +40,8 @@ class Encoded:
     alignment: Any = None
     # How many examples were cut, split or otherwise changed, by what happened to them.
     changes: Counter[str] = field(default_factory=Counter)
+    # In training, how many sequences in turn must stay in one step. The batch then has the column `groups`.
+    group_sizes: np.ndarray | None = None
 
 
 class Objective(ABC):
@@ -52,6 +58,10 @@ class Objective(ABC):
     ignores_word_ids: ClassVar[bool] = False
     # The share of the tokens at which the whole vocabulary is scored.
     vocabulary_share: ClassVar[float] = 0
+    # Whether the loss needs all of a step's rows at once. It must then call the model through `in_parts`.
+    spans_rows: ClassVar[bool] = False
+    # Whether predictions mean nothing until the head is trained.
+    needs_trained_head: ClassVar[bool] = True
 
     def __init__(self, tokenizer: Tokenizer, labels: Sequence[str], experiment: Experiment) -> None:
         self.tokenizer = tokenizer
@@ -60,12 +70,14 @@ class Objective(ABC):
         self.max_length = experiment.train.max_length
 
     def encoded(self, examples: Any, *, training: bool = False) -> Encoded:
-        """What `encode` gives, with `language_ids` for a model that has language embeddings."""
         encoded = self.encode(examples, language := language_of(examples), training=training)
+        return replace(encoded, sequences=self.in_language(encoded.sequences, language))
+
+    def in_language(self, sequences: Sequences, language: str) -> Sequences:
+        """With `language_ids`, for a model that has language embeddings."""
         if (row := self.tokenizer.language_id(language)) is None:
-            return encoded
-        sequences = encoded.sequences
-        return replace(encoded, sequences=sequences.with_columns(language_ids=np.full(sequences.lengths.sum(), row)))
+            return sequences
+        return sequences.with_columns(language_ids=np.full(sequences.lengths.sum(), row))
 
     @abstractmethod
     def encode(self, examples: Any, language: str, *, training: bool) -> Encoded:
@@ -97,6 +109,22 @@ class Objective(ABC):
     def new_output_layer(self, kernel: np.ndarray, bias: np.ndarray, splits: Splits) -> tuple[np.ndarray, np.ndarray]:
         """What a head that the checkpoint lacks starts from, given what was drawn for it."""
         return kernel, bias
+
+    def new_weights(self) -> dict[str, np.ndarray]:
+        """Those of a new head that are set, and not drawn."""
+        return {}
+
+    def save_beside(self, folder: Path, learner: "EncoderLearner", weights: Mapping[str, Any]) -> None:  # noqa: B027
+        """Adds to a saved model's folder."""
+
+    def in_parts(self, outputs: Outputs, batch: Batch, key: jax.Array | None) -> jax.Array:
+        """For all rows, with the memory of Train.accumulation: the backward pass computes each part again."""
+        if (parts := self.experiment.train.accumulation) == 1 or key is None:
+            return outputs(batch, key)
+        # Each part takes every n-th row, so that rows stay on their devices.
+        stacked = jax.tree.map(lambda rows: rows.reshape(-1, parts, *rows.shape[1:]).swapaxes(0, 1), batch)
+        found = jax.lax.map(jax.checkpoint(lambda given: outputs(*given)), (stacked, jax.random.split(key, parts)))
+        return found.swapaxes(0, 1).reshape(-1, *found.shape[2:])
 
     def predict(self, learner: "EncoderLearner", weights: Params, examples: Any, description: str) -> Predicted:
         encoded = learner.encode(examples)
@@ -142,3 +170,21 @@ def picks_at(batch: Batch, is_read: jax.Array) -> jax.Array:
 
 def first_tokens(batch: Batch) -> jax.Array:
     return picks_at(batch, batch["positions"] == 0)
+
+
+def per_sequence(batch: Batch, column: str) -> jax.Array:
+    """(rows, segments): a column's value at each sequence's first token, and 0 where there is no sequence."""
+    return (first_tokens(batch) * batch[column][..., None]).sum(1)
+
+
+def group_members(batch: Batch, most: int) -> jax.Array:
+    """(groups, rows x segments): which sequences belong together, on whatever devices. Spare groups have none."""
+    groups = per_sequence(batch, "groups").ravel()
+    return (jnp.unique(groups, size=most + 1, fill_value=0)[:, None] == groups) & (groups > 0)
+
+
+def chosen_among(logits: jax.Array, allowed: jax.Array, right: jax.Array) -> tuple[jax.Array, jax.Array]:
+    """(sum, count) of the cross-entropy in each row that has a `right` one among its `allowed` logits."""
+    is_real = right.any(-1)
+    losses = jax.nn.logsumexp(jnp.where(allowed, logits, -1e30), -1) - jnp.where(right, logits, 0).sum(-1)
+    return jnp.where(is_real, losses, 0).sum(), is_real.sum(dtype=jnp.float32)

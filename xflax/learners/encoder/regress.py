@@ -9,13 +9,13 @@ import numpy as np
 
 from xflax.learners.encoder.objective import Encoded
 from xflax.learners.encoder.whole_text import Target, WholeText
+from xflax.models.pretrained import LONE_OUTPUT
 from xflax.tasks.families.regress import training_scores
 from xflax.tasks.splits import Splits
 
 
 class Regress(WholeText):
-    # Transformers' own name for a lone output, so that its fine-tuned regression heads load.
-    outputs, problem_type = ("LABEL_0",), "regression"
+    outputs, problem_type = LONE_OUTPUT, "regression"
 
     def targets(self, labels: Sequence[Any]) -> dict[str, np.ndarray]:
         return {"scores": np.array(labels, np.float32)}

@@ -1,7 +1,7 @@
 """An encoder's one stage of fine-tuning."""
 
 from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -9,6 +9,7 @@ import numpy as np
 from xflax.data.packing import Sequences
 from xflax.data.plan import BatchPlan
 from xflax.learners.base import Stage, announce
+from xflax.learners.encoder.objective import Encoded
 from xflax.models.params import Params
 from xflax.models.pretrained import WORDS
 from xflax.training.optimizer import decay_factor
@@ -21,6 +22,16 @@ if TYPE_CHECKING:
 _SAMPLED_EXAMPLES = 64
 
 
+def joined(encoded: Sequence[Encoded]) -> tuple[Sequences, np.ndarray | None]:
+    """The sequences and their groups' sizes. The column `groups` numbers those from 1."""
+    sequences = Sequences.concatenate([part.sequences for part in encoded])
+    if not (by_part := [part.group_sizes for part in encoded if part.group_sizes is not None]):
+        return sequences, None
+    sizes = np.concatenate(by_part)
+    numbers = np.repeat(np.arange(1, len(sizes) + 1), sizes)
+    return sequences.with_columns(groups=np.repeat(numbers, sequences.lengths)), sizes
+
+
 class Finetuning(Stage):
     """Dev is encoded once and stays on the devices. Where it is exact, only the words that are read are trained."""
 
@@ -31,10 +42,11 @@ class Finetuning(Stage):
         train, parts = learner.experiment.train, learner.splits.train.values()
         encoded = [learner.encode(examples, training=True) for examples in parts]
         changes = announce(f"{learner.task.name} train", sum((part.changes for part in encoded), Counter()))
-        sequences = Sequences.concatenate([part.sequences for part in encoded])
+        sequences, group_sizes = joined(encoded)
+        count = len(sequences if group_sizes is None else group_sizes)
         self.seen = SeenWords(sequences, learner.layout) if learner.set_aside() else None
-        steps = train.total_steps(len(sequences))
-        tokens = sequences.lengths.mean() * min(train.batch_size, len(sequences))
+        steps = train.total_steps(count)
+        tokens = sequences.lengths.sum() / count * min(train.batch_size, count)
         plan = BatchPlan(
             self.seen.sequences if self.seen else sequences,
             batch_size=train.batch_size,
@@ -44,6 +56,7 @@ class Finetuning(Stage):
             row_multiple=learner.layout.row_shards * train.accumulation,
             shape_cost=learner.costs.shape_cost(steps, tokens),
             packed=learner.packs,
+            group_sizes=group_sizes,
         )
         shapes = learner.partition(learner.shapes)[0]
         trainer = learner.trainer(self.seen.narrow_shapes(shapes) if self.seen else shapes, train, steps, tokens)
@@ -69,14 +82,14 @@ class Finetuning(Stage):
         return self.seen.narrow(trainable), frozen
 
     def predict_dev(self, trained: Params, step: int) -> Iterator[Any]:
-        weights = self._table.for_dev(trained, self._decay(step)) if self.seen else self._frozen | trained
+        weights = self._frozen | (self._table.for_dev(trained, self._decay(step)) if self.seen else trained)
         for language, (encoded, prepared) in self._dev.items():
             reader, swapped = self.learner.in_language(language, weights)
             outputs = reader.predictor(swapped, prepared, f"{reader.task.name}: dev")
             yield reader.objective.decoded(reader.splits.dev[language], encoded, outputs)
 
     def finish(self, chosen: Params, step: int) -> Params:
-        return self._table.final(chosen, self._decay(step)) if self.seen else super().finish(chosen, step)
+        return super().finish(self._table.final(chosen, self._decay(step)) if self.seen else chosen, step)
 
     def _decay(self, step: int) -> float:
         return decay_factor(self.train, self.plan.steps, step)

@@ -3,6 +3,7 @@
 from abc import abstractmethod
 from collections.abc import Callable, Sequence
 from dataclasses import replace
+from functools import partial
 from typing import Any
 
 import jax
@@ -10,7 +11,7 @@ import jax.numpy as jnp
 import numpy as np
 
 from xflax.learners.encoder.classify import Classify
-from xflax.learners.encoder.objective import Encoded, first_tokens
+from xflax.learners.encoder.objective import Encoded, first_tokens, per_sequence
 from xflax.models.heads import TaskModel
 from xflax.models.layers import Batch
 
@@ -37,7 +38,7 @@ class WholeText(Classify):
 
     def loss(self, model: TaskModel, batch: Batch, key: jax.Array | None) -> tuple[jax.Array, jax.Array]:
         picks = first_tokens(batch)
-        losses = self.losses(model(batch, key, picks), lambda name: (picks * batch[name][..., None]).sum(1))
+        losses = self.losses(model(batch, key, picks), partial(per_sequence, batch))
         is_real = picks.any(1)
         # A row of more than max_segments would otherwise lose examples silently.
         total = jnp.where(batch["segment_ids"].max() > picks.shape[-1], jnp.nan, jnp.where(is_real, losses, 0).sum())

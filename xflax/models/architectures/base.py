@@ -16,7 +16,9 @@ from xflax.models.tokenizer import Tokenizer
 Settings = Mapping[str, Any]
 # EncoderConfig.max_positions, where only distances count.
 UNLIMITED = 2**31
-_FINE_TUNED_HEADS: tuple[HeadKind, ...] = ("sequence", "token", "span")
+_FINE_TUNED_HEADS: tuple[HeadKind, ...] = ("sequence", "token", "span", "choice")
+# In config.json: the kind of head, where no class of Transformers' says it.
+HEAD = "xflax_head"
 
 
 class MaskedHeadNames(NamedTuple):
@@ -39,6 +41,10 @@ class Architecture(ABC):
     transposed = True
     # The sequence head's hidden and output layers.
     sequence_head: tuple[str | None, str] = (None, "classifier")
+    # The dense layer with tanh that Transformers' bare model has over its first state.
+    pooler: str | None = None
+    # Whether Transformers' ForMultipleChoice has `choice_modules`. If not, choices are saved as a classifier's.
+    has_choice_class = False
     masked_head: MaskedHeadNames | None = None
     span_class = "ForQuestionAnswering"
     # Where the adapters library puts each site's adapters. Empty if it has none for the architecture.
@@ -64,23 +70,32 @@ class Architecture(ABC):
 
     def saved_head(self, settings: Settings) -> HeadKind | None:
         """The kind of fine-tuned head that a checkpoint holds."""
+        if settings.get(HEAD) in ("choice", "vector"):
+            return settings[HEAD]
         classes = settings.get("architectures") or ()
         return next((kind for kind in _FINE_TUNED_HEADS if self.class_name(kind) in classes), None)
 
     def head_settings(self, kind: HeadKind | None) -> dict[str, Any]:
         """What `saved_head` reads."""
-        return {"architectures": [self.class_name(kind)]}
+        return {"architectures": [self.class_name(kind)]} | ({HEAD: kind} if kind in ("choice", "vector") else {})
 
     def head_options(self, settings: Settings, kind: HeadKind) -> dict[str, Any]:
         """HeadConfig's options for a kind of head. With none it is one linear layer."""
         return {}
+
+    def choice_options(self, settings: Settings) -> dict[str, Any]:
+        return self.head_options(settings, "sequence")
+
+    def choice_modules(self) -> dict[str, str]:
+        return self.head_modules("sequence")
 
     def flops(self, config: EncoderConfig) -> FlopCount:
         return FlopCount.of_encoder(config)
 
     def class_name(self, kind: HeadKind | None) -> str:
         endings = {"sequence": "ForSequenceClassification", "token": "ForTokenClassification", "masked": "ForMaskedLM"}
-        return self.class_prefix + ("Model" if kind is None else endings.get(kind, self.span_class))
+        endings["choice"] = "ForMultipleChoice" if self.has_choice_class else endings["sequence"]
+        return self.class_prefix + ("Model" if kind in (None, "vector") else endings.get(str(kind), self.span_class))
 
     def head_modules(self, kind: HeadKind) -> dict[str, str]:
         if kind == "masked" and (names := self.masked_head):
@@ -88,7 +103,18 @@ class Architecture(ABC):
         hidden, output = {"token": (None, "classifier"), "span": (None, "qa_outputs")}.get(kind, self.sequence_head)
         return {"head/output": output} | ({"head/hidden": hidden} if hidden else {})
 
+    def modules_of_head(self, kind: HeadKind) -> dict[str, str]:
+        """`head_modules`, and those of the kinds that follow from other facts."""
+        if kind == "vector":
+            return {"head": "logit_scale"} | ({"head/hidden": self.pooler} if self.pooler else {})
+        return self.choice_modules() if kind == "choice" else self.head_modules(kind)
+
     def head_config(self, settings: Settings, kind: HeadKind, labels: tuple[str, ...]) -> HeadConfig:
+        if kind == "vector":
+            activation = "tanh" if self.pooler and labels == ("pooler",) else None
+            return HeadConfig(kind=kind, labels=labels, activation=activation, takes_mean=labels == ("mean",))
+        if kind == "choice":
+            return HeadConfig(kind=kind, labels=labels, **self.choice_options(settings))
         if kind == "masked":
             if not self.masked_head:
                 raise UserError(f"A {self.class_name(None)} has no masked-LM head, which this task needs.")
@@ -100,7 +126,7 @@ class Architecture(ABC):
         module, _, leaf = parameter.rpartition("/")
         ending = "bias" if leaf == "bias" else "weight"
         if parameter.startswith("head/") and kind:
-            return f"{self.head_modules(kind)[module]}.{ending}"
+            return f"{self.modules_of_head(kind)[module]}.{ending}"
         parts = module.removeprefix("encoder/").split("/")
         number, within = (parts[1], parts[2:]) if parts[0] == "layers" else ("", parts)
         if (name := self.modules.get("/".join(within))) is None:

@@ -30,6 +30,8 @@ class Bert(Architecture):
         "output_norm": "encoder.layer.{}.output.LayerNorm",
     }
     sequence_head = ("bert.pooler.dense", "classifier")
+    pooler: str | None = "bert.pooler.dense"
+    has_choice_class = True
     masked_head = MaskedHeadNames(
         *(f"cls.predictions{part}" for part in (".transform.dense", ".transform.LayerNorm", "", ".decoder"))
     )

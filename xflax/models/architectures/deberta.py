@@ -148,7 +148,7 @@ class Deberta(Bert):
         "convolution": "encoder.conv.conv",
         "convolution_norm": "encoder.conv.LayerNorm",
     }
-    sequence_head = ("pooler.dense", "classifier")
+    sequence_head, pooler = ("pooler.dense", "classifier"), None
     pretraining = (
         *("cls.predictions.", "lm_predictions.", "mask_predictions."),
         # Published checkpoints keep the absolute positions of pre-training, and v3's a second copy of each table.

@@ -24,6 +24,7 @@ class DistilBert(Architecture):
         "output_norm": "transformer.layer.{}.output_layer_norm",
     }
     sequence_head = ("pre_classifier", "classifier")
+    has_choice_class = True
     masked_head = MaskedHeadNames("vocab_transform", "vocab_layer_norm", "vocab_projector", "vocab_projector")
     adapter_sites = {site: f"transformer.layer.{{}}.{site}_adapters" for site in ("attention", "output")}
     pretraining = ("vocab_transform.", "vocab_layer_norm.", "vocab_projector.")

@@ -3,7 +3,7 @@
 from dataclasses import replace
 from typing import Any
 
-from xflax.models.architectures.base import MaskedHeadNames, Settings
+from xflax.models.architectures.base import MaskedHeadNames, Settings, require
 from xflax.models.architectures.bert import Bert
 from xflax.models.encoder import EncoderConfig
 from xflax.models.heads import HeadKind
@@ -15,6 +15,7 @@ class Electra(Bert):
     tokenizer = Tokenizer
     modules = {**Bert.modules, "embeddings/widen": "embeddings_project"}
     sequence_head = ("classifier.dense", "classifier.out_proj")
+    pooler = None
     masked_head = MaskedHeadNames(
         "generator_predictions.dense", "generator_predictions.LayerNorm", "generator_lm_head", "generator_lm_head"
     )
@@ -29,3 +30,10 @@ class Electra(Bert):
         if kind == "sequence":
             return options | {"activation": "gelu", "hidden_dropout": options["output_dropout"]}
         return {"activation": "gelu"} if kind == "masked" else options
+
+    def choice_options(self, settings: Settings) -> dict[str, Any]:
+        require(settings, summary_type="first", summary_use_proj=True, summary_activation="gelu")
+        return {"activation": "gelu", "output_dropout": settings.get("summary_last_dropout", 0.1)}
+
+    def choice_modules(self) -> dict[str, str]:
+        return {"head/hidden": "sequence_summary.summary", "head/output": "classifier"}

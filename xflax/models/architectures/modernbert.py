@@ -107,6 +107,7 @@ class ModernBertEncoder(Encoder):
 
 class ModernBert(Architecture):
     class_prefix, tensor_prefix = "ModernBert", "model"
+    has_choice_class = True
     encoder = ModernBertEncoder
     modules = {
         "embeddings/words": "embeddings.tok_embeddings",

@@ -22,6 +22,7 @@ class Roberta(Bert):
     class_prefix, tensor_prefix = "Roberta", "roberta"
     tokenizer: type[Tokenizer] = _RobertaTokenizer
     sequence_head = ("classifier.dense", "classifier.out_proj")
+    pooler = "roberta.pooler.dense"
     masked_head = MaskedHeadNames("lm_head.dense", "lm_head.layer_norm", "lm_head", "lm_head.decoder")
     pretraining = ("lm_head.", "roberta.pooler.")
 
@@ -33,6 +34,12 @@ class Roberta(Bert):
             return {"activation": "gelu"}  # Whatever its layers use.
         options = super().head_options(settings, kind)
         return options | {"hidden_dropout": options["output_dropout"]} if kind == "sequence" else options
+
+    def choice_options(self, settings: Settings) -> dict[str, Any]:
+        return {"activation": "tanh", "output_dropout": settings.get("hidden_dropout_prob", 0.1)}
+
+    def choice_modules(self) -> dict[str, str]:
+        return {"head/hidden": "roberta.pooler.dense", "head/output": "classifier"}
 
 
 class XlmRoberta(Roberta):

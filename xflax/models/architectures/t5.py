@@ -7,7 +7,7 @@ from typing import Any
 import jax
 from flax import nnx
 
-from xflax.models.architectures.base import UNLIMITED, Architecture, Settings, activation_named
+from xflax.models.architectures.base import HEAD, UNLIMITED, Architecture, Settings, activation_named
 from xflax.models.attention import Bias, attend
 from xflax.models.buckets import DistanceBias
 from xflax.models.encoder import Encoder, EncoderConfig
@@ -15,9 +15,6 @@ from xflax.models.flops import FlopCount
 from xflax.models.heads import HeadKind
 from xflax.models.layer_loop import Apply
 from xflax.models.layers import ACTIVATIONS, Batch, Dense, Embedding, RmsNorm, dropout, split_key
-
-# In config.json: which kind of head lies in the place of Transformers' token head.
-_HEAD = "xflax_head"
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -145,10 +142,10 @@ class T5(Architecture):
         return {"head/output": "classifier"}
 
     def saved_head(self, settings: Settings) -> HeadKind | None:
-        return super().saved_head(settings) and settings.get(_HEAD, "token")
+        return super().saved_head(settings) and settings.get(HEAD, "token")
 
     def head_settings(self, kind: HeadKind | None) -> dict[str, Any]:
-        return super().head_settings(kind) | {_HEAD: kind}
+        return super().head_settings(kind) | {HEAD: kind}
 
     def aliases(self, settings: Settings) -> Mapping[str, str]:
         return {f"{start}encoder.embed_tokens.": f"{start}shared." for start in ("", "transformer.")}

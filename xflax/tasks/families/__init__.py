@@ -3,5 +3,10 @@
 from xflax.registry import Registry
 from xflax.tasks.families.base import Family
 
-_BUILT_IN = ("classify", "regress", "multilabel", "tag", "span", "retrieve", "generate", "cloze", "masked")
-FAMILIES = Registry[Family]("family", {name: f"xflax.tasks.families.{name}:{name.title()}" for name in _BUILT_IN})
+_BUILT_IN = (
+    "classify", "regress", "multilabel", "choice", "tag", "slots", "span", "retrieve", "search", "generate",
+    "text_to_text", "cloze", "masked",
+)  # fmt: skip
+FAMILIES = Registry[Family](
+    "family", {name: f"xflax.tasks.families.{name}:{name.title().replace('_', '')}" for name in _BUILT_IN}
+)

@@ -39,6 +39,8 @@ class Family:
     label_may_be_empty = False
     # Whether the scorer takes predictions as a dictionary by example id, and not as a list.
     keyed_by_id = False
+    # Whether a prediction ranks a pool of candidates.
+    searches = False
     # What `xflax.evaluate` takes for a prediction. None if it cannot score this family.
     prediction: type | None = object
     # (path, language, columns, labels=...) to the examples of a user's own file, and the formats that it takes.

@@ -27,6 +27,7 @@ class Generate(Family):
     transfer_settings, prediction = ("zero-shot", "translate-train", "in-language"), str
     read_own = staticmethod(read_intents)
     error_order, predicts_code = "the least like the reference first", True
+    input_name = "intent"
 
     def learner(self, experiment: Experiment) -> str:
         return f"xflax.learners.code.{_LEARNERS[experiment.generate.system]}"
@@ -42,7 +43,7 @@ class Generate(Family):
                 auto_encodes(experiment) and experiment.train.total_steps(1)
             ),
         }
-        refuse(task, experiment, faults)
+        refuse(task, experiment, faults, writes_code=self.predicts_code)
 
     def trained_on(self, splits: "Splits") -> Sequence[Any]:
         return splits.train, splits.pretrain, splits.unpaired
@@ -53,7 +54,7 @@ class Generate(Family):
     def errors(self, scorer: Scorer, examples: Any, predictions: Any, language: str) -> Ranked:
         for example, gold, predicted in zip(examples, scorer.gold(examples), predictions, strict=True):
             if "".join(gold.split()) != "".join(predicted.split()):
-                yield fuzz.ratio(gold, predicted), error(example.id, gold, predicted, intent=example.text)
+                yield fuzz.ratio(gold, predicted), error(example.id, gold, predicted, **{self.input_name: example.text})
 
     def stand_in(self, key: str, words: Sequence[str], labels: Sequence[str]) -> Any:
         return TextExample(key, "en", " ".join(words[:3]), label=f"{words[0]}({words[3]})")
@@ -63,11 +64,16 @@ def auto_encodes(experiment: Experiment) -> bool:
     return experiment.generate.system == "tae" and experiment.tae.monolingual_ratio > 0
 
 
-def refuse(task: str, experiment: Experiment, faults: Mapping[str, object]) -> None:
+def refuse(task: str, experiment: Experiment, faults: Mapping[str, object], *, writes_code: bool = True) -> None:
     """The first of `faults` that applies, or of those that hold for any data."""
     generate, adapter, trains = experiment.generate, experiment.adapter, experiment.train.total_steps(1) > 0
+    for_text = (generate.metric, generate.prompt, generate.target_language)
     general = {
-        "Model.module is an encoder, and cannot write code": experiment.model.module,
+        "Generate.metric, prompt and target_language are for text to text": (
+            writes_code and for_text != (config.Generate.metric, "", None)
+        ),
+        "Train.freeze is for encoders": experiment.train.freeze is not None,
+        "Model.module is an encoder, and cannot write code or text": experiment.model.module,
         "Model.lowercase does not apply, since code keeps its case": experiment.model.lowercase,
         "Pretrain settings are given, but Pretrain.data names no corpus": (
             experiment.pretrain != config.Pretrain() and not experiment.pretrain.data

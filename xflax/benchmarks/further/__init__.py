@@ -1,0 +1,1 @@
+"""Multilingual benchmarks beyond XTREME: one module for each."""

@@ -1,0 +1,97 @@
+"""Accuracy, where several items may share a passage and are then resampled together."""
+
+import json
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from xflax.errors import UserError, error_at, excerpt
+from xflax.formats.predictions import read_labels
+from xflax.formats.text import join_lines, read_json_lines
+from xflax.tasks.scorers import Accuracy, if_enough, passages_of
+
+
+class _Listed(list[Any]):
+    """Labels or predictions, with what else is known of each item. What is not known is empty."""
+
+    def __init__(self, values: Iterable[Any], **known: Sequence[Any]) -> None:
+        super().__init__(values)
+        self.known = {name: own for name, own in known.items() if None not in own}
+
+
+def _known(values: Sequence[Any], name: str) -> Sequence[Any]:
+    return values.known.get(name, ()) if isinstance(values, _Listed) else ()
+
+
+def _passages(examples: Sequence[Any]) -> list[str]:
+    names = passages_of({example.id: example.text for example in examples})
+    return [names[example.id] for example in examples]
+
+
+@dataclass(frozen=True)
+class AccuracyByPassage(Accuracy):
+    """In a file of labels, a tab and the passage's name may follow each."""
+
+    def gold(self, examples: Any) -> list[Any]:
+        return _Listed((example.label for example in examples), passage=_passages(examples))
+
+    def format_gold(self, examples: Any) -> str:
+        return join_lines(f"{one.label}\t{name}" for one, name in zip(examples, _passages(examples), strict=True))
+
+    def read_gold(self, path: Path) -> list[Any]:
+        lines = [line.partition("\t") for line in read_labels(path)]
+        return _Listed((label for label, _, _ in lines), passage=[passage or None for _, _, passage in lines])
+
+    def item_ids(self, predictions: Any, gold: Any) -> list[str] | None:
+        return if_enough(_known(gold, "passage"))
+
+
+@dataclass(frozen=True)
+class ChoiceAccuracy(AccuracyByPassage):
+    """XCOPA's form: a JSON object on each line, whose `label` is the choice, from 0."""
+
+    suffix = "jsonl"
+    # How many choices each question has, for labels that do not say.
+    choices: int | None = None
+
+    def format(self, predictions: Sequence[Any]) -> str:
+        return join_lines(json.dumps({"idx": index, "label": int(label)}) for index, label in enumerate(predictions))
+
+    def format_gold(self, examples: Any) -> str:
+        return join_lines(
+            json.dumps({"idx": index, "label": one.label, "choices": len(one.choices), "passage": name})
+            for index, (one, name) in enumerate(zip(examples, _passages(examples), strict=True))
+        )
+
+    def read(self, path: Path) -> list[Any]:
+        records = []
+        for number, record in read_json_lines(path):
+            records.append(record if isinstance(record, dict) else {"label": record})
+            if type(label := records[-1].get("label")) is not int or label < 0:
+                found = excerpt(json.dumps(record))
+                raise error_at(path, number, f'expected a choice from 0, as in {{"label": 1}}, found {found}.')
+        known = {name: [record.get(name) for record in records] for name in ("idx", "choices", "passage")}
+        return _Listed((record["label"] for record in records), **known)
+
+    def read_gold(self, path: Path) -> list[Any]:
+        self._check_range(gold := self.read(path), gold, path)
+        return gold
+
+    def classes(self, values: Sequence[Any]) -> list[str]:
+        return list(map(str, values))
+
+    def check(self, predictions: Sequence[Any], gold: Sequence[Any], path: Path) -> None:
+        if len(predictions) != len(gold):
+            raise UserError(f"{path}: has {len(predictions)} predictions, but there are {len(gold)} labels.")
+        given, wanted = (list(map(str, _known(side, "idx"))) for side in (predictions, gold))
+        if given != wanted and sorted(given) == sorted(wanted):
+            raise UserError(f"{path}: its lines are in another order than the labels, by their idx. Sort them.")
+        self._check_range(predictions, gold, path)
+
+    def _check_range(self, values: Sequence[int], gold: Sequence[int], path: Path) -> None:
+        counts = _known(gold, "choices") or [self.choices] * len(gold)
+        for item, (value, count) in enumerate(zip(values, counts, strict=True), 1):
+            if isinstance(count, int) and value >= count:
+                hint = " Does the file count from 1?" * (0 not in values)
+                raise UserError(f"{path}: item {item} is {value}, but its choices count from 0 to {count - 1}.{hint}")
