@@ -83,6 +83,20 @@ def runs_on_one_device(monkeypatch):
 
 
 @pytest.fixture
+def command(capsys):
+    """command(*arguments) runs xflax here, and gives what it printed: for `run` and for a failure, its notes."""
+    from xflax import cli
+
+    def run(*arguments, status=0):
+        capsys.readouterr()
+        found, (out, err) = cli.main(list(map(str, arguments))), capsys.readouterr()
+        assert found == status, err
+        return err if status or arguments[0] == "run" else out
+
+    return run
+
+
+@pytest.fixture
 def own_code(tmp_path, monkeypatch):
     """own_code(source) writes mine.py beside the test's configs. What it imports or registers is undone afterwards."""
     import gin

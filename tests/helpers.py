@@ -11,6 +11,10 @@ def write(path, text):
     return path
 
 
+def write_records(path, records):
+    return write(path, "".join(json.dumps(record) + "\n" for record in records))
+
+
 def launch_arguments(task, model, data, out, *settings):
     """The command line of a short run of a bundled XTREME config. A setting may also be a --flag=value."""
     arguments = ["--config", f"configs/xtreme/{task}.gin", f"--model={model}", f"--data={data}", f"--out={out}"]

@@ -33,6 +33,7 @@ AUTO_CLASSES = {
     "sequence": transformers.AutoModelForSequenceClassification,
     "token": transformers.AutoModelForTokenClassification,
     "span": transformers.AutoModelForQuestionAnswering,
+    "choice": transformers.AutoModelForMultipleChoice,
 }
 _CHARACTERS = list(string.ascii_letters + string.digits + ".,?!'\"-:" + "北京是中国的首都。แมวกินปลา")
 _CHARACTERS = list(dict.fromkeys(_CHARACTERS))

@@ -16,7 +16,6 @@ import transformers
 import xflax
 from tests.helpers import files_in, results_of, write
 from tests.tiny_models import WORDS
-from xflax import cli
 from xflax.config import NO_MODEL, Columns, Data, Experiment, Model, Train, Transfer
 from xflax.experiment import estimate
 from xflax.runtime.layout import Layout
@@ -26,17 +25,6 @@ from xflax.tasks.splits import read_splits
 CASES = Path(__file__).parents[1] / "formats/cases"
 SHORT = ["Train.batch_size=16", "Train.max_length=16", "Train.learning_rate=4e-3", "Model.dropout=0"]
 TOPICS = {"cat": "pets, small", "fish": "sea life", "Paris": "travel"}
-
-
-@pytest.fixture
-def command(capsys):
-    def run(*arguments, status=0):
-        capsys.readouterr()
-        found, (out, err) = cli.main(list(map(str, arguments))), capsys.readouterr()
-        assert found == status, err
-        return err if status or arguments[0] == "run" else out
-
-    return run
 
 
 @pytest.fixture

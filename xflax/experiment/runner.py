@@ -44,7 +44,7 @@ def run_experiments(experiments: Sequence[Experiment], parallel: int = 1) -> dic
         run = partial(run_in_turn, layouts=[Layout(experiment.mesh) for experiment in runnable])
     folder = RunFolder(files.as_path(out))
     with folder.claim(experiments) as claimed:
-        failed = run([experiment for experiment in claimed if experiment.task in names], folder=folder)
+        failed = run([one for name in names for one in claimed if one.task == name], folder=folder)
         for idle in (experiment.task for experiment in claimed if experiment.task not in names):
             if record := folder.record_of_work(idle):
                 StoredPredictions(folder, find_task(idle, claimed[0].run.edition), record).settle({})

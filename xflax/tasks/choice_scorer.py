@@ -9,7 +9,10 @@ from typing import Any
 from xflax.errors import UserError, error_at, excerpt
 from xflax.formats.predictions import read_labels
 from xflax.formats.text import join_lines, read_json_lines
+from xflax.progress import log
 from xflax.tasks.scorers import Accuracy, if_enough, passages_of
+
+_NO_CHOICE = -1
 
 
 class _Listed(list[Any]):
@@ -18,6 +21,10 @@ class _Listed(list[Any]):
     def __init__(self, values: Iterable[Any], **known: Sequence[Any]) -> None:
         super().__init__(values)
         self.known = {name: own for name, own in known.items() if None not in own}
+
+
+def _is_choice(label: Any) -> bool:
+    return isinstance(label, int | float) and label >= 0 and label % 1 == 0
 
 
 def _known(values: Sequence[Any], name: str) -> Sequence[Any]:
@@ -65,17 +72,21 @@ class ChoiceAccuracy(AccuracyByPassage):
         )
 
     def read(self, path: Path) -> list[Any]:
-        records = []
-        for number, record in read_json_lines(path):
-            records.append(record if isinstance(record, dict) else {"label": record})
-            if type(label := records[-1].get("label")) is not int or label < 0:
-                found = excerpt(json.dumps(record))
-                raise error_at(path, number, f'expected a choice from 0, as in {{"label": 1}}, found {found}.')
-        known = {name: [record.get(name) for record in records] for name in ("idx", "choices", "passage")}
-        return _Listed((record["label"] for record in records), **known)
+        """As in the official scorer, a label that is no choice, such as a quoted number, is a wrong one."""
+        lines = [(number, one if isinstance(one, dict) else {"label": one}) for number, one in read_json_lines(path)]
+        if odd := [line for line in lines if not _is_choice(line[1].get("label"))]:
+            cause = f'expected a choice from 0, as in {{"label": 1}}, found {excerpt(json.dumps(odd[0][1]))}.'
+            if len(odd) == len(lines):
+                raise error_at(path, odd[0][0], cause)
+            log.warning(f"{path}, line {odd[0][0]}: {cause} {len(odd)} such lines count as errors.")
+        known = {name: [record.get(name) for _, record in lines] for name in ("idx", "choices", "passage")}
+        labels = (record.get("label") for _, record in lines)
+        return _Listed((int(label) if _is_choice(label) else _NO_CHOICE for label in labels), **known)
 
     def read_gold(self, path: Path) -> list[Any]:
-        self._check_range(gold := self.read(path), gold, path)
+        if _NO_CHOICE in (gold := self.read(path)):
+            raise UserError(f"{path}: item {gold.index(_NO_CHOICE) + 1} has no choice as its label.")
+        self._check_range(gold, gold, path)
         return gold
 
     def classes(self, values: Sequence[Any]) -> list[str]:
