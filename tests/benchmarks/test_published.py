@@ -8,7 +8,7 @@ import pytest
 
 import xflax
 from tests.helpers import write, write_records
-from tests.invented_data import write_xtreme_r
+from tests.invented_data import UPOS, write_xtreme_r
 from xflax.benchmarks.xtreme.lareqa import sentence_spans
 from xflax.errors import UserError
 from xflax.gin_files import load_experiments
@@ -107,9 +107,18 @@ def test_xtreme_rs_new_languages_are_never_read_from_the_older_treebanks(revised
     for name in ("2.5/UD_pl/pl", "2.5/UD_de/de"):
         write(tmp_path / f"ud-treebanks-v{name}_toy-ud-test.conllu", older)
     assert read("udpos", tmp_path, "test", "pl") is None
-    for name in ("2.7/UD_pl/pl", "2.7/UD_de/de"):
+    for name in ("2.7/UD_pl/pl", "2.7/UD_de/de", "2.7/UD_fr/fr"):
         write(tmp_path / f"ud-treebanks-v{name}_toy-ud-test.conllu", newer.read_text())
     assert [len(read("udpos", tmp_path, "test", code)) for code in ("pl", "de")] == [12, 1]
+    assert read("udpos", tmp_path, "test", "fr") is None
+
+
+def test_any_models_vectors_are_searched(revised):
+    def embed(texts):
+        return [[word in one.text.partition(".")[0].split() for word in UPOS] for one in texts]
+
+    scores = xflax.evaluate("lareqa", embed, data=revised, languages=["de", "zh"], edition="xtreme-r")
+    assert scores["map@20"] == {"de": 100, "zh": 100}
 
 
 def utterance(locale, text, **fields):

@@ -84,6 +84,9 @@ def test_text_to_text_learns_and_is_scored_by_the_chosen_metric(run, command, ti
     assert (
         json.loads(command("score", f"--predictions={out}/predictions", f"--labels={out}/labels", "--json")) == scores
     )
+    other = shutil.copytree(out, tmp_path / "other") / "details/custom_text_to_text.json"
+    other.write_text(json.dumps(json.loads(other.read_text()) | {"headline": ["bleu"]}))
+    assert "by rougeL and by bleu" in command("compare", out, other.parents[1], status=2)
     assert command("predict", out, "big cat red") == "yes the cat eats\n"
     command("export", out, f"--out={tmp_path}/exported")
     tokenizer = transformers.AutoTokenizer.from_pretrained(tmp_path / "exported")

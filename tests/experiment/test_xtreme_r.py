@@ -57,7 +57,7 @@ def test_all_ten_tasks_run_in_50_languages(run, command, tiny_model, tmp_path, m
     assert " wo " in command("compare", out, out, "--tasks=udpos,lareqa,xcopa")
 
 
-def test_a_task_starts_from_anothers_model_and_is_refused_once_that_changes(run, command, tiny_model, tmp_path):
+def test_a_task_starts_from_anothers_model_and_is_refused_once_that_changes(run, command, tiny_model, data, tmp_path):
     out, settings = tmp_path / "out", ("Train.steps=2", "xcopa/Train.freeze=1", "--languages=et")
     run("xtreme_r/xcopa", *settings)
     names = [f"bert.encoder.layer.{number}.output.dense.weight" for number in (0, 1)]
@@ -71,9 +71,13 @@ def test_a_task_starts_from_anothers_model_and_is_refused_once_that_changes(run,
     assert "steps over" not in run("xtreme_r/xcopa", *settings[:2], "--languages=et,ht")
     assert files_in(out / "checkpoints") == before
     assert "Train.steps was 2" in run("xtreme_r/xcopa", *settings, "siqa/Train.steps=3", status=2)
+    changed = shutil.copytree(data, tmp_path / "changed") / "siqa/socialIQa_v1.4_trn.jsonl"
+    changed.write_text(changed.read_text().replace("who?", "the dog?"))
+    assert "the model of siqa, which failed" in run("xtreme_r/xcopa", *settings, data=changed.parents[1], status=2)
+    assert "xcopa" not in results_of(out)["scores"]
     shutil.rmtree(out / "checkpoints/siqa")
     notes = run("xtreme_r/xcopa", *settings, "siqa/Train.steps=3", status=2)
-    assert "the model of siqa differs" in notes
+    assert "the model of Transfer.after differs" in notes
 
 
 def test_one_model_serves_xnli_and_its_pseudo_test_sets(run, data, tmp_path):
@@ -84,3 +88,17 @@ def test_one_model_serves_xnli_and_its_pseudo_test_sets(run, data, tmp_path):
     assert results["tasks"]["xnli_pseudo"]["training"]["task"] == "xnli"
     assert list(results["scores"]["xnli"]["accuracy"]) == ["de"]
     assert "machine-translated and noisy" in (tmp_path / "out/report.html").read_text()
+
+
+def test_seeds_that_start_from_models_of_their_own_have_a_mean(command, tiny_model, data, tmp_path):
+    places = f"--model={tiny_model()}", f"--data={data}", f"--out={tmp_path}/out", "--languages=et", "--seeds=1,2"
+    settings = (f"--set={setting}" for setting in (*SHORT, "Train.steps=1", "xcopa/Train.steps=0"))
+    assert "±" in command("sweep", "--config=configs/xtreme_r/xcopa.gin", *places, *settings)
+
+
+def test_tasks_with_other_special_tokens_share_no_model(run, data, tmp_path):
+    shutil.copytree(data / "udpos", tmp_path / "data/udpos")
+    write(tmp_path / "data/masakhapos/swa/test.txt", "the DET\ncat NOUN\n")
+    tasks = "Run.tasks=['masakhapos', 'udpos']", "Train.epochs=1", "Train.steps=1", "Train.seed=1"
+    run("xtreme/udpos", *tasks, "--languages=swa,de", data=tmp_path / "data")
+    assert results_of(tmp_path / "out")["tasks"]["udpos"]["training"]["task"] == "udpos"

@@ -172,7 +172,7 @@ def test_a_dual_encoder_is_saved_for_sentence_transformers(tiny_model, tmp_path,
 
 
 def test_a_pool_is_searched_in_parts_and_embedded_once_for_all_languages(tiny_model, monkeypatch):
-    monkeypatch.setattr("xflax.learners.encoder.search._CANDIDATES_AT_ONCE", 16)
+    monkeypatch.setattr("xflax.learners.encoder.search.KEYS_AT_ONCE", 16)
     distinct = dict.fromkeys(texts(70, 2, 9))
     pool = [Candidate(f"c{n}", ("en", "de")[n % 2], text) for n, text in enumerate(distinct)]
     test = {code: [Query(str(n), code, text) for n, text in enumerate(texts(4, len(code)))] for code in ("en", "deu")}

@@ -13,6 +13,7 @@ from xflax.api.tasks import Location, data_at
 from xflax.config import NO_MODEL, Data, Experiment, Model, Run, Train, Transfer
 from xflax.errors import UserError
 from xflax.formats.examples import Bitext, TextExample, without_labels
+from xflax.tasks.ranking_scorer import RANKED
 from xflax.tasks.registry import benchmark_of, find_task
 from xflax.tasks.scoring import label_texts, score_folder, write_labels, write_predictions
 from xflax.tasks.splits import Splits, read_splits
@@ -31,19 +32,20 @@ def evaluate(
     limit: int | None = None,
     out: Location | None = None,
     source: str | None = None,
+    edition: Literal["xtreme", "xtreme-r"] = "xtreme",
 ) -> dict[str, Any]:
     """The task's scores, shaped like its entry in results.json's `scores`, and their `intervals`; empty without labels.
 
     `predict` gets one language's examples, without labels, and gives for each a label, its words' tags, an answer,
-    a word or code, and for retrieval a vector. `out` receives predictions/ and labels/, as `xflax score` reads them.
+    a word or code, and for retrieval and search a vector. `out` receives predictions/ and labels/, as `xflax score` reads them.
     `data` is a folder, or the Data settings that name one. `source` is the language that the model was trained on.
     """
-    found = find_task(task)
+    found = find_task(task, Run.checked("edition", edition))
     if not found.family.prediction:
         raise UserError(f"{task} trains an adapter, and has no test set to evaluate a model on.")
     if hasattr(predict, "for_task") and not found.is_xtreme:  # What logits_predictor gives.
         predict = predict.for_task(task=task)
-    run = Run(languages=Run.checked("languages", languages), limit=limit)
+    run = Run(languages=Run.checked("languages", languages), limit=limit, edition=edition)
     if run.languages == ():
         raise UserError("languages is empty. Name some, or leave it out to evaluate all that are present.")
     found.check_languages(run.languages or (), "languages")
@@ -58,11 +60,13 @@ def evaluate(
     splits = read_splits(found, experiment)
     with tempfile.TemporaryDirectory() as scratch:
         root = Path(scratch)
+        ranked = _rankings(predict, splits, task) if found.family.searches else {}
         for code in splits.test:
-            write_predictions(root / "predictions", found, code, _predictions(found, predict, splits, code, experiment))
+            values = ranked.get(code) or _predictions(found, predict, splits, code, experiment)
+            write_predictions(root / "predictions", found, code, values)
         trained = splits.facts.get("source_language")
         write_labels(label_texts(root / "labels", found, splits.test, splits.partial_reasons, trained))
-        scores = score_folder(root / "predictions", root / "labels", tasks=[task])
+        scores = score_folder(root / "predictions", root / "labels", tasks=[task], edition=edition)
         if target is not None:
             _check_absent(target, [str(path.relative_to(root)) for path in root.rglob("*") if path.is_file()])
             files.copy_folder(root, target)
@@ -89,6 +93,21 @@ def _predictions(task: Task, predict: Predict, splits: Splits, language: str, ex
     return dict(zip((example.id for example in examples), values, strict=True)) if task.family.keyed_by_id else values
 
 
+def _rankings(predict: Predict, splits: Splits, where: str) -> dict[str, dict[str, list[str]]]:
+    """`predict` embeds each language's queries, and then the candidates, a part at a time."""
+    from xflax.inference.neighbours import KEYS_AT_ONCE, nearest_in_parts
+    from xflax.runtime.layout import Layout
+
+    queries = np.concatenate([_vectors(predict, without_labels(part), where) for part in splits.test.values()])
+    starts = range(0, len(splits.pool), KEYS_AT_ONCE)
+    parts = (_vectors(predict, splits.pool[start : start + KEYS_AT_ONCE], where) for start in starts)
+    best = iter(nearest_in_parts(queries, parts, RANKED, Layout()).tolist())
+    return {
+        code: {query.id: [splits.pool[number].id for number in next(best)] for query in part}
+        for code, part in splits.test.items()
+    }
+
+
 def _one_each(predict: Predict, examples: list[Any], where: str) -> list[Any]:
     values = predict(examples)
     if isinstance(values, dict | str) or not hasattr(values, "__iter__"):
@@ -102,10 +121,15 @@ def _one_each(predict: Predict, examples: list[Any], where: str) -> list[Any]:
 def _embedding(predict: Predict, where: str) -> Callable[[Sequence[str], str], np.ndarray]:
     def embed(sentences: Sequence[str], language: str) -> np.ndarray:
         examples = [TextExample(str(index), language, text) for index, text in enumerate(sentences)]
-        vectors = np.asarray(_one_each(predict, examples, where))
-        if vectors.ndim != 2 or vectors.dtype.kind in "OSU" or not np.isfinite(vectors.astype(np.float32)).all():
-            raise UserError(f"{where}: for retrieval, predict must give a vector of finite numbers for each sentence.")
-        vectors = vectors.astype(np.float32)
-        return (vectors / np.maximum(np.linalg.norm(vectors, axis=1, keepdims=True), 1e-12))[:, None]
+        return _vectors(predict, examples, where)[:, None]
 
     return embed
+
+
+def _vectors(predict: Predict, examples: list[Any], where: str) -> np.ndarray:
+    """At unit length."""
+    vectors = np.asarray(_one_each(predict, examples, where))
+    if vectors.ndim != 2 or vectors.dtype.kind in "OSU" or not np.isfinite(vectors.astype(np.float32)).all():
+        raise UserError(f"{where}: for retrieval, predict must give a vector of finite numbers for each sentence.")
+    vectors = vectors.astype(np.float32)
+    return vectors / np.maximum(np.linalg.norm(vectors, axis=1, keepdims=True), 1e-12)

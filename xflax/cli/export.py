@@ -43,12 +43,18 @@ def run(arguments: argparse.Namespace) -> int:
         check_files(folder, experiment, record, list(record["identity"]["files"]), needed=arguments.merge)
         with files.writing(target), files.atomic_folder(target) as partial:
             if arguments.merge:
+                folder.check_start(experiment)
                 _write_merged(partial, source, folder.started(experiment)[0], record["facts"].get("labels"))
             else:
                 files.copy_folder(source, partial)
             portable.drop_local_paths(partial)
             _read_as_the_run_did(partial, experiment)
             use = _how_to_load(partial, experiment, str(target))
+    if experiment.after and experiment.adapter.train and not arguments.merge:
+        log.warning(
+            f"This adapter belongs on the model of {experiment.after}, and not on {experiment.model.name}. "
+            f"--task {experiment.after} exports that."
+        )
     log.info(f"Wrote {target}. {'Copy it to a disk to load it.' if files.is_remote(target) else use}")
     return 0
 

@@ -46,10 +46,11 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 def run(arguments: argparse.Namespace) -> int:
     run_imports(arguments)
-    within = bound_by_task(load_experiments(arguments.config) if arguments.config else ())
+    experiments = load_experiments(arguments.config) if arguments.config else []
+    within, edition = bound_by_task(experiments), arguments.edition or next((e.run.edition for e in experiments), None)
     predictions, labels = files.as_path(arguments.predictions), files.as_path(arguments.labels)
     scores = score_folder(
-        predictions, labels, edition=arguments.edition, paper_era_udpos=arguments.paper_era_udpos, within=within
+        predictions, labels, edition=edition, paper_era_udpos=arguments.paper_era_udpos, within=within
     )
     if not any(name in TASKS for name in scores):
         raise UserError(

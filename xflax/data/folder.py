@@ -55,13 +55,16 @@ class DataFolder:
         """A file of test labels, which `xflax data` keeps apart in labels/<task>/."""
         return self._existing(self.root, f"labels/{self.name}/{name}")
 
-    def find_all(self, pattern: str, *, within: str = "") -> list[Path]:
+    def find_all(self, pattern: str, *, outside: str = "") -> list[Path]:
         """Files whose path ends in `pattern`, by file name. Archives are opened only if none lies loose.
 
-        If some lie in a folder called `within`, the others are passed over.
+        Those in a folder called `outside` are passed over.
         """
-        matches = _matching(self._loose, pattern) or _matching(self._archived, pattern)
-        matches = {name: path for name, path in matches.items() if within in name.parts} or matches
+
+        def matching(index: _Index) -> _Index:
+            return {name: path for name, path in _matching(index, pattern).items() if outside not in path.parts}
+
+        matches = matching(self._loose) or matching(self._archived)
         by_name: _Index = {}
         for name, path in sorted(matches.items()):
             twin = by_name.setdefault(PurePosixPath(name.name), path)

@@ -42,6 +42,7 @@ class FinishedRun:
         for index, example in enumerate(examples):
             groups.setdefault(example.language, []).append(replace(example, id=str(index)))
         if not trained or experiment.adapter.train:
+            self._folder.check_start(experiment)
             experiment = self._folder.started(experiment)[0]
         experiment = replace(experiment, model=replace(experiment.model, attention="auto"))
         with user_code.bound(experiment), hub.pinned(experiment.run.revisions):

@@ -25,6 +25,7 @@ _THROUGH_EXAMPLES = (
     "Data.encoding", "Data.no_label", "Data.labels_are_classes", "Transfer.source", "Transfer.translator",
 )  # fmt: skip
 _READ_WITHOUT_TRAINING = ("Train.max_length", "Train.seed")
+STARTING_MODEL = "the model of Transfer.after"
 
 Settings = Mapping[str, Any]
 
@@ -50,7 +51,7 @@ class Identity:
             examples["the dev set"] = examples_digest(*splits.dev.values())
         examples["the set of labels"] = json_digest(splits.labels)
         if start:
-            examples[f"the model of {experiment.after}"] = json_digest(start)
+            examples[STARTING_MODEL] = json_digest(start)
         return cls(settings_of(experiment), {}, examples, code_of(task, experiment))
 
     def changed_settings(self, task: str, now: Settings) -> list[str]:

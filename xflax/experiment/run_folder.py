@@ -73,12 +73,22 @@ class RunFolder:
         """With Transfer.after: the settings with that task's model as Model.name, and the hashes of its files."""
         if not (earlier := experiment.after):
             return experiment, {}
-        if not (model := self.trained_model(earlier)):
-            raise UserError(f"{experiment.task} starts from the model of {earlier}, and {self.root} holds none.")
-        training = self.read_record(earlier)["training"]
-        self.check_model(training["task"])
+        if not (training := self.read_record(earlier).get("training")):
+            raise UserError(f"{experiment.task} starts from the model of {earlier}, which is not trained.")
+        model = self.model(training["task"])
         name = str(model if files.is_remote(model) else model.absolute())
         return replace(experiment, model=replace(experiment.model, name=name)), training.get("files", {})
+
+    def check_start(self, experiment: Experiment) -> None:
+        """Before the model that `started` names is loaded."""
+        if not (earlier := experiment.after):
+            return
+        if not self.trained_model(earlier):
+            raise UserError(
+                f"{experiment.task} starts from the model of {earlier}, which is gone from {self.root}. Restore it, "
+                f"or delete the checkpoints and predictions of both, and run again."
+            )
+        self.check_model(self.read_record(earlier)["training"]["task"])
 
     def experiments(self, overrides: Sequence[str] = (), *, imports: bool = False) -> list[Experiment]:
         if not self.config.exists():

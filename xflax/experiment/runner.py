@@ -8,6 +8,7 @@ from typing import Any
 from xflax import files
 from xflax.config import Experiment
 from xflax.errors import UserError, suggest
+from xflax.experiment.identity import reads
 from xflax.experiment.pieces import unknown_warning
 from xflax.experiment.pool import groups_for
 from xflax.experiment.predictions import MACHINE, StoredPredictions
@@ -53,7 +54,7 @@ def run_experiments(experiments: Sequence[Experiment], parallel: int = 1) -> dic
 
 def with_run_tasks(experiments: Sequence[Experiment]) -> list[Experiment]:
     earlier = {experiment.after for experiment in experiments}
-    tasks = tuple(one.task for one in experiments if one.is_tested or one.task not in earlier)
+    tasks = tuple(one.task for one in experiments if one.task in one.run.tasks or one.task not in earlier)
     found = (folder_of(name, ()) for experiment in experiments for name in names_in(experiment))
     # So that config.gin finds the user's code from any folder.
     paths = tuple(dict.fromkeys([*experiments[0].run.import_paths, *filter(None, found)]))
@@ -97,6 +98,12 @@ def _line_to(last: Experiment, experiments: Sequence[Experiment]) -> list[Experi
             cause = f"that task is not trained. Give {name}/Train.epochs above 0, or set Transfer.after = None"
         elif earlier.adapter.train:
             cause = f"that task trains only an adapter. Set {name}/Adapter.train = None"
+        elif (
+            line[0].retrieval.pooling == "model"
+            and reads(line[0].task, "Retrieval.pooling")
+            and not find_task(name).family.searches
+        ):
+            cause = "its model will have no modules for Retrieval.pooling = 'model'. Set one of the two to None"
         else:
             line.insert(0, earlier)
             continue

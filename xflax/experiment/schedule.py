@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING
 
 from xflax import files, user_code
 from xflax.config import Experiment
-from xflax.errors import Outage, StorageError
+from xflax.errors import Outage, StorageError, UserError
 from xflax.experiment.device_groups import Group
 from xflax.experiment.lock import Lease
 from xflax.experiment.pool import Failure, Job, Pool, in_turn
@@ -22,9 +22,18 @@ if TYPE_CHECKING:
 
 
 def run_in_turn(experiments: Sequence[Experiment], layouts: Sequence["Layout"], folder: RunFolder) -> dict[str, str]:
-    jobs = [Job(one.task, partial(_run, one, folder, layout)) for one, layout in zip(experiments, layouts, strict=True)]
-    outcomes = in_turn(jobs, alone=len(jobs) == 1)
-    return {name: outcome.note(name, "tasks") for name, outcome in outcomes if isinstance(outcome, Failure)}
+    failed: dict[str, str] = {}
+
+    def run(experiment: Experiment, layout: "Layout") -> None:
+        if experiment.after in failed:
+            raise UserError(_lacks_start(experiment))
+        _run(experiment, folder, layout)
+
+    jobs = [Job(one.task, partial(run, one, layout)) for one, layout in zip(experiments, layouts, strict=True)]
+    for name, outcome in in_turn(jobs, alone=len(jobs) == 1):
+        if isinstance(outcome, Failure):
+            failed[name] = outcome.note(name, "tasks")
+    return failed
 
 
 def run_side_by_side(experiments: Sequence[Experiment], groups: Sequence[Group], folder: RunFolder) -> dict[str, str]:
@@ -55,7 +64,15 @@ def run_side_by_side(experiments: Sequence[Experiment], groups: Sequence[Group],
         for name, outcome in pool.run(jobs):
             if isinstance(outcome, Failure):
                 failed[name] = outcome.note(name, "tasks")
+    for name, experiment in tasks.items():
+        if experiment.after in failed:
+            failed[name] = _lacks_start(experiment)
     return {name: failed[name] for name in tasks if name in failed}
+
+
+def _lacks_start(experiment: Experiment) -> str:
+    """A model that the failed task left may be stale."""
+    return f"it starts from the model of {experiment.after}, which failed."
 
 
 def _may_train_alike(experiments: Sequence[Experiment]) -> list[str]:

@@ -12,7 +12,7 @@ from xflax.experiment import environment, sources
 from xflax.experiment.details import write_details
 from xflax.experiment.digests import examples_digest, json_digest
 from xflax.experiment.gold_labels import store_labels
-from xflax.experiment.identity import Identity
+from xflax.experiment.identity import STARTING_MODEL, Identity
 from xflax.experiment.pieces import measure_pieces, unknown_warning
 from xflax.experiment.predictions import MACHINE, StoredPredictions, subjects
 from xflax.experiment.run_folder import RunFolder
@@ -26,9 +26,15 @@ from xflax.runtime import hosts, preemption
 from xflax.runtime.layout import Layout
 from xflax.tasks.registry import benchmark_of, find_task, is_built_in, task_of
 from xflax.tasks.splits import read_splits
+from xflax.tasks.task import Task
 
 # Fewer equal predictions than this are no sign of a collapse.
 _COLLAPSE_MINIMUM = 10
+
+
+def _way_of(task: Task) -> tuple[Any, ...]:
+    """What, beside settings and examples, decides its model: the special tokens, and what a checkpoint is chosen by."""
+    return task.family, task.is_xtreme, task.scorer.headline[0]
 
 
 class TaskRun:
@@ -122,7 +128,10 @@ class TaskRun:
         """What must be alike among seeds that are averaged. Shots are drawn by the seed."""
         identity, found = self.identity, {"test sets": examples_digest(*self.splits.test.values())}
         if not self.experiment.transfer.shots:
-            found["training sets"] = json_digest(identity.examples)
+            examples = dict(identity.examples)
+            if earlier := self.experiment.after:  # Each seed starts from a model of its own.
+                examples[STARTING_MODEL] = json_digest(self.folder.read_record(earlier).get("inputs"))
+            found["training sets"] = json_digest(examples)
         if not identity.is_narrow:
             found["model files"] = json_digest([identity.files.get(setting) for setting in sources.LOCATIONS])
         return found | {"modules": json_digest(identity.code)}
@@ -137,7 +146,7 @@ class TaskRun:
 
     def _owner(self) -> tuple[str, dict[str, Any]] | None:
         """The task whose stored model this one would train, and its training record. XQuAD's serves MLQA too."""
-        own = self.record.get("training", {}).get("task", self.task.name)
+        own, own_task = self.record.get("training", {}).get("task", self.task.name), find_task(self.task.name)
         for owner in dict.fromkeys([own, *self.experiment.run.tasks]):
             if not self.folder.has_model(owner):
                 continue
@@ -145,9 +154,7 @@ class TaskRun:
             if owner == self.task.name and "training" not in record:
                 raise UserError(f"There is no record of what trained {self.folder.model(owner)}. Move it away.")
             # The user's own objective or scorer may train or choose another model from the same examples.
-            is_alike = (
-                other.family is self.task.family and is_built_in(other) and is_built_in(find_task(self.task.name))
-            )
+            is_alike = is_built_in(other) and is_built_in(own_task) and _way_of(other) == _way_of(own_task)
             if owner == self.task.name or (is_alike and self._trains_as(owner, record)):
                 return owner, {key: record[key] for key in MACHINE} | record["training"]
         return None
@@ -159,7 +166,10 @@ class TaskRun:
 
     def _trained(self) -> tuple[Learner, Params]:
         name, folder, given = self.task.name, self.folder, (self.task, self._started, self.layout, self.splits)
-        if self.splits.train and (found := self._owner()):
+        found = self._owner() if self.splits.train else None
+        if not found or self.experiment.adapter.train:
+            folder.check_start(self.experiment)
+        if found:
             owner, training = found
             log.info(f"{name}: using the model already trained for {owner}.")
             folder.check_model(owner)

@@ -13,6 +13,8 @@ from xflax.progress import progress_bar
 from xflax.runtime.layout import Layout
 
 Best = tuple[jax.Array, jax.Array]
+# What callers of `nearest_in_parts` embed at a time.
+KEYS_AT_ONCE = 32_768
 
 
 def nearest(

@@ -107,6 +107,9 @@ def _scored(a: Run, b: Run, name: str, notes: list[str]) -> list[ScoredTask]:
     if ways[0] != ways[1]:
         cause = "Only one run has Run.paper_era_udpos" if "paper-era" in ways else "The runs have other scorers"
         raise UserError(f"{cause}, so {name} is scored differently. Run one again.")
+    if list(a.headline(name)) != list(b.headline(name)):
+        metrics = " and by ".join(run.headline(name)[0] for run in (a, b))
+        raise UserError(f"The runs score {name} by {metrics}, so their averages cannot be compared.")
     is_known = not all(stored) or (name in TASKS and scorer_name(TASKS[name].scorer) == ways[0])
     scored = [_rescore(run, name) for run in (a, b) if is_known]
     # The scorer that is here may have been edited since, or lack the bindings that a run gave it.

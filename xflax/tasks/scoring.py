@@ -147,6 +147,8 @@ def _edition_in(predictions: Path) -> str:
         for code in set(task.languages) - set(TASKS[task.name].languages)
     )
     has_dropped = set(first.tasks_in(predictions)) - {task.name for task in revised.shared_tasks}
+    if has_added and has_dropped:
+        log.warning(f"{predictions} has files of both editions, and is scored as XTREME. --edition chooses.")
     return "xtreme-r" if has_added and not has_dropped else "xtreme"
 
 

@@ -74,7 +74,7 @@ def choose_splits(task: Task, experiment: Experiment, supply: Supply) -> Splits:
         splits.dev = reader.labelled("dev", list(splits.test), "to tune the threshold on")
     is_in_one = experiment.transfer.setting == "in-language" and len(splits.train) == 1
     source = next(iter(splits.train)) if is_in_one else reader.source
-    if experiment.transfer.shots:
+    if experiment.transfer.shots and experiment.is_tested:
         splits.train |= shots_for(reader, list(splits.train), list(splits.test))
     _compare_counts(reader, splits)
     splits.labels = task.read_labels(supply.folder) if task.read_labels else task.labels

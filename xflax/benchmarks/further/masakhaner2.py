@@ -7,6 +7,7 @@ from xflax.config import Experiment
 from xflax.data.folder import DataFolder
 from xflax.formats.examples import TaggedSentence
 from xflax.formats.tagged import read_tagged
+from xflax.progress import log
 from xflax.tasks.families import FAMILIES
 from xflax.tasks.scorers import SpanF1
 from xflax.tasks.splits import Splits, trains
@@ -43,10 +44,13 @@ def _read_without_dates(folder: DataFolder, split: str, language: str) -> list[T
 class _Masakhaner(Published):
     def splits(self, task: Task, experiment: Experiment) -> Splits:
         transfer = experiment.transfer
-        source = transfer.source or ("en" if trains(task, experiment) else None)
+        source = transfer.source or ("en" if trains(task, experiment) or experiment.after == "panx" else None)
         if transfer.setting == "zero-shot" and source == "en":
             task = replace(task, read=_read_without_dates, labels=tuple(tag for tag in _TAGS if "DATE" not in tag))
-        return super().splits(task, experiment)
+        splits = super().splits(task, experiment)
+        if source is None and transfer.setting == "zero-shot":
+            log.warning(f"{task.name}: dates are scored. For a model of WikiANN, which has none, give the source 'en'.")
+        return splits
 
 
 _TASK = Task(

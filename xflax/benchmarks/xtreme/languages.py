@@ -29,10 +29,11 @@ ADDED = {
     "tatoeba": ("az", "lt", "pl", "ro", "uk"),
     "xquad": ("ro",),
 }
+UD_RELEASES = ("ud-treebanks-v2.5", "ud-treebanks-v2.7")
 XCOPA = ("et", "ht", "id", "it", "qu", "sw", "ta", "th", "tr", "vi", "zh")
 MEWSLIX = ("ar", "de", "en", "es", "fa", "ja", "pl", "ro", "ta", "tr", "uk")
 
 
 def ud_release(language: str) -> str:
     """XTREME-R keeps XTREME's treebanks, and takes only its new languages from a later release."""
-    return "ud-treebanks-v2.7" if language in ADDED["udpos"] else "ud-treebanks-v2.5"
+    return UD_RELEASES[language in ADDED["udpos"]]

@@ -2,7 +2,7 @@
 
 from dataclasses import replace
 
-from xflax.benchmarks.xtreme.languages import ADDED, ud_release
+from xflax.benchmarks.xtreme.languages import UD_RELEASES, ud_release
 from xflax.data.folder import DataFolder
 from xflax.formats.conllu import UNIVERSAL_TAGS, read_conllu
 from xflax.formats.examples import TaggedSentence
@@ -25,11 +25,9 @@ def read_panx(folder: DataFolder, split: str, language: str) -> list[TaggedSente
 def read_udpos(folder: DataFolder, split: str, language: str) -> list[TaggedSentence] | None:
     if (prepared := _read_prepared(folder, split, language, UDPOS_FILE_TAGS)) is not None:
         return prepared
-    pattern, release = f"{language}_*-ud-{split}.conllu", ud_release(language)
-    treebanks = folder.find_all(pattern, within=release)
-    # Version 2.5 has XTREME-R's new languages too, with other sentences.
-    if language in ADDED["udpos"] and any(ud_release("en") in path.parts for path in treebanks):
-        return None
+    # Each release has the other's languages too, with other sentences.
+    (other,) = set(UD_RELEASES) - {ud_release(language)}
+    treebanks = folder.find_all(f"{language}_*-ud-{split}.conllu", outside=other)
     return read_conllu(treebanks, language, UDPOS_FILE_TAGS) if treebanks else None
 
 

@@ -14,7 +14,7 @@ from xflax.config import Experiment
 from xflax.data.packing import Sequences
 from xflax.errors import UserError
 from xflax.formats.own.queries import Candidate, Query
-from xflax.inference.neighbours import nearest_in_parts
+from xflax.inference.neighbours import KEYS_AT_ONCE, nearest_in_parts
 from xflax.learners.base import Predicted
 from xflax.learners.encoder.learner import EncoderLearner
 from xflax.learners.encoder.long_texts import first_pieces
@@ -37,8 +37,6 @@ from xflax.models.tokenizer import Tokenizer
 from xflax.tasks.families.search import relevant_to
 from xflax.tasks.ranking_scorer import RANKED
 
-# Candidates that are embedded and searched at a time. Their vectors are then dropped.
-_CANDIDATES_AT_ONCE = 32_768
 _DEV_QUERIES_AT_ONCE = 256
 
 Rankings = dict[str, list[str]]
@@ -114,14 +112,14 @@ class Search(Objective):
         self, learner: EncoderLearner, weights: Params, texts: Sequence[Any], changes: Counter[str], description: str
     ) -> Iterator[np.ndarray]:
         for language, alike in itertools.groupby(texts, lambda text: text.language):
-            while part := list(itertools.islice(alike, _CANDIDATES_AT_ONCE)):
+            while part := list(itertools.islice(alike, KEYS_AT_ONCE)):
                 sequences = self.in_language(self._framed(part, language, changes), language)
                 yield learner.predictor(weights, sequences, description)["vectors"]
 
     def _framed(self, texts: Sequence[Query | Candidate], language: str, changes: Counter[str]) -> Sequences:
         frame, parts = self.tokenizer.single, []
-        for start in range(0, len(texts), _CANDIDATES_AT_ONCE):
-            some, rows = texts[start : start + _CANDIDATES_AT_ONCE], []
+        for start in range(0, len(texts), KEYS_AT_ONCE):
+            some, rows = texts[start : start + KEYS_AT_ONCE], []
             pieces = first_pieces(self.tokenizer, [one.text for one in some], language, self.max_length)
             for one, ids in zip(some, pieces, strict=True):
                 what, length = (

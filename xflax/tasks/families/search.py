@@ -35,10 +35,6 @@ class Search(Family):
         if example.label is not None and not (example.label and all(isinstance(c, Candidate) for c in example.label)):
             raise UserError(f"{where} has the label {example.label!r}. Its label is a tuple of Candidates.")
 
-    def check_prediction(self, example: Any, value: Any, labels: Sequence[str], where: str) -> None:
-        if not isinstance(value, list | tuple) or not all(isinstance(key, str) for key in value):
-            raise UserError(f"{where}: the prediction for example {example.id} is not a list of candidates' ids.")
-
     def inputs(self, example: Any) -> tuple[str, ...]:
         return ("".join(composed(example.text).split()),)
 
