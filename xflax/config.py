@@ -15,8 +15,8 @@ from xflax.errors import UserError
 from xflax.references import Reference, recordable
 
 __all__ = [
-    "Adapter", "Cloze", "Columns", "Data", "Experiment", "Generate", "Mesh", "Model", "Pretrain", "Retrieval", "Run",
-    "Search", "Slots", "Span", "Tae", "Train", "Transfer", "Tranx",
+    "Adapter", "Cloze", "Columns", "Data", "Execution", "Experiment", "Generate", "Mesh", "Model", "Pretrain",
+    "Retrieval", "Run", "Search", "Slots", "Span", "Tae", "Train", "Transfer", "Tranx",
 ]  # fmt: skip
 
 # Model.name of a system that starts from random weights.
@@ -359,6 +359,20 @@ class Tranx(Section):
 
 
 @dataclass(frozen=True, kw_only=True)
+class Execution(Section):
+    """How generated programs are run, to score them. These decide no prediction, and may differ on a rerun."""
+
+    # 'none' runs them with all your rights, files and network.
+    isolation: Literal["bubblewrap", "none"] = _setting("bubblewrap", free=True)
+    # The Python that runs them, with the libraries that they import. None is xflax's own.
+    python: str | None = _setting(None, free=True)
+    # The most that one program may take.
+    seconds: float = _setting(10.0, least=0.1, free=True)
+    megabytes: int = _setting(4096, least=64, free=True)
+    processes: int = _setting(64, least=1, free=True)
+
+
+@dataclass(frozen=True, kw_only=True)
 class Columns(Section):
     """Where your own files keep each field: a column's name, or its number from 1. None looks for the usual names."""
 
@@ -402,6 +416,7 @@ class Experiment:
     pretrain: Pretrain = field(default_factory=Pretrain)
     tae: Tae = field(default_factory=Tae)
     tranx: Tranx = field(default_factory=Tranx)
+    execution: Execution = field(default_factory=Execution)
     columns: Columns = field(default_factory=Columns)
     # Arguments of the user's own classes and functions, such as {"mine.Net.depth": 2}.
     bindings: Mapping[str, Any] = field(default_factory=dict, hash=False)

@@ -37,7 +37,8 @@ def evaluate(
     """The task's scores, shaped like its entry in results.json's `scores`, and their `intervals`; empty without labels.
 
     `predict` gets one language's examples, without labels, and gives for each a label, its words' tags, an answer,
-    a word or code, and for retrieval and search a vector. `out` receives predictions/ and labels/, as `xflax score` reads them.
+    a word or code, and for retrieval and search a vector.
+    `out` receives predictions/ and labels/, as `xflax score` reads them.
     `data` is a folder, or the Data settings that name one. `source` is the language that the model was trained on.
     """
     found = find_task(task, Run.checked("edition", edition))
