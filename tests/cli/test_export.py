@@ -6,6 +6,7 @@ from pathlib import Path
 
 import pytest
 import transformers
+from huggingface_hub import ModelCard
 
 from tests.experiment.reruns import SHORT
 from tests.helpers import ROOT, write
@@ -48,6 +49,11 @@ def test_pytorch_tags_as_the_run_did(tiny_model, tmp_path, architecture, setting
         best = model(**inputs).logits[0].argmax(-1).tolist()
         theirs += [model.config.id2label[best[inputs.word_ids().index(number)]] for number in range(len(words))]
     assert (tmp_path / "out/predictions/custom_tag/test-en.tsv").read_text().split() == theirs
+    card = ModelCard.load(tmp_path / "exported/README.md")
+    assert (card.data.library_name, card.data.pipeline_tag) == ("transformers", "token-classification")
+    assert "(partial)" in card.text and "in the training data too" in card.text and not card.data.eval_results
+    assert "Train.steps = 4" in card.text and "ForTokenClassification.from_pretrained" in card.text
+    assert str(tmp_path.parent) not in card.content and "Paris" not in card.content
 
 
 @pytest.mark.parametrize("lowercase", [False, True])

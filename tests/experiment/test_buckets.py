@@ -12,6 +12,11 @@ from tests.helpers import files_in, launch_arguments
 SETTINGS = ("Train.steps=40", "Train.checkpoint_every=10", "Train.eval_every=15", "--languages=en,de,zh")
 
 
+def without_card(exported):
+    assert exported.pop("README.md").startswith(b"---")
+    return exported
+
+
 @pytest.fixture
 def bucket(tiny_model, invented_data):
     with Emulator() as emulator:
@@ -75,11 +80,11 @@ def test_a_run_in_a_bucket_resumes_exports_and_equals_one_on_disk(bucket, tiny_m
     assert bucket.below("run/predictions/") == files_in(tmp_path / "local/predictions")
 
     start(["export", "gs://bucket/run", f"--out={tmp_path / 'exported'}"]).ends(0)
-    assert files_in(tmp_path / "exported") == bucket.below("run/checkpoints/panx/model/")
+    assert without_card(files_in(tmp_path / "exported")) == bucket.below("run/checkpoints/panx/model/")
     start(["export", "gs://bucket/run", "--out=gs://bucket/copied"]).ends(0)
-    assert bucket.below("copied/") == bucket.below("run/checkpoints/panx/model/")
+    assert without_card(bucket.below("copied/")) == bucket.below("run/checkpoints/panx/model/")
     start(["export", str(tmp_path / "local"), "--out=gs://bucket/uploaded"]).ends(0)
-    assert bucket.below("uploaded/") == model
+    assert without_card(bucket.below("uploaded/")) == model
     start(["export", str(tmp_path / "local"), "--out=gs://bucket/uploaded"]).ends(2, "is not an empty folder")
 
 

@@ -10,13 +10,15 @@ import numpy as np
 
 from xflax import files
 from xflax.api.tasks import Location, data_at
-from xflax.config import NO_MODEL, Data, Experiment, Model, Run, Train, Transfer
+from xflax.config import Data, Experiment, Run, Transfer
 from xflax.errors import UserError
+from xflax.experiment.outputs.folder import check_target, write_run
+from xflax.experiment.outputs.gold import Gold
 from xflax.formats.examples import Bitext, TextExample, without_labels
 from xflax.tasks.ranking_scorer import RANKED
-from xflax.tasks.registry import benchmark_of, find_task
-from xflax.tasks.scoring import label_texts, score_folder, write_labels, write_predictions
-from xflax.tasks.splits import Splits, read_splits
+from xflax.tasks.registry import find_task
+from xflax.tasks.scoring import score_folder, write_predictions
+from xflax.tasks.splits import Splits
 from xflax.tasks.task import Task
 
 Predict = Callable[[list[Any]], Any]
@@ -38,7 +40,7 @@ def evaluate(
 
     `predict` gets one language's examples, without labels, and gives for each a label, its words' tags, an answer,
     a word or code, and for retrieval and search a vector.
-    `out` receives predictions/ and labels/, as `xflax score` reads them.
+    `out` becomes a run folder, for `xflax compare` and `xflax report`. Further tasks may be added to it.
     `data` is a folder, or the Data settings that name one. `source` is the language that the model was trained on.
     """
     found = find_task(task, Run.checked("edition", edition))
@@ -52,32 +54,23 @@ def evaluate(
     found.check_languages(run.languages or (), "languages")
     target = None if out is None else files.as_path(out)
     if target is not None:
-        _check_absent(target, ["config.gin", f"predictions/{task}", f"labels/{task}"])
+        check_target(target, [task])
     settings = data if isinstance(data, Data) else data_at(data)
     settings = settings if split == "test" else replace(settings, split=split)
-    experiment = Experiment(task=task, run=run, data=settings, model=Model(name=NO_MODEL), train=Train(epochs=0))
-    experiment = replace(experiment, transfer=Transfer(source=source))
-    benchmark_of(task).check(found, experiment)
-    splits = read_splits(found, experiment)
+    experiment = Experiment(task=task, run=run, data=settings, transfer=Transfer(source=source))
     with tempfile.TemporaryDirectory() as scratch:
         root = Path(scratch)
+        gold = Gold(root / "labels")
+        splits = gold.read_data(experiment)
         ranked = _rankings(predict, splits, task) if found.family.searches else {}
         for code in splits.test:
             values = ranked.get(code) or _predictions(found, predict, splits, code, experiment)
             write_predictions(root / "predictions", found, code, values)
-        trained = splits.facts.get("source_language")
-        write_labels(label_texts(root / "labels", found, splits.test, splits.partial_reasons, trained))
-        scores = score_folder(root / "predictions", root / "labels", tasks=[task], edition=edition)
+        scores = score_folder(root / "predictions", gold.labels, tasks=[task], edition=edition)
         if target is not None:
-            _check_absent(target, [str(path.relative_to(root)) for path in root.rglob("*") if path.is_file()])
-            files.copy_folder(root, target)
+            write_run(target, root, gold, [experiment], scores)
     bounds = scores.get("intervals", {})
     return scores.get(task, {}) | ({"intervals": bounds[task]} if task in bounds else {})
-
-
-def _check_absent(target: Path, names: Sequence[str]) -> None:
-    if taken := [name for name in names if (target / name).exists()]:
-        raise UserError(f"{target} already holds a run, predictions or labels: {taken[0]}. Choose another folder.")
 
 
 def _predictions(task: Task, predict: Predict, splits: Splits, language: str, experiment: Experiment) -> Any:

@@ -10,6 +10,7 @@ from xflax import files
 from xflax.config import Experiment
 from xflax.errors import UserError, suggest
 from xflax.experiment.finished import check_files, stored_task
+from xflax.experiment.model_card import HERE, model_card
 from xflax.experiment.run_folder import RunFolder
 from xflax.formats.text import read_json
 from xflax.models import hub, portable
@@ -50,6 +51,8 @@ def run(arguments: argparse.Namespace) -> int:
             portable.drop_local_paths(partial)
             _read_as_the_run_did(partial, experiment)
             use = _how_to_load(partial, experiment, str(target))
+            card = model_card(folder, experiment, record, partial, _how_to_load(partial, experiment, HERE))
+            files.write_text(partial / "README.md", card)
     if experiment.after and experiment.adapter.train and not arguments.merge:
         log.warning(
             f"This adapter belongs on the model of {experiment.after}, and not on {experiment.model.name}. "

@@ -12,6 +12,8 @@ from xflax.formats.tagged import are_span_tags, read_blocks, with_tabs
 from xflax.formats.text import read_lines
 from xflax.progress import log
 
+# In a file of predictions, stands for an answer that was no label. It is never right, and begins no span.
+INVALID = "<invalid>"
 _HEADERS = ("prediction", "predictions", "predictedlabel", "goldlabel")
 # A short test set may lack a label that is predicted.
 _FEW = 10
@@ -69,9 +71,9 @@ def why_miscounted(predictions: Sequence[str], gold: Sequence[str]) -> str:
     return ""
 
 
-def check_spelling(path: Path, predicted: Sequence[str], gold: Sequence[str]) -> None:
+def check_spelling(path: Path, predicted: Sequence[str], gold: Sequence[str], *, warns: bool = True) -> None:
     """Labels are compared exactly, so one in other case, in quotes or beside an id is an error that may go unseen."""
-    known = set(gold)
+    known = {*gold, INVALID}
     by_key = {_folded(label): label for label in known}
     near = {
         label: by_key[key]
@@ -82,7 +84,7 @@ def check_spelling(path: Path, predicted: Sequence[str], gold: Sequence[str]) ->
     }
     if not (count := sum(label in near for label in predicted)):
         strangers = [label for label in predicted if label not in known]
-        if len(strangers) > max(len(predicted) / 2, _FEW):
+        if warns and len(strangers) > max(len(predicted) / 2, _FEW):
             example = excerpt(strangers[0])
             log.warning(f"{path}: {len(strangers)} predictions, such as {example}, occur nowhere among the labels.")
         return
@@ -91,8 +93,11 @@ def check_spelling(path: Path, predicted: Sequence[str], gold: Sequence[str]) ->
         f"{path}: {count} of {len(predicted)} predictions are spelt unlike the labels: {excerpt(found)} for {meant!r}."
     )
     if count > len(predicted) / 2:
-        raise UserError(f"{message} Write each as its bare label, alone on its line.")
-    log.warning(f"{message} They count as errors.")
+        raise UserError(
+            f"{message} Write each as its bare label, alone on its line, or under a header such as id,prediction."
+        )
+    if warns:
+        log.warning(f"{message} They count as errors.")
 
 
 def _folded(label: str) -> str:

@@ -12,7 +12,7 @@ from xflax.formats.text import join_lines, read_json_lines
 from xflax.progress import log
 from xflax.tasks.scorers import Accuracy, if_enough, passages_of
 
-_NO_CHOICE = -1
+NO_CHOICE = -1
 
 
 class _Listed(list[Any]):
@@ -81,11 +81,11 @@ class ChoiceAccuracy(AccuracyByPassage):
             log.warning(f"{path}, line {odd[0][0]}: {cause} {len(odd)} such lines count as errors.")
         known = {name: [record.get(name) for _, record in lines] for name in ("idx", "choices", "passage")}
         labels = (record.get("label") for _, record in lines)
-        return _Listed((int(label) if _is_choice(label) else _NO_CHOICE for label in labels), **known)
+        return _Listed((int(label) if _is_choice(label) else NO_CHOICE for label in labels), **known)
 
     def read_gold(self, path: Path) -> list[Any]:
-        if _NO_CHOICE in (gold := self.read(path)):
-            raise UserError(f"{path}: item {gold.index(_NO_CHOICE) + 1} has no choice as its label.")
+        if NO_CHOICE in (gold := self.read(path)):
+            raise UserError(f"{path}: item {gold.index(NO_CHOICE) + 1} has no choice as its label.")
         self._check_range(gold, gold, path)
         return gold
 
@@ -95,14 +95,21 @@ class ChoiceAccuracy(AccuracyByPassage):
     def check(self, predictions: Sequence[Any], gold: Sequence[Any], path: Path) -> None:
         if len(predictions) != len(gold):
             raise UserError(f"{path}: has {len(predictions)} predictions, but there are {len(gold)} labels.")
-        given, wanted = (list(map(str, _known(side, "idx"))) for side in (predictions, gold))
-        if given != wanted and sorted(given) == sorted(wanted):
-            raise UserError(f"{path}: its lines are in another order than the labels, by their idx. Sort them.")
+        self.check_order(_known(predictions, "idx"), gold, path)
         self._check_range(predictions, gold, path)
 
-    def _check_range(self, values: Sequence[int], gold: Sequence[int], path: Path) -> None:
+    def check_order(self, indexes: Sequence[Any], gold: Sequence[Any], path: Path) -> None:
+        given, wanted = list(map(str, indexes)), list(map(str, _known(gold, "idx")))
+        if given != wanted and sorted(given) == sorted(wanted):
+            raise UserError(f"{path}: its lines are in another order than the labels, by their idx. Sort them.")
+
+    def counts(self, gold: Sequence[Any]) -> Sequence[int | None]:
+        """How many choices each question has, where that is known."""
         counts = _known(gold, "choices") or [self.choices] * len(gold)
-        for item, (value, count) in enumerate(zip(values, counts, strict=True), 1):
-            if isinstance(count, int) and value >= count:
+        return [count if isinstance(count, int) else None for count in counts]
+
+    def _check_range(self, values: Sequence[int], gold: Sequence[int], path: Path) -> None:
+        for item, (value, count) in enumerate(zip(values, self.counts(gold), strict=True), 1):
+            if count is not None and value >= count:
                 hint = " Does the file count from 1?" * (0 not in values)
                 raise UserError(f"{path}: item {item} is {value}, but its choices count from 0 to {count - 1}.{hint}")

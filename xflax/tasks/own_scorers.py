@@ -12,6 +12,7 @@ import numpy as np
 from xflax.config import Data
 from xflax.errors import UserError, error_at, excerpt
 from xflax.formats.own.columns import composed
+from xflax.formats.predictions import INVALID
 from xflax.formats.text import read_json
 from xflax.metrics import answers, spans, tag_schemes
 from xflax.tasks.scorers import Alignment, AnswerOverlap, Scorer, SpanF1
@@ -63,7 +64,7 @@ class OwnTags(SpanF1):
                 if int(tag) >= len(names):
                     raise UserError(f"{where}: has the tag {tag}, but tag_names names only 0 to {len(names) - 1}.")
                 name = names[int(tag)]
-            is_type = any(map(str.isalpha, name)) and not tag_schemes.is_span_tag(name)
+            is_type = any(map(str.isalpha, name)) and not tag_schemes.is_span_tag(name) and name != INVALID
             new[tag] = f"I-{name}" if is_type and self.bare_tags == "spans" else name
         return new
 
@@ -123,5 +124,5 @@ class OwnAlignment(Alignment):
         if len(predictions) != len(gold):
             super().check(predictions, gold, path)
         for number, line in enumerate(predictions, 1):
-            if not line.isdecimal():
+            if not line.isdecimal() and line != INVALID:
                 raise error_at(path, number, f"expected the number of a row, from 0, found {excerpt(line)}.")

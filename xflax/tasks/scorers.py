@@ -15,7 +15,15 @@ import numpy as np
 from xflax.config import Experiment
 from xflax.errors import UserError, error_at, excerpt
 from xflax.formats.examples import Question
-from xflax.formats.predictions import check_sides, check_spelling, read_id_pairs, read_labels, read_tags, why_miscounted
+from xflax.formats.predictions import (
+    INVALID,
+    check_sides,
+    check_spelling,
+    read_id_pairs,
+    read_labels,
+    read_tags,
+    why_miscounted,
+)
 from xflax.formats.squad import format_squad, read_squad
 from xflax.formats.tagged import read_blocks
 from xflax.formats.text import join_lines, read_json
@@ -206,7 +214,7 @@ class Alignment(Accuracy):
 
     def check(self, predictions: Sequence[str], gold: Sequence[str], path: Path) -> None:
         super().check(predictions, gold, path)
-        if odd := [line for line in predictions if not line.isdecimal()]:
+        if odd := [line for line in predictions if not line.isdecimal() and line != INVALID]:
             log.warning(f"{path}: {len(odd)} lines, such as {excerpt(odd[0])}, are not bare numbers and score 0.")
 
 
@@ -261,7 +269,7 @@ def _spans_by_sentence(predictions: spans.Sentences, gold: spans.Sentences, pars
         sides.append(spans.spans_by_end(marker, kind))
         return sides[-1]
 
-    spans.count_spans(predictions, gold, parse, find)
+    spans.count_spans(predictions, gold, lambda tag: parse("O" if tag == INVALID else tag), find)
     (gold_type, gold_start), (predicted_type, predicted_start) = sides
     correct = (gold_type >= 0) & (gold_type == predicted_type) & (gold_start == predicted_start)
     starts = np.cumsum([0, *(len(tags) + 1 for tags in gold)])[:-1]

@@ -8,6 +8,7 @@ from pathlib import Path
 from typing import Any
 
 from xflax import files
+from xflax.config import Experiment
 from xflax.errors import UserError, abridged, excerpt
 from xflax.formats.examples import is_labelled
 from xflax.formats.text import join_lines, read_text
@@ -79,12 +80,31 @@ def languages_in(root: Path, task: Task, *, gold: bool = False) -> tuple[str, ..
     return tuple(sorted(filter(None, found)))
 
 
+class Outputs:
+    """A folder of predictions in their scorers' own formats, as a run writes it."""
+
+    def __init__(self, root: Path) -> None:
+        self.root = root
+
+    def files(self, task: Task, known: Sequence[str]) -> dict[str, Path]:
+        """By language. `known` are the languages that the task or its labels have."""
+        codes = (*languages_in(self.root, task), *known)
+        paths = {code: task.scorer.locate(self.root, task.name, code, gold=False) for code in codes}
+        return {code: path for code, path in paths.items() if path.exists()}
+
+    def read(self, task: Task, language: str, path: Path, gold: Mapping[str, Any]) -> Any:
+        """Predictions that line up with the language's labels. `gold` has all languages'."""
+        values = task.scorer.read(path)
+        task.scorer.check(values, gold[language], path)
+        return values
+
+
 def as_in_paper(task: Task) -> Task:
     return replace(task, scorer=task.paper_era_scorer) if task.paper_era_scorer else task
 
 
 def score_folder(
-    predictions: Path,
+    predictions: Path | Outputs,
     labels: Path,
     *,
     tasks: Sequence[str] | None = None,
@@ -92,23 +112,19 @@ def score_folder(
     edition: str | None = None,
     paper_era_udpos: bool = False,
     within: Within = nullcontext,
+    experiments: Sequence[Experiment] = (),
 ) -> dict[str, Any]:
     """Scores by task and group, and their `intervals`. `tasks` are those expected: by default whole benchmarks'.
 
-    `edition` is Run.edition. None goes by the files.
+    `edition` is Run.edition. None goes by the files. A task's scorer gets the settings of its one of `experiments`.
     """
+    outputs = predictions if isinstance(predictions, Outputs) else Outputs(predictions)
     if tasks is None:
-        for folder in (predictions, labels):
-            if not folder.is_dir():
-                raise UserError(f"{folder}: no such folder.")
-        edition = edition or _edition_in(predictions)
-        if not (tasks := _tasks_in(predictions, edition)):
-            raise UserError(
-                f"{predictions}: holds no task's folder. Expected files such as xnli/test-en.tsv. "
-                "A task of your own needs --import."
-            )
+        tasks, edition = expected_tasks(outputs.root, edition)
+        if not labels.is_dir():
+            raise UserError(f"{labels}: no such folder.")
 
-    scored, reasons = {}, []
+    scored, reasons, settings = {}, [], {experiment.task: experiment for experiment in experiments}
     for name in tasks:
         task = find_task(name, edition)
         task = as_in_paper(task) if paper_era_udpos else task
@@ -116,13 +132,13 @@ def score_folder(
             reasons.append(f"{name}: failed")
             continue
         with within(name):
-            found = read_and_score(task, predictions, labels)
+            task = replace(task, scorer=task.scorer.for_settings(settings[name])) if name in settings else task
+            found = read_and_score(task, outputs, labels)
         if found:
             scored[name] = found
             reasons += [f"{name}: {reason}" for reason in found.partial_reasons]
         else:
-            codes = languages_in(predictions, task)
-            has_predictions = any(task.scorer.locate(predictions, name, code, gold=False).exists() for code in codes)
+            has_predictions = outputs.files(task, languages_in(labels, task, gold=True))
             reasons.append(f"{name}: {'no labels' if has_predictions else 'no predictions'}")
     by_task = {
         name: found.summary()
@@ -136,6 +152,19 @@ def score_folder(
     scores = _partial(reasons) | with_overall(by_task, scored, partial=bool(reasons))
     bounds = intervals(scored, partial=bool(reasons), within=within)
     return scores | ({"intervals": bounds} if bounds else {})
+
+
+def expected_tasks(predictions: Path, edition: str | None) -> tuple[list[str], str]:
+    """Those of the benchmarks that a folder has files of, and the edition."""
+    if not predictions.is_dir():
+        raise UserError(f"{predictions}: no such folder.")
+    edition = edition or _edition_in(predictions)
+    if not (tasks := _tasks_in(predictions, edition)):
+        raise UserError(
+            f"{predictions}: holds no task's folder. Expected files such as xnli/test-en.tsv, or --task to name the "
+            "task. A task of your own needs --import."
+        )
+    return tasks, edition
 
 
 def _edition_in(predictions: Path) -> str:
@@ -213,11 +242,13 @@ def _partial(reasons: list[str]) -> dict[str, Any]:
     return {"partial": True, "partial_reasons": reasons} if reasons else {}
 
 
-def read_and_score(task: Task, predictions: Path, labels: Path) -> ScoredTask | None:
+def read_and_score(task: Task, predictions: Path | Outputs, labels: Path) -> ScoredTask | None:
     """None if no language has both predictions and labels."""
-    languages = tuple(dict.fromkeys([*languages_in(predictions, task), *languages_in(labels, task, gold=True)]))
-    outputs = {code: task.scorer.locate(predictions, task.name, code, gold=False) for code in languages}
-    predicted = [code for code in languages if outputs[code].exists()]
+    outputs = predictions if isinstance(predictions, Outputs) else Outputs(predictions)
+    known = languages_in(labels, task, gold=True)
+    paths = outputs.files(task, known)
+    languages = task.languages or tuple(dict.fromkeys([*paths, *known]))
+    predicted = [code for code in languages if code in paths]
     answers = {code: task.scorer.locate(labels, task.name, code, gold=True) for code in predicted}
     labelled = [code for code in predicted if answers[code].exists()]
     if not labelled:
@@ -238,10 +269,8 @@ def read_and_score(task: Task, predictions: Path, labels: Path) -> ScoredTask | 
         reasons.append(f"scored by {type(task.scorer).__name__}, not as its benchmark scores it")
     by_language = {}
     for language in labelled:
-        path = outputs[language]
         reasons += task.scorer.caveats(gold[language], answers[language], language)
-        values = task.scorer.read(path)
-        task.scorer.check(values, gold[language], path)
+        values = outputs.read(task, language, paths[language], gold)
         reasons += task.scorer.doubts(values, gold[language], language)
         if task.scorer.pools_examples and len(values) > len(gold[language]):
             reasons.append(f"answers for only {len(gold[language])} of the {len(values)} {language} predictions")

@@ -1,0 +1,147 @@
+"""An export's README.md. It is handed on, so it holds no local path and none of the user's examples."""
+
+import re
+from dataclasses import replace
+from pathlib import Path, PurePosixPath
+from typing import Any
+
+import yaml
+
+import xflax
+from xflax.config import NO_MODEL, Experiment
+from xflax.experiment.identity import reads
+from xflax.experiment.run_folder import RunFolder
+from xflax.formats.text import read_json
+from xflax.languages import is_language, short_code
+from xflax.reporting.export import export
+from xflax.reporting.runs import Run
+from xflax.reporting.tables import metrics_in, score_tables
+from xflax.tasks.registry import TASKS, benchmark_of
+
+# Stands for the export's own folder.
+HERE = "path/to/this/folder"
+_HUB_NAME = re.compile(r"\w[\w.-]*(/\w[\w.-]*)?", re.ASCII)
+_PLACES = ("Model.name", "Adapter.language", "Adapter.task")
+_ALWAYS_SHOWN = ("Train.epochs", "Train.learning_rate", "Train.batch_size", "Train.max_length", "Train.seed")
+# The folders above a file, wherever a message or a value names one.
+_FOLDERS = re.compile(r"(?<![\w.@-])(?:\w+:/|~|\.{1,2})?/(?:[^\s/'\"]+/)+")
+_PIPELINES = {
+    "ForSequenceClassification": "text-classification",
+    "ForTokenClassification": "token-classification",
+    "ForQuestionAnswering": "question-answering",
+    "ForMaskedLM": "fill-mask",
+}
+
+
+def model_card(folder: RunFolder, experiment: Experiment, record: dict[str, Any], model: Path, use: str) -> str:
+    """`model` is the exported folder, and `use` a sentence on how to load it."""
+    task, name = experiment.task, experiment.model.name
+    scores = Run.read("", folder.root).scores if (folder.root / "results.json").exists() else {}
+    on_hub = _is_on_hub(name, record)
+    base = f"`{name}`" if on_hub else f"a local model, `{PurePosixPath(name).name}`"
+    base += f" at revision `{revision}`" if (revision := record.get("model", {}).get("revision")) and on_hub else ""
+    base = "random weights" if name == NO_MODEL else base
+    base += f", after training it for `{experiment.after}`" if experiment.after else ""
+    kind = "A model" if (model / "config.json").exists() else "An adapter"
+    parts = [
+        f"---\n{yaml.safe_dump(_metadata(experiment, record, scores.get(task), model), sort_keys=False)}---",
+        f"# {_title(experiment)}",
+        f"{kind} for the task `{task}`, trained with xflax from {base}.",
+        "## Use",
+        re.sub(r"(?<=Load it with )(.*)\.$", r"`\1`.", use),
+        "## Scores",
+        _scores(task, scores),
+        "## Data",
+        _data(experiment, record),
+        "## Recipe",
+        f"As gin settings. Those that are not listed have the defaults of xflax {xflax.__version__}.",
+        f"```\n{_recipe(experiment, record)}\n```",
+    ]
+    return "\n\n".join(parts) + "\n"
+
+
+def _title(experiment: Experiment) -> str:
+    name = experiment.model.name
+    return f"{experiment.generate.system if name == NO_MODEL else PurePosixPath(name).name} for {experiment.task}"
+
+
+def _is_on_hub(name: str, record: dict[str, Any]) -> bool:
+    """A relative path looks like a hub name, but has no revision."""
+    return bool(_HUB_NAME.fullmatch(name) and record.get("model", {}).get("revision"))
+
+
+def _metadata(experiment: Experiment, record: dict[str, Any], scores: Any, model: Path) -> dict[str, Any]:
+    task, name = experiment.task, experiment.model.name
+    codes = [*record.get("training", {}).get("examples", ()), *record.get("languages", ())]
+    short = (short_code(code).partition("-")[0] for code in codes if is_language(code))
+    config = read_json(model / "config.json") if (model / "config.json").exists() else {}
+    head = "".join(config.get("architectures") or ())
+    is_ours = experiment.generate.system in ("tae", "tranx") or experiment.model.module
+    adapters = "peft" if experiment.adapter.train == "lora" else "adapter-transformers"
+    pipeline = next((tag for end, tag in _PIPELINES.items() if head.endswith(end)), None)
+    metadata = {
+        "library_name": None if is_ours else "transformers" if config else adapters,
+        "base_model": name if _is_on_hub(name, record) else None,
+        "language": [code for code in dict.fromkeys(short) if re.fullmatch("[a-z]{2,3}", code)],
+        "pipeline_tag": None if is_ours else pipeline,
+        "tags": ["xflax"],
+    }
+    # The hub would show these without the reasons why they are partial.
+    if scores and not scores.get("partial"):
+        results = [
+            {
+                "task": {"type": pipeline or "other"},
+                "dataset": {"type": task, "name": f"{task} ({code})", "config": code, "split": experiment.data.split},
+                "metrics": [{"type": metric, "value": round(scores[metric][code], 2)} for metric in metrics_in(scores)],
+            }
+            for code in scores[metrics_in(scores)[0]]
+        ]
+        metadata["model-index"] = [{"name": _title(experiment), "results": results}]
+    return {key: value for key, value in metadata.items() if value}
+
+
+def _scores(task: str, scores: dict[str, Any]) -> str:
+    if task not in scores:
+        return "The run has no score for this model: it had no test labels, only trained it, or did not finish."
+    table = score_tables({key: scores[key] for key in (task, "intervals") if key in scores})[0]
+    notes = [_FOLDERS.sub("", note) for note in table.notes]
+    notes.append("These are one seed's scores, and another seed's may differ by more than any interval shows.")
+    title = table.title + " (partial)" * bool(scores[task].get("partial"))
+    return export([replace(table, title=title, notes=notes)], "markdown")
+
+
+def _data(experiment: Experiment, record: dict[str, Any]) -> str:
+    task, training = experiment.task, record.get("training", {})
+    is_benchmark = task in TASKS and not TASKS[task].read_languages
+    source = f"`{task}` of the benchmark {benchmark_of(task).name}" if is_benchmark else "the trainer's own files"
+    tested = {code: entry.get("examples") for code, entry in record.get("languages", {}).items()}
+    lines = [f"- Source: {source}", f"- Transfer: {experiment.transfer.setting}"]
+    for title, counts in (("Training", training.get("examples", {})), (experiment.data.split.title(), tested)):
+        if listed := ", ".join(f"`{code}` {count:,}" for code, count in counts.items() if count):
+            lines.append(f"- {title} examples: {listed}")
+    return "\n".join(lines)
+
+
+def _recipe(experiment: Experiment, record: dict[str, Any]) -> str:
+    """Without the settings that say where files lie and what their columns are called."""
+    task, defaults = experiment.task, Experiment(task=experiment.task).settings()
+    lines = [f"Run.tasks = {[task]!r}"]
+    for name, value in experiment.settings(free=False).items():
+        is_layout = name.startswith("Columns.") or name in ("Data.pattern", "Data.tfds", "Run.tasks", "Run.imports")
+        is_unread = name in defaults and task in TASKS and not reads(task, name)
+        is_default = name in defaults and value == defaults[name] and name not in (*_ALWAYS_SHOWN, "Model.name")
+        if is_layout or is_unread or is_default or (name == "Train.epochs" and experiment.train.steps is not None):
+            continue
+        is_local = name in _PLACES and not (_is_on_hub(value, record) or _is_pinned(value, experiment))
+        shown = repr(PurePosixPath(value).name) if is_local else _without_folders(value)
+        lines.append(f"{name} = {shown}" + "  # a local folder" * (is_local and value != NO_MODEL))
+    return "\n".join(lines)
+
+
+def _is_pinned(name: str, experiment: Experiment) -> bool:
+    return any(pin.rpartition("@")[0] == name for pin in experiment.run.revisions)
+
+
+def _without_folders(value: Any) -> str:
+    is_path = isinstance(value, str) and value.startswith(("/", "~/"))
+    return repr(PurePosixPath(value).name) if is_path else _FOLDERS.sub("", repr(value))
