@@ -10,13 +10,14 @@ if TYPE_CHECKING:
     from xflax.api.batches import TrainingBatches, logits_predictor
     from xflax.api.encoder import load_encoder
     from xflax.api.evaluation import evaluate
+    from xflax.api.opened import OpenedRun, open_run
     from xflax.api.registration import register_task
     from xflax.api.tasks import run
 
 __version__ = "0.1.0"
 __all__ = [
-    "Answer", "Question", "TaggedSentence", "TextExample", "TrainingBatches", "UserError", "__version__", "evaluate",
-    "load_encoder", "logits_predictor", "register_task", "run",
+    "Answer", "OpenedRun", "Question", "TaggedSentence", "TextExample", "TrainingBatches", "UserError", "__version__",
+    "evaluate", "load_encoder", "logits_predictor", "open_run", "register_task", "run",
 ]  # fmt: skip
 
 # Imported when first used, so that `xflax score` starts without JAX.
@@ -25,6 +26,8 @@ _MODULES = {
     "logits_predictor": "batches",
     "load_encoder": "encoder",
     "evaluate": "evaluation",
+    "OpenedRun": "opened",
+    "open_run": "opened",
     "register_task": "registration",
     "run": "tasks",
 }

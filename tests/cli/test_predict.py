@@ -2,6 +2,7 @@
 
 import json
 import os
+from functools import partial
 from types import SimpleNamespace
 
 import pyarrow.parquet
@@ -11,6 +12,7 @@ from tests.helpers import write
 from xflax import cli
 from xflax.cli import predict as command
 from xflax.config import Columns, Data, Experiment
+from xflax.experiment.finished import FinishedRun, Output
 from xflax.formats.examples import without_labels
 from xflax.tasks.registry import TASKS
 
@@ -24,8 +26,9 @@ def predict(monkeypatch, capsys):
             facts={"source_language": "en", "labels": ["NOUN", "VERB"]}
             | ({"pairs": False} if family == "classify" else {}),
             languages=["en", "pcm"],
-            predict=lambda examples: list(map(model, examples)),
+            predict=lambda examples, pool: [Output(model(example)) for example in examples],
         )
+        finished.example = partial(FinishedRun.example, finished)
         monkeypatch.setattr(command, "FinishedRun", lambda *_, **__: finished)
         assert cli.main(["predict", "run", *map(str, arguments)]) == status
         out, err = capsys.readouterr()

@@ -74,7 +74,7 @@ def test_bfloat16_computes_on_float32_weights_and_stays_close(tiny_model, invent
     narrow = EncoderLearner(learner.task, experiment, learner.layout)
     weights, sequences = narrow.load(), narrow.encode(sentences).sequences
     assert {str(weight.dtype) for weight in weights.values()} == {"float32"}
-    exact, rounded = (each.predictor(weights, sequences)["logit_sum"] for each in (learner, narrow))
+    exact, rounded = (each.predictor(weights, sequences)["logits"].sum(-1) for each in (learner, narrow))
     assert 1e-5 < np.abs(exact - rounded).max() < 0.05
 
 

@@ -89,8 +89,8 @@ def test_no_example_sees_another(config, states, packs):
     learner = learner_of(config(states))
     assert learner.packs == packs
     weights = {name: weight + 0.5 for name, weight in learner.load().items()}
-    together = learner.predictor(weights, learner.encode(EXAMPLES).sequences)["logit_sum"]
-    alone = [learner.predictor(weights, learner.encode([one]).sequences)["logit_sum"][0] for one in EXAMPLES]
+    together = learner.predictor(weights, learner.encode(EXAMPLES).sequences)["logits"]
+    alone = [learner.predictor(weights, learner.encode([one]).sequences)["logits"][0] for one in EXAMPLES]
     np.testing.assert_allclose(together, alone, rtol=1e-5)
     learner.splits.train["en"] = EXAMPLES
     batch = learner.stages()[0].plan.batch(0)

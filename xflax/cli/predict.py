@@ -1,8 +1,7 @@
 """xflax predict: labels new text or a file with a finished run's model."""
 
 import argparse
-import json
-from dataclasses import asdict, replace
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -10,6 +9,7 @@ import regex
 
 from xflax import files, user_code
 from xflax.benchmarks.custom import parting, paths
+from xflax.cli.predicted_records import as_records
 from xflax.config import Data
 from xflax.errors import UserError, error_at
 from xflax.experiment.command import as_command
@@ -19,7 +19,6 @@ from xflax.formats.own.columns import Reading, columns_of, text_cleaner
 from xflax.formats.own.queries import Candidate
 from xflax.formats.text import Pipe, read_lines, suffix_of
 from xflax.progress import log
-from xflax.reporting.export import csv_lines
 from xflax.runtime import hosts
 
 _OTHERWISE = "If each line is one text, add --whole-lines."
@@ -51,6 +50,8 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     add("--task", help="which task's model, if the run has several")
     add("--out", metavar="FILE", help="a new file to write in place of standard output")
     add("--format", choices=("text", "jsonl", "csv"), help="default: as --out ends, or else text")
+    add("--probabilities", action="store_true", help="add each prediction's probability, and that of every label")
+    add("--entities", action="store_true", help="for a tagger: add the type, text and words of each span")
     add(
         "--set",
         "--gin_bindings",
@@ -73,32 +74,37 @@ def run(arguments: argparse.Namespace) -> int:
 
 
 def _predict(finished: FinishedRun, arguments: argparse.Namespace, out: Path | None) -> int:
+    kind = _output_format(finished, arguments, out)
     examples, blanks = _examples(finished, arguments)
     pool = _candidates(finished, arguments)
     with as_command():
-        predictions, is_first = (
-            finished.predict([one for index, one in enumerate(examples) if index not in blanks], pool),
-            hosts.is_first(),
-        )
-    if not is_first:
-        return 0
-    kind = arguments.format or {".jsonl": "jsonl", ".csv": "csv"}.get(suffix_of(out) if out else "", "text")
+        given = iter(finished.predict([one for index, one in enumerate(examples) if index not in blanks], pool))
+        if not hosts.is_first():
+            return 0
     # A blank line keeps its place, so that the output lines up with the input.
-    given, nothing = iter(predictions), "" if kind == "text" else None
-    predictions = [nothing if index in blanks else next(given) for index in range(len(examples))]
+    outputs = [None if index in blanks else next(given) for index in range(len(examples))]
     if kind == "text":
-        text = finished.task.family.as_text(examples, predictions)
+        text = finished.task.family.as_text(examples, [one.prediction if one else "" for one in outputs])
     else:
-        if kind == "csv" and finished.task.family.prediction in (list, dict):  # Unlike tags, its items may hold spaces.
-            predictions = [None if one is None else json.dumps(one, ensure_ascii=False) for one in predictions]
-        records = [_record(*pair) for pair in zip(examples, predictions, strict=True)]
-        text = _as_csv(records) if kind == "csv" else "".join(json.dumps(r, ensure_ascii=False) + "\n" for r in records)
+        asked = {"probabilities": arguments.probabilities, "entities": arguments.entities}
+        text = as_records(finished.task, examples, outputs, kind, **asked)
     if out is None:
         print(text, end="", flush=True)
     else:
         files.write_text(out, text)
         log.info(f"Wrote {len(examples) - len(blanks)} predictions to {out}.")
     return 0
+
+
+def _output_format(finished: FinishedRun, arguments: argparse.Namespace, out: Path | None) -> str:
+    has_more = arguments.probabilities or arguments.entities
+    by_suffix = {".jsonl": "jsonl", ".csv": "csv"}.get(suffix_of(out) if out else "")
+    kind = arguments.format or by_suffix or ("jsonl" if has_more else "text")
+    if has_more and kind == "text":
+        raise UserError("Plain text has no place for --probabilities or --entities. Give --format jsonl or csv.")
+    if arguments.entities and not finished.task.family.tags_words:
+        raise UserError(f"The {finished.task.name} model tags no words, so it has no --entities.")
+    return kind
 
 
 def _candidates(finished: FinishedRun, arguments: argparse.Namespace) -> list[Candidate]:
@@ -124,8 +130,7 @@ def _examples(finished: FinishedRun, arguments: argparse.Namespace) -> tuple[lis
         raise UserError("A text on the command line is not UTF-8. Put it in a file, and give --file.")
 
     def example(key: int, text: str, other: str | None) -> Any:
-        texts = family.composed_texts(text, other) if finished.experiment.data.compose_accents else (text, other)
-        return family.from_text(str(key), language, *texts)
+        return finished.example(str(key), language, text, other)
 
     if arguments.file is None:
         if takes_two and second is None:
@@ -232,16 +237,3 @@ def _has_structure(finished: FinishedRun, path: Path, lines: list[str], reading:
         f"{path}: no line holds a space, and none is empty. If the words are one sentence, give a file named .conll. "
         f"{_OTHERWISE}"
     )
-
-
-def _record(example: Any, prediction: Any) -> dict[str, Any]:
-    fields = {name: value for name, value in asdict(example).items() if value is not None and name != "language"}
-    return fields | {"prediction": prediction}
-
-
-def _as_csv(records: list[dict[str, Any]]) -> str:
-    def cell(value: Any) -> Any:
-        return between.join(map(str, value)) if isinstance(value, list | tuple) else value
-
-    between = " | " if "choices" in records[0] else " "
-    return csv_lines([list(records[0]), *(map(cell, record.values()) for record in records)]) + "\n"

@@ -1,5 +1,6 @@
 """Stores what `xflax report` and `xflax compare` need beside the scores, so that neither needs the data."""
 
+import contextlib
 from collections.abc import Mapping
 from typing import Any
 
@@ -16,6 +17,8 @@ from xflax.tasks.scoring import language_file, read_and_score
 from xflax.tasks.stored_items import stored_items
 from xflax.tasks.task import Task
 
+# What a family's code raises on predictions of a kind that it does not know.
+OTHER_PREDICTIONS = (AttributeError, LookupError, TypeError, ValueError)
 _SHOWN = 5
 _LONGEST_TEXT, _LONGEST_SENTENCE = 600, 80
 
@@ -30,6 +33,7 @@ def write_details(folder: RunFolder, task: Task, test: Mapping[str, Any], *, quo
         "texts": {code: texts_digest(examples) for code, examples in test.items()},
         "curves": read_curves(folder.tensorboard(task.name), lower_is_better=task.scorer.lower_is_better),
         "errors": _errors(folder, task, test, quotes=quotes),
+        "label_pairs": _label_pairs(folder, task, test),
     }
     if not is_built_in(task) and (scored := read_and_score(task, folder.predictions, folder.labels)):
         details["items"] = stored_items(scored)
@@ -46,9 +50,21 @@ def _errors(folder: RunFolder, task: Task, test: Mapping[str, Any], *, quotes: b
             ranked = sorted(task.family.errors(task.scorer, examples, predictions, code), key=lambda pair: pair[0])
             worst = [_shortened(error) if quotes else _unquoted(task, error) for _, error in ranked[:_SHOWN]]
             found[code] = {"count": len(ranked), "order": task.family.error_order, "worst": worst}
-        except (AttributeError, LookupError, TypeError, ValueError) as error:
+        except OTHER_PREDICTIONS as error:
             # A program's own scorer may have its own kind of predictions. If a file is at fault, scoring says how.
             log.warning(f"{task.name} {code}: the report will list no errors: {error!r}")
+    return found
+
+
+def _label_pairs(folder: RunFolder, task: Task, test: Mapping[str, Any]) -> dict[str, list[list[Any]]]:
+    """By language: [gold, predicted, count]."""
+    found = {}
+    for code, examples in test.items():
+        # A program's own scorer may have its own kind of predictions, and `_errors` has then said so.
+        with contextlib.suppress(*OTHER_PREDICTIONS):
+            predictions = task.scorer.read(language_file(folder.predictions, task, code))
+            if is_labelled(examples) and (pairs := task.family.label_pairs(task.scorer.gold(examples), predictions)):
+                found[code] = sorted(([*pair, count] for pair, count in pairs.items()), key=repr)
     return found
 
 

@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 from xflax import user_code
 from xflax.config import Experiment
@@ -14,6 +14,14 @@ from xflax.experiment.run_folder import RunFolder, as_begun
 from xflax.models import hub
 from xflax.tasks.registry import find_task
 from xflax.tasks.splits import Splits
+
+
+class Output(NamedTuple):
+    """For one example. The last two are None where the model gives none."""
+
+    prediction: Any
+    probability: Any = None
+    logits: Any = None
 
 
 class FinishedRun:
@@ -31,38 +39,59 @@ class FinishedRun:
         self.facts = {"labels": listed.labels, "source_language": listed.source_language} | self._record["facts"]
         self.languages = list(self._record.get("languages", ()))
         self.task = replace(listed, labels=tuple(self.facts["labels"]))
+        self._opened: tuple[Any, Any] | None = None
+        # The languages whose adapters are known to be the run's.
+        self._checked: set[str] = set()
 
-    def predict(self, examples: list[Any], pool: Sequence[Any] = ()) -> list[Any]:
+    def example(self, key: str, language: str, text: str, second: str | None = None) -> Any:
+        """Of a text as a user typed it."""
+        family = self.task.family
+        texts = family.composed_texts(text, second) if self.experiment.data.compose_accents else (text, second)
+        return family.from_text(key, language, *texts)
+
+    def predict(self, examples: list[Any], pool: Sequence[Any] = ()) -> list[Output]:
         """For each example a label, its words' tags, an answer, a text, or the best of the `pool`."""
-        from xflax.learners.base import announce, open_trained
-        from xflax.runtime.layout import Layout
+        from xflax.learners.base import announce
 
-        experiment, trained = self.experiment, self._trained(self.task.name)
         groups: dict[str, list[Any]] = {}
         for index, example in enumerate(examples):
             groups.setdefault(example.language, []).append(replace(example, id=str(index)))
-        if not trained or experiment.adapter.train:
-            self._folder.check_start(experiment)
-            experiment = self._folder.started(experiment)[0]
-        experiment = replace(experiment, model=replace(experiment.model, attention="auto"))
+        experiment = self._to_predict_with()
+        found: dict[str, Output] = {}
         with user_code.bound(experiment), hub.pinned(experiment.run.revisions):
-            self._check_files(list(groups))
-            if changed := self._identity.changed_code(code_of(self.task, experiment)):
-                raise UserError(
-                    f"The code is no longer what {self._folder.root} was run with: {changed[0]}. Restore it."
-                )
-            # This machine's devices, whatever the run's mesh was.
-            learner, weights = open_trained(
-                self.task, experiment, Layout(), Splits(test=groups, pool=list(pool)), trained
-            )
-            found: dict[str, Any] = {}
+            learner, weights = self._open(experiment, Splits(test=groups, pool=list(pool)))
             for language, group in groups.items():
                 where = f"{self.task.name} {language}" if len(groups) > 1 else self.task.name
                 predicted = learner.predict(weights, group, where)
                 announce(where, predicted.changes)
                 values = predicted.values.values() if self.task.family.keyed_by_id else predicted.values
-                found |= {example.id: value for example, value in zip(group, values, strict=True)}
+                given = (values, predicted.probabilities, predicted.logits)
+                columns = ([None] * len(group) if column is None else column for column in given)
+                found |= {example.id: Output(*row) for example, *row in zip(group, *columns, strict=True)}
         return [found[str(index)] for index in range(len(examples))]
+
+    def _to_predict_with(self) -> Experiment:
+        experiment = self.experiment
+        if not self._trained(self.task.name) or experiment.adapter.train:
+            self._folder.check_start(experiment)
+            experiment = self._folder.started(experiment)[0]
+        return replace(experiment, model=replace(experiment.model, attention="auto"))
+
+    def _open(self, experiment: Experiment, splits: Splits) -> tuple[Any, Any]:
+        """A learner and its weights. They are kept for as long as they serve what is asked."""
+        from xflax.learners.base import open_trained
+        from xflax.runtime.layout import Layout
+
+        if self._opened and self._opened[0].splits.pool == splits.pool and splits.test.keys() <= self._checked:
+            self._opened[0].splits = splits
+            return self._opened
+        self._check_files(list(splits.test))
+        if changed := self._identity.changed_code(code_of(self.task, experiment)):
+            raise UserError(f"The code is no longer what {self._folder.root} was run with: {changed[0]}. Restore it.")
+        self._opened, self._checked = None, self._checked | splits.test.keys()
+        # This machine's devices, whatever the run's mesh was.
+        self._opened = open_trained(self.task, experiment, Layout(), splits, self._trained(self.task.name))
+        return self._opened
 
     def _chosen(self, experiments: dict[str, Experiment], task: str | None) -> Experiment:
         root = self._folder.root

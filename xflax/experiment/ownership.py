@@ -13,7 +13,7 @@ from xflax.gin_files import HEADING
 from xflax.reporting.sweeps import SWEEP_FILE
 from xflax.tasks.supply import root_of
 
-_FOLDERS = ("checkpoints", "details", "labels", "predictions", "records", "set_aside", "tensorboard")
+_FOLDERS = ("checkpoints", "details", "items", "labels", "predictions", "records", "set_aside", "tensorboard")
 _FILES = r"config\.gin|results\.json|report\.html|sweep\.json|drop_study\.svg|leaderboard[\w-]*\.zip"
 # What a killed run may have left half-written in the folder itself. The last is a probe of a shared file system.
 PARTIAL = re.compile(rf"\.({_FILES}|[0-9a-f]{{32}})\.\d+\.partial")

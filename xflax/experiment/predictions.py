@@ -4,6 +4,7 @@ Those that do not, such as a language that is left out this time, wait in set_as
 """
 
 import hashlib
+import json
 from collections.abc import Mapping
 from dataclasses import asdict, dataclass, replace
 from pathlib import Path
@@ -99,11 +100,21 @@ class StoredPredictions:
         self._entries = self._record["languages"] = entries
         return pending
 
-    def add(self, code: str, predictions: Any, entry: Record) -> None:
+    def add(self, code: str, predictions: Any, entry: Record, probabilities: list[Any] | None = None) -> None:
+        if probabilities is not None:
+            self._folder.write(lambda: files.write_text(self._probabilities_path(code), json.dumps(probabilities)))
         digest = hashlib.sha256(self._task.scorer.format(predictions).encode()).hexdigest()
         self._entries[code] = entry | {"subject": asdict(self._asked[code]), "sha256": digest}
         self._folder.write_record(self._task.name, self._record)
         self._folder.write(lambda: write_predictions(self._folder.predictions, self._task, code, predictions))
+
+    def probabilities(self, code: str) -> list[Any] | None:
+        return read_json(path) if (path := self._probabilities_path(code)).exists() else None
+
+    def _probabilities_path(self, code: str) -> Path:
+        """Named by its subject, so that it waits where it is while its predictions are set aside."""
+        name = self._shelf(code, self._asked[code]).name
+        return self._folder.root / "details" / self._task.name / f"probabilities-{name}.json"
 
     def _with_model(self, asked: Mapping[str, Subject]) -> dict[str, Subject]:
         trained = self._record.get("training", {}).get("files")

@@ -211,7 +211,7 @@ class RunFolder:
         for path in () if files.is_remote(self.root) else self.root.iterdir():
             if ownership.PARTIAL.fullmatch(path.name):
                 path.unlink()
-        parents = (self.predictions, self.labels, self.root / "checkpoints")
+        parents = (self.predictions, self.labels, *(self.root / name for name in ("checkpoints", "details", "items")))
         by_task = (parent / experiment.task for parent in parents for experiment in experiments)
         for folder in (self.root / "records", self.root / "details", *by_task):
             files.remove_partials(folder)

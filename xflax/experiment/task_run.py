@@ -13,10 +13,11 @@ from xflax.experiment.details import write_details
 from xflax.experiment.digests import examples_digest, json_digest
 from xflax.experiment.gold_labels import store_labels
 from xflax.experiment.identity import STARTING_MODEL, Identity
+from xflax.experiment.items import write_items
 from xflax.experiment.pieces import measure_pieces, unknown_warning
 from xflax.experiment.predictions import MACHINE, StoredPredictions, subjects
 from xflax.experiment.run_folder import RunFolder
-from xflax.experiment.train import save, train
+from xflax.experiment.train import dev_score, save, train
 from xflax.formats.examples import count
 from xflax.learners.base import Learner, announce, learner_class, open_trained
 from xflax.models import hub
@@ -64,6 +65,7 @@ class TaskRun:
         task, folder, splits = self.task, self.folder, self.splits
         # With nothing to test, it is here for the task that starts from its model.
         is_awaited = not splits.test and not folder.trained_model(task.name)
+        is_awaited |= self._lacks_dev_score() and bool(folder.trained_model(task.name))
         with hub.pinned(self.experiment.run.revisions):
             # A finished run need not fetch its model again.
             self._identify_files(needed=is_awaited or hosts.on_first(lambda: self._stored.lacks(self._subjects)))
@@ -72,14 +74,19 @@ class TaskRun:
         if pending or is_awaited:
             with hub.pinned([*self.experiment.run.revisions, *self.identity.revisions()]):
                 learner, weights = self._trained()
+                if self._lacks_dev_score():
+                    self._score_dev(learner, weights)
                 # If the model had to be trained again, what its predecessor predicted may not stay.
                 for language in self._stored.settle(self._subjects):
                     self._predict(learner, weights, language)
         else:
             log.info(f"{task.name}: already finished.")
-        quotes = self.experiment.run.quote_examples
-        quotes = benchmark_of(task.name).is_public if quotes is None else quotes
-        folder.write(lambda: write_details(folder, task, splits.test, quotes=quotes))
+        folder.write(self._describe)
+
+    def _describe(self) -> None:
+        task, folder, test, asked = self.task, self.folder, self.splits.test, self.experiment.run.quote_examples
+        write_details(folder, task, test, quotes=benchmark_of(task.name).is_public if asked is None else asked)
+        write_items(folder, task, test, self._stored.probabilities, with_texts=asked is not False)
 
     def fingerprint(self) -> str:
         """Equal for tasks that train on the same examples, one of which may then find the other's model."""
@@ -199,6 +206,23 @@ class TaskRun:
             self.record["training"] = save(learner, weights, folder, folder.model(name), vouch)
         return learner, weights
 
+    def _lacks_dev_score(self) -> bool:
+        """A score that chose the checkpoint stays. Another is of the dev set as it is now."""
+        dev, training = self.splits.dev or self.splits.unused_dev, self.record.get("training", {})
+        has_chosen = training.get("dev_score") is not None and "dev_set" not in training
+        return bool(dev) and not has_chosen and training.get("dev_set") != examples_digest(*dev.values())
+
+    def _score_dev(self, learner: Learner, weights: Params) -> None:
+        task, dev, predictions = self.task, self.splits.dev or self.splits.unused_dev, []
+        for code, part in dev.items():
+            predicted = learner.predict_dev(weights, part, where := f"{task.name} dev {code}")
+            announce(where, predicted.changes)
+            predictions.append(predicted.values)
+        score = dev_score(task, dev, predictions)
+        log.info(f"{task.name}: dev {task.scorer.headline[0]} {-score if task.scorer.lower_is_better else score:.2f}.")
+        self.record["training"] |= {"dev_score": score, "dev_set": examples_digest(*dev.values())}
+        self.folder.write_record(task.name, self.record)
+
     def _pieces(self, learner: Learner, examples: Any, where: str) -> dict[str, float] | None:
         pieces = measure_pieces(learner, examples)
         if warning := unknown_warning(pieces):
@@ -221,5 +245,5 @@ class TaskRun:
                     " Training was too short or it collapsed: try Train.warmup_steps, a Train.learning_rate of "
                     "5e-6, or another Train.seed."
                 )
-        self._stored.add(language, predictions, details)
+        self._stored.add(language, predictions, details, predicted.probabilities)
         log.info(f"{where}: predicted {count(examples)} examples in {details['seconds']:.0f} s.")

@@ -2,7 +2,7 @@
 
 import contextlib
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Iterable, Mapping
 from functools import partial
 from pathlib import Path
 from statistics import fmean
@@ -17,6 +17,7 @@ from xflax.models.params import Params
 from xflax.progress import log
 from xflax.runtime import hosts
 from xflax.tasks.scoring import score_values
+from xflax.tasks.task import Task
 from xflax.training.loop import fit
 from xflax.training.monitor import Monitor
 
@@ -57,6 +58,14 @@ def save(learner: Learner, weights: Params, folder: RunFolder, path: Path, finis
     return folder.write(write)
 
 
+def dev_score(task: Task, dev: Mapping[str, Any], predictions: Iterable[Any]) -> float:
+    """The mean over languages of the first headline metric, with the sign that makes more better."""
+    scorer, by_language = task.scorer, dict(zip(dev, predictions, strict=True))
+    scored = score_values(task, by_language, {code: scorer.gold(part) for code, part in dev.items()})
+    scores = [own[scorer.headline[0]] for own in scored.by_language.values()]
+    return -fmean(scores) if scorer.lower_is_better else fmean(scores)
+
+
 def _write_record(record: dict[str, Any], folder: Path) -> None:
     files.write_json(folder / _RECORD, record)
 
@@ -72,11 +81,7 @@ def _run(stage: Stage, folder: RunFolder, load: Callable[[], Params]) -> tuple[P
         log.warning(f"{name}: no dev set is scored during training, so Train.patience has no effect.")
 
     def evaluate(trained: Params, step: int) -> float:
-        scorer, dev = task.scorer, learner.splits.dev
-        predictions = dict(zip(dev, stage.predict_dev(trained, step), strict=True))
-        scored = score_values(task, predictions, {code: scorer.gold(part) for code, part in dev.items()})
-        scores = [own[scorer.headline[0]] for own in scored.by_language.values()]
-        return -fmean(scores) if scorer.lower_is_better else fmean(scores)
+        return dev_score(task, learner.splits.dev, stage.predict_dev(trained, step))
 
     def within(path: Path) -> Path:
         return path / stage.name if stage.name else path

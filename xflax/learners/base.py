@@ -36,6 +36,9 @@ class Predicted:
     changes: Counter[str]
     # For the language's record.
     details: dict[str, Any] = field(default_factory=dict)
+    # For each example in turn, where the model gives them. A probability has the shape of its prediction.
+    logits: Sequence[np.ndarray] | None = None
+    probabilities: list[Any] | None = None
 
 
 class Program(NamedTuple):
@@ -98,6 +101,10 @@ class Learner(ABC):
     @abstractmethod
     def full_batch(self, rows: int) -> dict[str, tuple[int, int]]:
         """The shapes of a training batch's columns, if every example fills a row."""
+
+    def predict_dev(self, weights: Params, examples: Any, description: str) -> Predicted:
+        """As a stage answers when it chooses a checkpoint."""
+        return self.predict(weights, examples, description)
 
     def save_merged(self, folder: Path, weights: Mapping[str, Any]) -> None:
         """Writes a whole model from all the weights, with any LoRA added to its kernels."""

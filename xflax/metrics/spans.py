@@ -1,5 +1,6 @@
 """Span precision, recall and F1 over tag sequences, by seqeval's lenient rules."""
 
+import functools
 import itertools
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
@@ -8,6 +9,8 @@ import numpy as np
 
 Sentences = Sequence[Sequence[str]]
 TagParser = Callable[[str], tuple[str, str]]
+# Its type, its first word, and the word after its last.
+Span = tuple[str, int, int]
 # From each position's marker and type, to the type (or -1) and the start of the span that ends just before it.
 SpanFinder = Callable[[np.ndarray, np.ndarray], tuple[np.ndarray, np.ndarray]]
 
@@ -59,6 +62,14 @@ def count_spans(
         return np.bincount(kinds[kinds >= 0], minlength=len(types))
 
     return SpanCounts(types, tally(gold_type), tally(predicted_type), tally(gold_type[same]))
+
+
+def list_spans(sentences: Sentences, parse: TagParser) -> list[Span]:
+    """Places count through all sentences, with one more between each two."""
+    markers, kinds = zip(*map(functools.cache(parse), _join(sentences)), strict=True)
+    types, numbers = np.unique(kinds, return_inverse=True)
+    ended, starts = spans_by_end(np.fromiter(map(ord, markers), np.int32), numbers)
+    return [(str(types[ended[end]]), int(starts[end]), int(end)) for end in np.flatnonzero(ended >= 0)]
 
 
 def precision_recall_f1(correct: float, predicted: float, gold: float) -> tuple[float, float, float]:

@@ -79,8 +79,12 @@ def _cell(cell: Cell, attributes: str, span: tuple[float, float] | None) -> str:
         kind = "interval" if cell.interval else "spread"
         return f'<td>{value} <small class="{kind}">{uncertainty}</small></td>' if uncertainty else f"<td>{value}</td>"
     share = (cell.value - span[0]) / (span[1] - span[0]) if span[0] < span[1] else 0.4
-    style = f"background:{_shade(share)};color:{'#fff' if share > 0.63 else '#000'}"
-    return f'<td style="{style}" title="{escape(cell)}">{cell.value:.1f}{escape(cell.mark)}</td>'
+    return f'<td style="{shading(share)}" title="{escape(cell)}">{cell.value:.1f}{escape(cell.mark)}</td>'
+
+
+def shading(share: float) -> str:
+    """A cell's style, for a share from 0 to 1."""
+    return f"background:{_shade(share)};color:{'#fff' if share > 0.63 else '#000'}"
 
 
 def _bars(cells: Sequence[Cell]) -> list[str]:

@@ -6,6 +6,7 @@ from collections.abc import Callable, Iterable, Sequence
 
 from xflax.config import NO_MODEL
 from xflax.reporting.charts import Points, legend, line_chart
+from xflax.reporting.confusion import labels_html
 from xflax.reporting.error_list import errors_html
 from xflax.reporting.local_paths import without_local_paths
 from xflax.reporting.markup import escape, first_few, folded, note, table_html
@@ -33,6 +34,7 @@ td small { color: #5b6675; display: inline-block; text-align: left } .interval {
 .bars { display: block; stroke: #1c2430 } .bars .bar { stroke: #8fc3de; stroke-width: 12 }
 .heat { font-size: .87rem } .heat td { border: 1px solid #fff } .heat th { border: 0 }
 .heat td:not(.label), .heat th:not(.label) { text-align: center; padding: .15rem .45rem; min-width: 2.4rem }
+.matrix th span { writing-mode: vertical-rl; transform: rotate(180deg); white-space: nowrap }
 .note, .scale, .legend { color: #5b6675; font-size: .85rem; margin: .25rem 0 }
 .scale span { display: inline-block; width: 9rem; height: .6rem }
 .legend span { margin-right: 1rem; display: inline-block }
@@ -71,6 +73,7 @@ def render_page(runs: Sequence[Run], sweep: Sweep | None = None) -> str:
         "What the model saw": [] if sweep else _by_run(runs, _pieces),
         "Studies": [] if sweep else _by_run(runs, lambda run: map(table_html, study_tables(run.results))),
         "Training": _curves(runs, sweep),
+        "Labels": [] if sweep else _by_run(runs, _labels),
         "Worst errors": [] if sweep else _by_run(runs, _errors),
         "All metrics": [] if sweep else _by_run(runs, _all_metrics),
         "Provenance": [] if sweep else _by_run(runs, _provenance),
@@ -124,6 +127,12 @@ def _curves(runs: Sequence[Run], sweep: Sweep | None) -> list[str]:
         return []
     figures = "\n".join(line_chart(title, lines, styles) for title, lines in charts.items())
     return [*([legend(styles)] if len(runs) > 1 else []), f'<div class="charts">{figures}</div>']
+
+
+def _labels(run: Run) -> Iterable[str]:
+    bodies = {task: labels_html(task, run.details[task], run.source(task)) for task in run.tasks if task in run.details}
+    tasks = [task for task, body in bodies.items() if body]
+    return (bodies[task] if len(tasks) == 1 else folded(task, bodies[task], is_open=task == tasks[0]) for task in tasks)
 
 
 def _errors(run: Run) -> Iterable[str]:

@@ -80,7 +80,7 @@ class ChoiceAccuracy(AccuracyByPassage):
                 raise error_at(path, odd[0][0], cause)
             log.warning(f"{path}, line {odd[0][0]}: {cause} {len(odd)} such lines count as errors.")
         known = {name: [record.get(name) for _, record in lines] for name in ("idx", "choices", "passage")}
-        labels = (record.get("label") for _, record in lines)
+        labels: list[Any] = [record.get("label") for _, record in lines]
         return _Listed((int(label) if _is_choice(label) else _NO_CHOICE for label in labels), **known)
 
     def read_gold(self, path: Path) -> list[Any]:

@@ -1,5 +1,6 @@
 """Which of a task's examples a run trains, selects and tests on."""
 
+from collections.abc import Collection
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
@@ -142,9 +143,8 @@ class SplitReader:
         if not settings.eval_every:
             return {}
         if self.task.read_languages:
-            present = self._present("dev")
-            if not (codes := [code for code in present if any(code in spellings_of(one, present) for one in train)]):
-                instead = f" in {' '.join(train)}" if present else ""
+            if not (codes := self._own_dev_languages(train)):
+                instead = f" in {' '.join(train)}" if self._present("dev") else ""
                 log.info(f"{self.task.name}: there is no dev file{instead}, so the last state is used.")
             return self.labelled("dev", codes, "")
         if self.task.dev_is_test:
@@ -155,6 +155,18 @@ class SplitReader:
         codes = self.supply.gather("dev", list(train), all_needed=False, optional=True) or [self.source]
         purpose = "to choose the best checkpoint on (Train.eval_every = 0 uses the last instead)"
         return self.labelled("dev", codes, purpose)
+
+    def dev_at_hand(self, trained: list[str]) -> ByLanguage:
+        """Those of the trained languages that there are. It may be none."""
+        if self.task.dev_is_test:
+            return {}
+        if self.task.read_languages:
+            return self.labelled("dev", self._own_dev_languages(trained), "")
+        return self.labelled("dev", self.supply.gather("dev", trained, all_needed=False, optional=True), "")
+
+    def _own_dev_languages(self, trained: Collection[str]) -> list[str]:
+        present = self._present("dev")
+        return [code for code in present if any(code in spellings_of(one, present) for one in trained)]
 
     def labelled(self, split: str, codes: list[str], purpose: str) -> ByLanguage:
         self.supply.gather(split, codes, all_needed=True)

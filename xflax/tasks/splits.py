@@ -5,6 +5,7 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from xflax.config import Experiment
+from xflax.errors import UserError
 from xflax.formats.examples import Bitext, count, language_of
 from xflax.tasks.labels import settle_labels
 from xflax.tasks.registry import benchmark_of
@@ -20,6 +21,8 @@ class Splits:
     train: ByLanguage = field(default_factory=dict)
     dev: ByLanguage = field(default_factory=dict)
     test: ByLanguage = field(default_factory=dict)
+    # The dev sets of a run that chooses nothing on them. They are scored at the end, and do not decide the model.
+    unused_dev: ByLanguage = field(default_factory=dict)
     # The examples of an earlier stage of training, and outputs that have no input, such as code to auto-encode.
     pretrain: list[Any] = field(default_factory=list)
     unpaired: list[Any] = field(default_factory=list)
@@ -74,18 +77,37 @@ def choose_splits(task: Task, experiment: Experiment, supply: Supply) -> Splits:
         splits.dev = reader.labelled("dev", list(splits.test), "to tune the threshold on")
     is_in_one = experiment.transfer.setting == "in-language" and len(splits.train) == 1
     source = next(iter(splits.train)) if is_in_one else reader.source
+    trained = list(splits.train)
     if experiment.transfer.shots and experiment.is_tested:
         splits.train |= shots_for(reader, list(splits.train), list(splits.test))
     _compare_counts(reader, splits)
-    splits.labels = task.read_labels(supply.folder) if task.read_labels else task.labels
+    splits.labels = listed = task.read_labels(supply.folder) if task.read_labels else task.labels
+    unsettled = dict(splits.train)
     if task.family.has_classes:
-        splits.labels = settle_labels(reader, splits.labels, splits.by_name())
+        splits.labels = settle_labels(reader, listed, splits.by_name())
     task.family.settle(task.name, splits, experiment)
     splits.facts = {"source_language": source, "labels": list(splits.labels)}
     splits.facts |= task.family.facts(task.name, splits)
     _mark_overlap(reader, splits)
     splits.describe(supply, experiment)
+    if trained and not experiment.train.eval_every:
+        _add_unused_dev(reader, splits, Splits(unsettled, labels=listed), trained)
     return splits
+
+
+def _add_unused_dev(reader: SplitReader, splits: Splits, as_read: Splits, trained: list[str]) -> None:
+    """The test score does not stand on it, so a fault in it is said, and stops nothing."""
+    task, supply, known = reader.task, reader.supply, set(reader.supply.notes())
+    try:
+        as_read.dev = reader.dev_at_hand(trained)
+        if as_read.dev and task.family.has_classes:
+            settle_labels(reader, as_read.labels, as_read.by_name())
+        task.family.settle(task.name, Splits(dev=as_read.dev, labels=splits.labels), reader.experiment)
+    except UserError as error:
+        splits.notes.append(f"the dev set is not scored: {str(error).removesuffix('.')}")
+        return
+    splits.unused_dev, splits.hashes, splits.sources = as_read.dev, supply.hashes(), supply.sources()
+    splits.notes += [text for text in supply.notes() if text not in known and as_read.dev]
 
 
 def read_training(task: Task, experiment: Experiment) -> tuple[ByLanguage, tuple[str, ...]]:

@@ -2,9 +2,11 @@
 
 from collections import Counter
 from collections.abc import Sequence
+from typing import Any
 
 import jax
 import numpy as np
+from scipy.special import softmax
 
 from xflax.data.packing import Sequences
 from xflax.formats.own.choices import ChoiceQuestion
@@ -13,6 +15,7 @@ from xflax.learners.encoder.long_texts import first_pieces
 from xflax.learners.encoder.objective import (
     Encoded,
     Objective,
+    as_floats,
     chosen_among,
     first_tokens,
     group_members,
@@ -49,8 +52,13 @@ class Choice(Objective):
         return {"logit": model(batch, picks=first_tokens(batch))[..., 0]}
 
     def decode(self, examples: Sequence[ChoiceQuestion], encoded: Encoded, outputs: dict[str, np.ndarray]) -> list[int]:
-        ends = np.cumsum([len(example.choices) for example in examples])
-        return [int(logits.argmax()) for logits in np.split(outputs["logit"], ends[:-1])]
+        return [int(logits.argmax()) for logits in self.logits(examples, encoded, outputs)]
+
+    def logits(self, examples: Any, encoded: Encoded, outputs: dict[str, np.ndarray]) -> Any:
+        return np.split(outputs["logit"], np.cumsum([len(example.choices) for example in examples])[:-1])
+
+    def probabilities(self, examples: Any, encoded: Encoded, outputs: dict[str, np.ndarray], values: Any) -> Any:
+        return [as_floats(softmax(logits).max()) for logits in self.logits(examples, encoded, outputs)]
 
     def _encode_part(self, examples: Sequence[ChoiceQuestion], language: str, changes: Counter[str]) -> Sequences:
         def pieces(texts: list[str]) -> list[list[int]]:

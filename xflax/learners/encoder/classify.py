@@ -2,6 +2,7 @@
 
 from collections import Counter
 from collections.abc import Sequence
+from typing import Any
 
 import jax
 import jax.numpy as jnp
@@ -10,7 +11,15 @@ import numpy as np
 from xflax.data.packing import Sequences
 from xflax.formats.examples import TextExample
 from xflax.learners.encoder.long_texts import first_pieces
-from xflax.learners.encoder.objective import Encoded, Objective, best_label, cross_entropy, first_tokens, per_sequence
+from xflax.learners.encoder.objective import (
+    Encoded,
+    Objective,
+    as_floats,
+    best_label,
+    cross_entropy,
+    first_tokens,
+    per_sequence,
+)
 from xflax.models.heads import TaskModel
 from xflax.models.layers import Batch
 
@@ -47,6 +56,12 @@ class Classify(Objective):
 
     def decode(self, examples: Sequence[TextExample], encoded: Encoded, outputs: dict[str, np.ndarray]) -> list[str]:
         return [self.labels[number] for number in outputs["label"]]
+
+    def logits(self, examples: Any, encoded: Encoded, outputs: dict[str, np.ndarray]) -> Any:
+        return outputs["logits"]
+
+    def probabilities(self, examples: Any, encoded: Encoded, outputs: dict[str, np.ndarray], values: Any) -> Any:
+        return as_floats(outputs["probability"])
 
     def _encode_part(self, examples: Sequence[TextExample], language: str, changes: Counter[str]) -> Sequences:
         tokenizer = self.tokenizer

@@ -7,6 +7,7 @@ from typing import Any, cast
 import jax
 import jax.numpy as jnp
 import numpy as np
+from scipy.special import softmax
 
 from xflax.config import Experiment
 from xflax.data.packing import Sequences
@@ -15,7 +16,7 @@ from xflax.formats.cloze import MASK, ClozeItem
 from xflax.formats.examples import is_labelled
 from xflax.learners.base import Predicted
 from xflax.learners.encoder.learner import EncoderLearner
-from xflax.learners.encoder.objective import Encoded, Objective, picks_at
+from xflax.learners.encoder.objective import Encoded, Objective, as_floats, picks_at
 from xflax.models.adapters import switched_off
 from xflax.models.heads import TaskModel
 from xflax.models.layers import Batch
@@ -84,9 +85,10 @@ class Cloze(Objective):
         """The drop study drops the adapters from each layer upwards. All variants share one compiled program."""
         settings, scorer, encoded = self.experiment.cloze, learner.task.scorer, learner.encode(examples)
         weights = switched_off(weights, cast(tuple[int, ...], settings.drop_layers))
-        words = learner.decode(weights, examples, encoded, description)
+        outputs = learner.predictor(weights, encoded.sequences, description)
+        words, chances = self.decoded(examples, encoded, outputs), as_floats(softmax(outputs["logits"], -1).max(-1))
         if not settings.drop_study:
-            return Predicted(words, encoded.changes)
+            return Predicted(words, encoded.changes, probabilities=chances)
 
         def accuracy(layers: Sequence[int] | None, name: str) -> float:
             found = learner.decode(switched_off(weights, layers), examples, encoded, name) if layers != () else words
@@ -97,4 +99,4 @@ class Cloze(Objective):
         curve = [accuracy(layers[first:], f"{description}, from layer {first}") for first in range(len(layers) + 1)]
         plain = accuracy(None, f"{description}, no adapter")
         study = {"accuracy_by_first_dropped_layer": curve, "accuracy_without_adapter": plain}
-        return Predicted(words, encoded.changes, study)
+        return Predicted(words, encoded.changes, study, probabilities=chances)

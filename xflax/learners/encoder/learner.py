@@ -112,6 +112,11 @@ class EncoderLearner(Learner):
     def predict(self, weights: Params, examples: Any, description: str = "") -> Predicted:
         return self.objective.predict(*self.in_language(language_of(examples), weights), examples, description)
 
+    def predict_dev(self, weights: Params, examples: Any, description: str) -> Predicted:
+        reader, weights = self.in_language(language_of(examples), weights)
+        encoded = reader.encode(examples)
+        return Predicted(reader.decode(weights, examples, encoded, description), encoded.changes)
+
     def save(self, folder: Path, weights: Mapping[str, np.ndarray]) -> None:
         if not self.adapting.trained_slot:
             self.save_merged(folder, weights)

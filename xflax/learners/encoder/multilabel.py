@@ -8,10 +8,11 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 import optax
+from scipy.special import expit
 
 from xflax.errors import UserError
 from xflax.learners.base import Predicted
-from xflax.learners.encoder.objective import Encoded
+from xflax.learners.encoder.objective import Encoded, as_floats
 from xflax.learners.encoder.whole_text import Target, WholeText
 from xflax.models.hub import ModelFiles
 from xflax.models.params import Params
@@ -44,6 +45,10 @@ class Multilabel(WholeText):
     def decode(self, examples: Sequence[Any], encoded: Encoded, outputs: dict[str, np.ndarray]) -> list[Any]:
         """Those whose probability is above a half."""
         return [sorted(self.labels[number] for number in np.flatnonzero(row > 0)) for row in outputs["logits"]]
+
+    def probabilities(self, examples: Any, encoded: Encoded, outputs: dict[str, np.ndarray], values: Any) -> Any:
+        numbers, rows = {label: number for number, label in enumerate(self.labels)}, expit(outputs["logits"])
+        return [as_floats(row[[numbers[label] for label in own]]) for row, own in zip(rows, values, strict=True)]
 
     def check(self, splits: Splits) -> None:
         if splits.train or self.experiment.adapter.load_head:

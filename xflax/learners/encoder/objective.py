@@ -128,7 +128,24 @@ class Objective(ABC):
 
     def predict(self, learner: "EncoderLearner", weights: Params, examples: Any, description: str) -> Predicted:
         encoded = learner.encode(examples)
-        return Predicted(learner.decode(weights, examples, encoded, description), encoded.changes)
+        outputs = learner.predictor(weights, encoded.sequences, description)
+        predicted = Predicted(values := self.decoded(examples, encoded, outputs), encoded.changes)
+        if not self._still_fits("logits", "reduce"):
+            return predicted
+        predicted = replace(predicted, logits=self.logits(examples, encoded, outputs))
+        if not self._still_fits("probabilities", "reduce", "decode"):
+            return predicted
+        return replace(predicted, probabilities=self.probabilities(examples, encoded, outputs, values))
+
+    def logits(self, examples: Any, encoded: Encoded, outputs: dict[str, np.ndarray]) -> Any:
+        """An array for each example, or None."""
+        return None
+
+    def probabilities(
+        self, examples: Any, encoded: Encoded, outputs: dict[str, np.ndarray], values: Any
+    ) -> list[Any] | None:
+        """Of each example's prediction among `values`."""
+        return None
 
     def framed(self, texts: Sequence[str], language: str) -> Encoded:
         """Each text with its special tokens, cut to fit a row."""
@@ -137,6 +154,12 @@ class Objective(ABC):
         pieces = first_pieces(self.tokenizer, texts, language, budget)
         changes = +Counter({f"texts cut to {self.max_length} pieces": sum(len(ids) > budget for ids in pieces)})
         return Encoded(Sequences.from_lists(input_ids=[frame.around(ids[:budget]) for ids in pieces]), changes=changes)
+
+    def _still_fits(self, method: str, *needed: str) -> bool:
+        """False if a subclass has replaced a method that this one reads the results of."""
+        kinds = type(self).__mro__
+        own, *others = (next(kind for kind in kinds if name in vars(kind)) for name in (method, *needed))
+        return all(issubclass(own, other) or other.__module__.startswith("xflax.") for other in others)
 
     def _target_numbers(self) -> dict[str | None, int]:
         return {label: number for number, label in enumerate(self.labels, 1)}
@@ -153,8 +176,13 @@ def cross_entropy(logits: jax.Array, targets: jax.Array) -> tuple[jax.Array, jax
 
 
 def best_label(logits: jax.Array) -> dict[str, jax.Array]:
-    # The sum lets the caller see a NaN, which argmax would turn into a label.
-    return {"label": jnp.argmax(logits, -1), "logit_sum": logits.sum(-1)}
+    logits = logits.astype(jnp.float32)
+    return {"label": jnp.argmax(logits, -1), "probability": jax.nn.softmax(logits).max(-1), "logits": logits}
+
+
+def as_floats(probabilities: np.ndarray) -> Any:
+    """Python's, with no more digits than a float32 has."""
+    return probabilities.astype(np.float64).round(7).tolist()
 
 
 def membership(batch: Batch) -> jax.Array:

@@ -7,9 +7,10 @@ from typing import Any
 import jax
 import jax.numpy as jnp
 import numpy as np
+from scipy.special import softmax
 
 from xflax.formats.examples import TaggedSentence
-from xflax.learners.encoder.objective import Encoded, cross_entropy, membership, per_sequence
+from xflax.learners.encoder.objective import Encoded, as_floats, best_label, cross_entropy, membership, per_sequence
 from xflax.learners.encoder.tag import Tag
 from xflax.models.heads import TaskModel
 from xflax.models.layers import Batch
@@ -43,15 +44,28 @@ class Slots(Tag):
 
     def reduce(self, model: TaskModel, batch: Batch) -> dict[str, jax.Array]:
         intents, slots = jnp.split(model(batch), [self._intents], -1)
-        return {"intents": intents, "label": self._intents + slots.argmax(-1), "logit_sum": slots.sum(-1)}
+        best = best_label(slots)
+        return {"intents": intents, "label": self._intents + best["label"], "probability": best["probability"]}
 
     def decode(self, examples: Sequence[TaggedSentence], encoded: Encoded, outputs: dict[str, np.ndarray]) -> list[Any]:
-        sums = np.zeros((len(examples), self._intents))
-        np.add.at(sums, _owners(examples, encoded), np.add.reduceat(outputs["intents"], encoded.sequences.starts))
+        intents = self._intent_logits(examples, encoded, outputs).argmax(1)
         return [
             {"intent": self.labels[number].removeprefix(INTENT), "slots": slots}
-            for number, slots in zip(sums.argmax(1), super().decode(examples, encoded, outputs), strict=True)
+            for number, slots in zip(intents, super().decode(examples, encoded, outputs), strict=True)
         ]
+
+    def logits(self, examples: Any, encoded: Encoded, outputs: dict[str, np.ndarray]) -> Any:
+        return None
+
+    def probabilities(self, examples: Any, encoded: Encoded, outputs: dict[str, np.ndarray], values: Any) -> Any:
+        intents = as_floats(softmax(self._intent_logits(examples, encoded, outputs), -1).max(-1))
+        slots = super().probabilities(examples, encoded, outputs, values)
+        return [{"intent": intent, "slots": own} for intent, own in zip(intents, slots, strict=True)]
+
+    def _intent_logits(self, examples: Any, encoded: Encoded, outputs: dict[str, np.ndarray]) -> np.ndarray:
+        owners, sums = _owners(examples, encoded), np.zeros((len(examples), self._intents))
+        np.add.at(sums, owners, np.add.reduceat(outputs["intents"], encoded.sequences.starts))
+        return sums / np.bincount(owners, encoded.sequences.lengths, len(examples)).clip(1)[:, None]
 
 
 def _owners(examples: Sequence[TaggedSentence], encoded: Encoded) -> np.ndarray:

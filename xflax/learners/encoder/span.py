@@ -4,6 +4,7 @@ import functools
 from collections import Counter
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
+from typing import Any
 
 import jax
 import jax.numpy as jnp
@@ -14,7 +15,7 @@ from xflax.data.packing import Sequences
 from xflax.errors import UserError
 from xflax.formats.examples import Answer, Question
 from xflax.learners.encoder.long_texts import first_pieces
-from xflax.learners.encoder.objective import Encoded, Objective
+from xflax.learners.encoder.objective import Encoded, Objective, as_floats
 from xflax.models.attention import same_segment
 from xflax.models.heads import TaskModel
 from xflax.models.layers import Batch
@@ -120,24 +121,25 @@ class Span(Objective):
         allowed = together & (distance >= 0) & (distance < self.options.max_answer_length)
         allowed &= may_start[:, :, None] & may_end[:, None, :]
         scores = jnp.where(allowed, start[:, :, None] + end[:, None, :], _EXCLUDED)
-        return {"score": scores.max(-1), "extent": scores.argmax(-1) - index}
+        totals = sum(jax.nn.logsumexp(jnp.where(together, own[:, None, :], _EXCLUDED), -1) for own in (start, end))
+        best = scores.max(-1)
+        return {"score": best, "extent": scores.argmax(-1) - index, "probability": jnp.exp(best - totals)}
 
     def decode(self, examples: Sequence[Question], encoded: Encoded, outputs: dict[str, np.ndarray]) -> dict[str, str]:
         """Answers are slices of the context, never rebuilt from pieces."""
-        best = [(_EXCLUDED / 2, "")] * len(examples)
-        per_window = (encoded.sequences.split(outputs[name]) for name in ("score", "extent"))
-        for window, scores, extents in zip(encoded.alignment, *per_window, strict=True):
-            position = int(scores.argmax())
-            if scores[position] > best[window.question][0]:
-                first = position - window.context_position
-                start, end = window.offsets[first, 0], window.offsets[first + extents[position], 1]
-                best[window.question] = (
-                    scores[position],
-                    examples[window.question].context[start:end].strip(),
-                )
-        if empty := sum(not answer for _, answer in best):
+        answers = dict.fromkeys((example.id for example in examples), "")
+        for question, (window, position, token) in _best_starts(encoded, outputs["score"]).items():
+            first = position - window.context_position
+            start, end = window.offsets[first, 0], window.offsets[first + outputs["extent"][token], 1]
+            answers[examples[question].id] = examples[question].context[start:end].strip()
+        if empty := sum(not answer for answer in answers.values()):
             encoded.changes["questions with no allowed span, answered with nothing"] = empty
-        return {example.id: answer for example, (_, answer) in zip(examples, best, strict=True)}
+        return answers
+
+    def probabilities(self, examples: Any, encoded: Encoded, outputs: dict[str, np.ndarray], values: Any) -> Any:
+        """That of the answer's start times that of its end, within its window."""
+        best = _best_starts(encoded, outputs["score"])
+        return [as_floats(outputs["probability"][best[n][2]]) if n in best else None for n in range(len(examples))]
 
     def _window_spans(self, pieces: int, room: int) -> Iterator[tuple[int, int]]:
         start = 0
@@ -146,6 +148,17 @@ class Span(Objective):
             if start + room >= pieces:
                 return
             start += min(self.options.window_step, room)
+
+
+def _best_starts(encoded: Encoded, scores: np.ndarray) -> dict[int, tuple[_Window, int, int]]:
+    """For each question that has an allowed span: its window, its start in that, and its start among all tokens."""
+    best: dict[int, tuple[_Window, int, int]] = {}
+    sequences = encoded.sequences
+    for window, start, own in zip(encoded.alignment, sequences.starts, sequences.split(scores), strict=True):
+        position, earlier = int(own.argmax()), best.get(window.question)
+        if own[position] > (scores[earlier[2]] if earlier else _EXCLUDED / 2):
+            best[window.question] = window, position, start + position
+    return best
 
 
 def _best_windows(spans: Sequence[tuple[int, int]], pieces: int) -> np.ndarray:

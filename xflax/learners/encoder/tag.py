@@ -2,13 +2,14 @@
 
 from collections import Counter
 from collections.abc import Sequence
+from typing import Any
 
 import jax
 import numpy as np
 
 from xflax.data.packing import Sequences
 from xflax.formats.examples import TaggedSentence
-from xflax.learners.encoder.objective import Encoded, Objective, best_label
+from xflax.learners.encoder.objective import Encoded, Objective, as_floats, best_label
 from xflax.models.heads import TaskModel
 from xflax.models.layers import Batch
 
@@ -63,3 +64,14 @@ class Tag(Objective):
     ) -> list[list[str]]:
         tags = (self.labels[number] for number in outputs["label"][encoded.alignment])
         return [[next(tags) for _ in example.words] for example in examples]
+
+    def logits(self, examples: Any, encoded: Encoded, outputs: dict[str, np.ndarray]) -> Any:
+        return by_word(examples, encoded, outputs["logits"])
+
+    def probabilities(self, examples: Any, encoded: Encoded, outputs: dict[str, np.ndarray], values: Any) -> Any:
+        return list(map(as_floats, by_word(examples, encoded, outputs["probability"])))
+
+
+def by_word(examples: Sequence[TaggedSentence], encoded: Encoded, by_token: np.ndarray) -> list[np.ndarray]:
+    """For each sentence, the values at its words' first pieces."""
+    return np.split(by_token[encoded.alignment], np.cumsum([len(example.words) for example in examples])[:-1])

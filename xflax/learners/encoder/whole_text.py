@@ -46,3 +46,6 @@ class WholeText(Classify):
 
     def reduce(self, model: TaskModel, batch: Batch) -> dict[str, jax.Array]:
         return {"logits": model(batch, picks=first_tokens(batch))}
+
+    def probabilities(self, examples: Any, encoded: Encoded, outputs: dict[str, np.ndarray], values: Any) -> Any:
+        return None

@@ -2,12 +2,15 @@
 
 from collections import Counter
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from dataclasses import fields
+from dataclasses import fields, replace
 from typing import TYPE_CHECKING, Any
+
+import numpy as np
 
 from xflax.config import Experiment
 from xflax.errors import UserError
 from xflax.formats.code_lines import to_line
+from xflax.formats.examples import is_labelled
 from xflax.formats.own.columns import composed
 from xflax.tasks.scorers import Scorer
 
@@ -18,6 +21,10 @@ if TYPE_CHECKING:
 Error = dict[str, Any]
 # (rank, error). The lowest rank is the worst.
 Ranked = Iterator[tuple[Any, Error]]
+# A line of a run's items/.
+Item = dict[str, Any]
+# How often each (gold, predicted) label came together. None stands for no label, such as a span that was missed.
+Pairs = Counter[tuple[str | None, str | None]]
 
 
 class Family:
@@ -113,6 +120,44 @@ class Family:
     def errors(self, scorer: Scorer, examples: Any, predictions: Any, language: str) -> Ranked:
         return iter(())
 
+    def shown(self, example: Any) -> dict[str, Any]:
+        """What the model read, for a run's items. The main text is under `text`."""
+        names = (field.name for field in fields(example) if field.name not in ("id", "language", "label"))
+        return {name: value for name in names if (value := getattr(example, name)) is not None}
+
+    def items(self, scorer: Scorer, examples: Any, predictions: Any, language: str) -> list[Item]:
+        """In the labels' order. `gold` and `right` are None where there is no label, or no right and wrong."""
+        golds, wrong = [None] * len(examples), None
+        if is_labelled(examples):
+            golds = self._in_order(scorer.gold(examples), examples)
+            if self.error_order and self.prediction is not float:
+                # Ids may repeat where predictions go by place.
+                numbered = examples if self.keyed_by_id else [replace(e, id=str(n)) for n, e in enumerate(examples)]
+                erring = {one["id"] for _, one in self.errors(scorer, numbered, predictions, language)}
+                wrong = [example.id in erring for example in numbered]
+        return [
+            item(example.id, self.shown(example), gold, predicted, None if wrong is None else not wrong[place])
+            for place, (example, gold, predicted) in enumerate(
+                zip(examples, golds, self._in_order(predictions, examples), strict=True)
+            )
+        ]
+
+    def label_pairs(self, gold: Any, predictions: Any) -> Pairs:
+        """From which the scores of each label and the confusion matrix follow. Empty if it has no such labels."""
+        return Counter()
+
+    def distribution(self, logits: Any, labels: Sequence[str]) -> Any:
+        """From one example's logits, the probability of each label or choice. None if it has no such."""
+        return None
+
+    def entities(self, example: Any, prediction: Any, labels: Sequence[str]) -> list[dict[str, Any]] | None:
+        """The spans of words that a prediction marks. None if it tags no words."""
+        return None
+
+    @staticmethod
+    def _in_order(values: Any, examples: Any) -> list[Any]:
+        return [values.get(example.id) for example in examples] if isinstance(values, Mapping) else list(values)
+
     def stand_in(self, key: str, words: Sequence[str], labels: Sequence[str]) -> Any:
         """An example made of four words or more, for `xflax plan` where there is no data."""
         raise UserError(f"The family {self.name} has no stand-in for its examples. Give --data a folder of them.")
@@ -128,6 +173,15 @@ def by_confusion(errors: Sequence[Error]) -> Ranked:
     for one in errors:
         seen[kind := (one["gold"], one["predicted"])] += 1
         yield (seen[kind], -sizes[kind]), one | {"alike": sizes[kind]}
+
+
+def item(key: str, shown: Mapping[str, Any], gold: Any, predicted: Any, is_right: bool | None) -> Item:
+    return {"id": key, **shown, "gold": gold, "prediction": predicted, "probability": None, "right": is_right}
+
+
+def softmax(logits: np.ndarray) -> list[float]:
+    powers = np.exp(logits.astype(np.float64) - logits.max())
+    return (powers / powers.sum()).round(7).tolist()
 
 
 def error(key: str, gold: Any, predicted: Any, **texts: str | None) -> Error:

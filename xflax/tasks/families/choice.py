@@ -8,7 +8,7 @@ from xflax.errors import UserError
 from xflax.formats.own.choices import MOST_CHOICES, ChoiceQuestion, read_choices
 from xflax.formats.own.columns import composed
 from xflax.tasks.choice_scorer import ChoiceAccuracy
-from xflax.tasks.families.base import Family, Ranked, error
+from xflax.tasks.families.base import Family, Ranked, error, softmax
 from xflax.tasks.families.classify import Classify
 from xflax.tasks.scorers import Scorer
 
@@ -49,6 +49,9 @@ class Choice(Family):
             if predicted != one.label:
                 sides = one.choices[one.label], one.choices[predicted]
                 yield len(one.text), error(one.id, *sides, text=one.text, question=one.question)
+
+    def distribution(self, logits: Any, labels: Sequence[str]) -> Any:
+        return softmax(logits)
 
     def stand_in(self, key: str, words: Sequence[str], labels: Sequence[str]) -> Any:
         return ChoiceQuestion(key, "en", " ".join(words), tuple(words[:4]), sum(words[0].encode()) % 4)

@@ -1,5 +1,6 @@
 """One label for a text or a pair of texts."""
 
+from collections import Counter
 from collections.abc import Mapping, Sequence
 from typing import TYPE_CHECKING, Any
 
@@ -7,7 +8,7 @@ from xflax.errors import UserError
 from xflax.formats.examples import TextExample
 from xflax.formats.own.columns import composed
 from xflax.formats.own.texts import read_classified
-from xflax.tasks.families.base import Family, Ranked, by_confusion, error, label_for
+from xflax.tasks.families.base import Family, Pairs, Ranked, by_confusion, error, label_for, softmax
 from xflax.tasks.scorers import Accuracy, Scorer
 
 if TYPE_CHECKING:
@@ -48,6 +49,12 @@ class Classify(Family):
                 if predicted != gold
             ]
         )
+
+    def label_pairs(self, gold: Any, predictions: Any) -> Pairs:
+        return Counter(zip(gold, predictions, strict=True))
+
+    def distribution(self, logits: Any, labels: Sequence[str]) -> Any:
+        return dict(zip(labels, softmax(logits), strict=True))
 
     def stand_in(self, key: str, words: Sequence[str], labels: Sequence[str]) -> Any:
         return TextExample(key, "en", " ".join(words[:3]), " ".join(words[3:]), label_for(words[0], labels))

@@ -1,10 +1,11 @@
 """Which of some candidate words stands at a mask."""
 
+from collections import Counter
 from collections.abc import Sequence
 from typing import Any
 
 from xflax.formats.cloze import MASK, ClozeItem
-from xflax.tasks.families.base import Family, Ranked, by_confusion, error
+from xflax.tasks.families.base import Family, Pairs, Ranked, by_confusion, error
 from xflax.tasks.scorers import Accuracy, Scorer
 
 _CONTEXT_TOKENS = 25
@@ -36,6 +37,12 @@ class Cloze(Family):
                 for item in wrong
             ]
         )
+
+    def shown(self, example: Any) -> dict[str, Any]:
+        return {"text": " ".join(example.code), "docstring": " ".join(example.docstring)}
+
+    def label_pairs(self, gold: Any, predictions: Any) -> Pairs:
+        return Counter((word, predictions.get(key)) for key, word in gold.items())
 
     def stand_in(self, key: str, words: Sequence[str], labels: Sequence[str]) -> Any:
         return ClozeItem(key, "en", tuple(words[:3]), (words[3], MASK, *words[4:]))

@@ -1,15 +1,18 @@
 """Any number of labels, or none, for a text or a pair of texts."""
 
+from collections import Counter
 from collections.abc import Sequence
 from dataclasses import replace
 from typing import TYPE_CHECKING, Any
+
+import numpy as np
 
 from xflax.config import Experiment
 from xflax.errors import UserError, excerpt
 from xflax.formats.delimited import name_key
 from xflax.formats.own.label_lists import NAME_THE_SEPARATOR, joined_labels
 from xflax.formats.own.label_sets import LabelledText, read_label_sets
-from xflax.tasks.families.base import Ranked, error, label_for
+from xflax.tasks.families.base import Pairs, Ranked, error, label_for, softmax
 from xflax.tasks.families.whole_text import WholeText
 from xflax.tasks.measured_scorers import LabelSetF1
 from xflax.tasks.scorers import Scorer
@@ -56,6 +59,19 @@ class Multilabel(WholeText):
             if wrong := len(set(one.label) ^ set(predicted)):
                 sides = (", ".join(sorted(set(labels))) for labels in (one.label, predicted))
                 yield -wrong, error(one.id, *sides, text=one.text, second=one.second)
+
+    def shown(self, example: Any) -> dict[str, Any]:
+        return super().shown(replace(example, marked=None))
+
+    def label_pairs(self, gold: Any, predictions: Any) -> Pairs:
+        return Counter(
+            (label if label in right else None, label if label in found else None)
+            for right, found in zip(gold, predictions, strict=True)
+            for label in {*right, *found}
+        )
+
+    def distribution(self, logits: Any, labels: Sequence[str]) -> Any:
+        return {label: softmax(np.array([logit, 0]))[0] for label, logit in zip(labels, logits, strict=True)}
 
     def stand_in(self, key: str, words: Sequence[str], labels: Sequence[str]) -> Any:
         chosen = tuple(sorted({label_for(word, labels) for word in words[:2]}))

@@ -8,7 +8,7 @@ from rapidfuzz import fuzz
 
 from xflax.formats.examples import Bitext, TextExample
 from xflax.formats.own.texts import read_translations
-from xflax.tasks.families.base import Family, Ranked, error
+from xflax.tasks.families.base import Family, Item, Ranked, error, item
 from xflax.tasks.own_scorers import OwnAlignment
 from xflax.tasks.scorers import Alignment, MinedPairs, Scorer
 
@@ -40,6 +40,14 @@ class Retrieve(Family):
         return Bitext(examples.language, side(examples.foreign, 0), side(examples.english, 1), label)
 
     def errors(self, scorer: Scorer, examples: Any, predictions: Any, language: str) -> Ranked:
+        for one in self.items(scorer, examples, predictions, language):
+            if not one["right"]:
+                right, chosen = one["gold"] or "", one["prediction"] or ""
+                rank = not (right and chosen), fuzz.ratio(right, chosen)
+                yield rank, error(one["id"], right, chosen, english=one["text"])
+
+    def items(self, scorer: Scorer, examples: Any, predictions: Any, language: str) -> list[Item]:
+        """The English sentences that are in some pair, each with its translation and the sentence that was found."""
         if isinstance(scorer, Alignment):
             found = set(zip(predictions, examples.english, strict=True))
         else:
@@ -48,15 +56,24 @@ class Retrieve(Family):
         gold, predicted = ({english: foreign for foreign, english in sorted(pairs)} for pairs in (expected, found))
         predicted |= {english: foreign for foreign, english in sorted(found - expected)}
         wrong = {english for _, english in expected ^ found}
-        if isinstance(scorer, Alignment):
+        if isinstance(scorer, Alignment) and expected:
             rows = zip(examples.english, predictions, scorer.gold(examples), strict=True)
             wrong = {key for key, row, label in rows if not scorer.is_right(row, label)}
-        for key in filter(wrong.__contains__, examples.english):
-            right, chosen = (examples.foreign.get(side.get(key, ""), "") for side in (gold, predicted))
-            yield (
-                (not (right and chosen), fuzz.ratio(right, chosen)),
-                error(key, right, chosen, english=examples.english[key]),
+
+        def sentence(side: dict[str, str], key: str) -> str | None:
+            return examples.foreign.get(side.get(key))
+
+        return [
+            item(
+                key,
+                {"text": text},
+                sentence(gold, key),
+                sentence(predicted, key),
+                key not in wrong if expected else None,
             )
+            for key, text in examples.english.items()
+            if key in gold or key in predicted
+        ]
 
     def stand_in(self, key: str, words: Sequence[str], labels: Sequence[str]) -> Any:
         return TextExample(key, "en", " ".join(words))

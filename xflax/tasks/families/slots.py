@@ -1,12 +1,13 @@
 """An utterance's intent, and the slot of each of its words."""
 
+from collections import Counter
 from collections.abc import Sequence
 from typing import Any
 
 from xflax.errors import UserError
 from xflax.formats.examples import TaggedSentence
-from xflax.tasks.families.base import Family, Ranked, error
-from xflax.tasks.families.tag import Tag
+from xflax.tasks.families.base import Family, Pairs, Ranked, error
+from xflax.tasks.families.tag import Tag, as_entities, span_pairs
 from xflax.tasks.scorers import Scorer
 from xflax.tasks.slot_scorer import OUTSIDE, IntentsAndSlots, Parse, is_parse, spans_of
 
@@ -21,7 +22,7 @@ class Slots(Family):
     objective, sections = "xflax.learners.encoder.slots:Slots", ("Slots",)
     transfer_settings = ("zero-shot", "translate-train", "in-language")
     tags_words, prediction = True, dict
-    inputs, composed_texts, from_text = Tag.inputs, Tag.composed_texts, Tag.from_text
+    inputs, composed_texts, from_text, shown = Tag.inputs, Tag.composed_texts, Tag.from_text, Tag.shown
     error_order = "a wrong intent first, then the most wrong slots"
 
     def check_example(self, example: Any, where: str) -> None:
@@ -44,6 +45,16 @@ class Slots(Family):
             if wrong or right["intent"] != found["intent"]:
                 sides = (_annotated(one.words, parse) for parse in (right, found))
                 yield (right["intent"] == found["intent"], -wrong), error(one.id, *sides, text=" ".join(one.words))
+
+    def label_pairs(self, gold: Any, predictions: Any) -> Pairs:
+        pairs: Pairs = Counter()
+        for right, found in zip(gold, predictions, strict=True):
+            pairs[INTENT + right["intent"], INTENT + found["intent"]] += 1
+            pairs.update(span_pairs(spans_of(right["slots"]), spans_of(found["slots"])))
+        return pairs
+
+    def entities(self, example: Any, prediction: Any, labels: Sequence[str]) -> list[dict[str, Any]] | None:
+        return as_entities(example.words, spans_of(prediction["slots"]))
 
     def stand_in(self, key: str, words: Sequence[str], labels: Sequence[str]) -> Any:
         return TaggedSentence(key, "en", tuple(words), (labels[0].removeprefix(INTENT), *[OUTSIDE] * len(words)))

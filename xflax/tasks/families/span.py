@@ -51,6 +51,9 @@ class Span(Family):
                 seen[question.context] += 1  # Of equally wrong answers, show those of different passages.
                 yield (f1, seen[question.context]), error(key, expected, predictions.get(key, ""), **texts)
 
+    def shown(self, example: Any) -> dict[str, Any]:
+        return {"text": example.question, "context": example.context}
+
     def stand_in(self, key: str, words: Sequence[str], labels: Sequence[str]) -> Any:
         return Question(key, "en", " ".join(words[:3]), " ".join(words[3:]), (Answer(words[3], 0),))
 

@@ -1,6 +1,7 @@
 """One tag for every word."""
 
-from collections.abc import Sequence
+from collections import Counter
+from collections.abc import Iterable, Sequence
 from typing import Any
 
 import regex
@@ -9,13 +10,16 @@ from xflax.errors import UserError
 from xflax.formats.examples import TaggedSentence
 from xflax.formats.own.columns import composed
 from xflax.formats.own.tags import read_sentences_with_tags
-from xflax.tasks.families.base import Family, Ranked, error, label_for
+from xflax.metrics.spans import Span, list_spans
+from xflax.metrics.tag_schemes import parser_for
+from xflax.tasks.families.base import Family, Pairs, Ranked, error, label_for
 from xflax.tasks.own_scorers import OwnTags
 from xflax.tasks.scorers import Scorer
 
 # Chinese and Japanese go character by character, as in WikiANN.
 _UNSPACED = r"[\p{Han}\p{Hiragana}\p{Katakana}]"
 _WORD = regex.compile(rf"[\w--{_UNSPACED}]+(?:(?:[-'’]|(?<=\d)[.,](?=\d))[\w--{_UNSPACED}]+)*|(?=\S)\X", regex.V1)
+_SPACE_WITHIN_UNSPACED = regex.compile(rf"(?<={_UNSPACED}) (?={_UNSPACED})")
 
 
 class Tag(Family):
@@ -57,5 +61,29 @@ class Tag(Family):
                 # Neither the longest sentences nor those of one word should fill the list.
                 yield -(wrong**2) / len(gold), error(sentence.id, gold, predicted) | {"words": sentence.words}
 
+    def shown(self, example: Any) -> dict[str, Any]:
+        return {"text": " ".join(example.words), "words": example.words}
+
+    def label_pairs(self, gold: Any, predictions: Any) -> Pairs:
+        """Of spans. Where tags mark none, as with parts of speech, each word is one."""
+        parse = parser_for(*({tag for tags in side for tag in tags} for side in (gold, predictions)))
+        return span_pairs(list_spans(gold, parse), list_spans(predictions, parse))
+
+    def entities(self, example: Any, prediction: Any, labels: Sequence[str]) -> list[dict[str, Any]] | None:
+        return as_entities(example.words, list_spans([prediction], parser_for(set(labels))))
+
     def stand_in(self, key: str, words: Sequence[str], labels: Sequence[str]) -> Any:
         return TaggedSentence(key, "en", tuple(words), tuple(label_for(word, labels) for word in words))
+
+
+def span_pairs(gold: Iterable[Span], predicted: Iterable[Span]) -> Pairs:
+    """Two spans are a pair if they have the same words."""
+    right, found = ({(start, end): kind for kind, start, end in side} for side in (gold, predicted))
+    return Counter((right.get(place), found.get(place)) for place in right | found)
+
+
+def as_entities(words: Sequence[str], spans: Iterable[Span]) -> list[dict[str, Any]]:
+    return [
+        {"type": kind, "text": _SPACE_WITHIN_UNSPACED.sub("", " ".join(words[start:end])), "start": start, "end": end}
+        for kind, start, end in spans
+    ]
