@@ -11,10 +11,12 @@ from xflax import files
 from xflax.config import Experiment
 from xflax.errors import UserError
 from xflax.experiment.details import write_details
+from xflax.experiment.items import write_items
 from xflax.experiment.outputs.gold import Gold
 from xflax.experiment.run_folder import RunFolder
 from xflax.formats.examples import Bitext
 from xflax.formats.text import join_lines, read_json
+from xflax.reporting.items import items_path
 from xflax.reporting.page import render_page
 from xflax.reporting.runs import RESULTS_FORMAT, Run, details_path
 from xflax.reporting.sweeps import SWEEP_FILE
@@ -110,9 +112,9 @@ def _describe(folder: RunFolder, gold: Gold, experiment: Experiment) -> dict[str
     paths = {code: language_file(folder.predictions, task, code) for code in languages_in(folder.predictions, task)}
     codes = [code for code, path in paths.items() if path.exists()]
     if found := gold.examples(experiment, codes):
-        test, quotes = found
-        quotes = benchmark_of(task.name).is_public if quotes is None else quotes
-        write_details(folder, task, test, quotes=quotes)
+        test, asked = found
+        write_details(folder, task, test, quotes=benchmark_of(task.name).is_public if asked is None else asked)
+        write_items(folder, task, test, lambda _: None, with_texts=asked is not False)
     else:
         write_details(folder, task, {}, quotes=False)
         _inherit(folder, gold, task, codes)
@@ -148,4 +150,4 @@ def _inherit(folder: RunFolder, gold: Gold, task: Task, codes: Sequence[str]) ->
             item |= {"prediction": own} if "prediction" in item else {}
             item |= {"probability": None, "right": own == label if is_exact else None}
             lines.append(json.dumps(item, ensure_ascii=False))
-        files.write_text(folder.root / "items" / task.name / f"{code}.jsonl", join_lines(lines))
+        files.write_text(items_path(folder.root, task.name, code), join_lines(lines))

@@ -14,6 +14,7 @@ from xflax.formats.own.columns import clean_label
 from xflax.formats.text import read_json, read_json_lines
 from xflax.gin_files import load_experiments
 from xflax.progress import log
+from xflax.reporting.items import items_path
 from xflax.tasks.registry import benchmark_of, task_of
 from xflax.tasks.scoring import label_texts, language_file, write_labels
 from xflax.tasks.splits import Splits, read_splits
@@ -92,7 +93,7 @@ class Gold:
         return content if isinstance(content, dict) else {}
 
     def stored_items(self, task: str, language: str) -> list[dict[str, Any]]:
-        if not self.run or not (path := self.run / "items" / task / f"{language}.jsonl").exists():
+        if not self.run or not (path := items_path(self.run, task, language)).exists():
             return []
         records = [record for _, record in read_json_lines(path)]
         if not all(isinstance(record, dict) and "id" in record for record in records):
