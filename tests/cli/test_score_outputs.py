@@ -11,6 +11,7 @@ from seqeval.metrics import f1_score
 import xflax
 from tests.helpers import files_in, results_of, write, write_records
 from xflax.reporting.export import csv_lines
+from xflax.tasks import scoring
 
 N = 12
 IDS = [f"q{7 * n % N}" for n in range(N)]
@@ -32,7 +33,9 @@ FAMILIES = {
 
 
 @pytest.fixture
-def place(tmp_path, command):
+def place(tmp_path, command, monkeypatch):
+    monkeypatch.setitem(scoring.intervals.__kwdefaults__, "draws", 20)
+
     class Place:
         data, run = tmp_path / "data", tmp_path / "run"
 
@@ -58,7 +61,7 @@ def place(tmp_path, command):
 
 
 @pytest.mark.parametrize("family", FAMILIES)
-def test_every_family_is_read_in_any_order_and_format(place, tmp_path, command, family):
+def test_every_family_is_read_in_any_order_and_format(place, tmp_path, family):
     rows, expected = place.of(family).rows[::-1], place.expected["avg_metric"]
     assert 0 < abs(expected) < 100 and place.value(rows) == expected
     for suffix, separator in (("csv", ","), ("tsv", "\t")):
@@ -73,11 +76,16 @@ def test_every_family_is_read_in_any_order_and_format(place, tmp_path, command, 
     scores = place.score(rows, "--malformed=wrong", f"--out={tmp_path}/llm")
     assert "1 of 12 items are malformed" in scores.pop("warnings")[0]
     assert results_of(tmp_path / "llm")["scores"] == scores
+    assert place.score(tmp_path / "llm/predictions", f"--labels={tmp_path}/llm")[place.task] == scores[place.task]
+
+
+def test_compare_and_report_take_the_folder(place, tmp_path, command):
+    place.score(place.of("classify").rows[1:], "--malformed=wrong", f"--out={tmp_path}/llm")
     compared = json.loads(command("compare", place.run, tmp_path / "llm", "--json"))["differences"]
     (average,) = (one for one in compared if one["path"] == [place.task, "avg_metric"])
-    assert (average["a"], average["b"]) == pytest.approx((expected, scores[place.task]["avg_metric"]))
+    assert (average["a"], average["b"]) == pytest.approx((100 * 4 / 12, 100 * 3 / 12))
     command("report", place.run, tmp_path / "llm", f"--out={tmp_path}/page.html")
-    assert "1 of 12 items are malformed" in (tmp_path / "page.html").read_text()
+    assert "1 of 12 items have no row" in (tmp_path / "page.html").read_text()
 
 
 @pytest.mark.parametrize("family", FAMILIES)
@@ -145,6 +153,8 @@ def test_what_would_give_a_plausible_score_is_refused(place):
     both = [{"id": row["id"], "label": "abc"[n % 3], "gpt": row["prediction"]} for n, row in enumerate(rows)]
     assert "'label' and 'gpt' could each" in place.score(both, status=2)
     assert place.value(both, "--column=gpt") == place.expected["avg_metric"]
+    renamed = [{"index_id": row["id"], "prediction": row["prediction"]} for row in rows[1:] + rows[:1]]
+    assert place.value(renamed) == place.expected["avg_metric"]
     unnamed = [{"gold": row["label"], "prediction": row["gpt"]} for row in both[::-1]]
     assert "not the test set's" in place.score(unnamed, status=2)
     assert "how data is read" in place.score(rows, f"--labels={place.run}", "--set=Data.split='dev'", status=2)

@@ -70,6 +70,11 @@ def _is_on_hub(name: str, record: dict[str, Any]) -> bool:
     return bool(_HUB_NAME.fullmatch(name) and record.get("model", {}).get("revision"))
 
 
+def _hub_data(experiment: Experiment) -> str | None:
+    found = re.match(r"hf://datasets/([\w.-]+/[\w.-]+)", experiment.data.folder or "")
+    return found[1] if found else None
+
+
 def _metadata(experiment: Experiment, record: dict[str, Any], scores: Any, model: Path) -> dict[str, Any]:
     task, name = experiment.task, experiment.model.name
     codes = [*record.get("training", {}).get("examples", ()), *record.get("languages", ())]
@@ -84,6 +89,7 @@ def _metadata(experiment: Experiment, record: dict[str, Any], scores: Any, model
         "base_model": name if _is_on_hub(name, record) else None,
         "language": [code for code in dict.fromkeys(short) if re.fullmatch("[a-z]{2,3}", code)],
         "pipeline_tag": None if is_ours else pipeline,
+        "datasets": [data] if (data := _hub_data(experiment)) else None,
         "tags": ["xflax"],
     }
     # The hub would show these without the reasons why they are partial.
@@ -114,6 +120,7 @@ def _data(experiment: Experiment, record: dict[str, Any]) -> str:
     task, training = experiment.task, record.get("training", {})
     is_benchmark = task in TASKS and not TASKS[task].read_languages
     source = f"`{task}` of the benchmark {benchmark_of(task).name}" if is_benchmark else "the trainer's own files"
+    source = f"the data set `{name}`" if (name := _hub_data(experiment)) else source
     tested = {code: entry.get("examples") for code, entry in record.get("languages", {}).items()}
     lines = [f"- Source: {source}", f"- Transfer: {experiment.transfer.setting}"]
     for title, counts in (("Training", training.get("examples", {})), (experiment.data.split.title(), tested)):

@@ -29,6 +29,9 @@ _OTHERS = (
     "second", "context", "hypothesis", "sentence2", "choices", "prompt", "probability", "probabilities", "entities",
     "right", "format", "passage",
 )  # fmt: skip
+_OFFICIAL = (("idx", "label"), ("question_id", "snippet"))
+# With the column that pandas writes for its index.
+_LIKE_ID = re.compile(r"(?i:(.*[\W_])?(id|idx|index)|key|row|unnamed: 0|)|.*[a-z]I[dD]")
 _KNOWN = (*_SURE, *_LIKELY, *_TEXTS, *_GOLD, *_LANGUAGES, *_OTHERS, *ID_NAMES)
 
 
@@ -58,10 +61,12 @@ def read_answers(path: Path, *, column: str | None, id_column: str | None, is_ow
     sheet, broken, text = _sheet(path, given)
     if sheet is None:
         return None
-    marks = ("id", *_SURE) if is_own_place else (*ID_NAMES, *_SURE, *_LIKELY)
-    if not given and _first(sheet, marks) is None:
+    ids = _named(sheet, id_column, "--id-column") if id_column else _id_column(sheet)
+    # XCOPA's and CoNaLa's own files have these beside their answers, and are scored in their order.
+    is_official = any(ids == sheet.find(key) and sheet.find(answer) is not None for key, answer in _OFFICIAL)
+    is_own_form = is_own_place and is_json(path) and (ids is None or is_official)
+    if not given and _first(sheet, _SURE) is None and (is_own_form or (ids is None and _first(sheet, _LIKELY) is None)):
         return None
-    ids = _named(sheet, id_column, "--id-column") if id_column else _first(sheet, ID_NAMES)
     answers = _named(sheet, column, "--column") if column else _answer_column(sheet, ids)
     texts, gold, language, intent = (
         _first(sheet, names, but=(answers, ids)) for names in (_TEXTS, _GOLD, _LANGUAGES, ["intent"])
@@ -131,6 +136,21 @@ def _records(path: Path, text: str) -> tuple[list[tuple[str, Any]], list[str]]:
 
 def _first(sheet: Sheet, names: Sequence[str], but: Sequence[int | None] = ()) -> int | None:
     return next((found for name in names if (found := sheet.find(name)) is not None and found not in but), None)
+
+
+def _id_column(sheet: Sheet) -> int | None:
+    """Rows must not be taken in their order just because their ids have an unusual name."""
+    if (found := _first(sheet, ID_NAMES)) is not None:
+        return found
+    in_order = [str(number) for number in range(len(sheet.rows))]
+    alike = [index for index, name in enumerate(sheet.names) if _LIKE_ID.fullmatch(name.strip())]
+    # One object may be a mapping from ids to answers.
+    if len(sheet.rows) < 2 or not (alike := [index for index in alike if sheet.texts(index) != in_order]):
+        return None
+    if len(alike) > 1:
+        titles = " and ".join(map(sheet.title, alike[:4]))
+        raise UserError(f"{sheet.path}: {titles} could each hold the ids. Choose with --id-column NAME.")
+    return alike[0]
 
 
 def _named(sheet: Sheet, name: str, flag: str) -> int:

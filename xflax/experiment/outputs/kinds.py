@@ -31,6 +31,7 @@ from xflax.tasks.scorers import Accuracy, Alignment, AnswerOverlap, MinedPairs, 
 from xflax.tasks.slot_scorer import OUTSIDE, IntentsAndSlots
 from xflax.tasks.text_scorer import TextOverlap
 
+_SPAN_TAG = re.compile("[BIES]-.")
 # What `csv_lines` may have put before a formula.
 _GUARD = re.compile(r"(?:\A|(?<=[;|\t\r\n]))'(?=[\s\"]*[=+\-@＝＋－＠])")
 
@@ -102,6 +103,13 @@ class Kind:
         """As they are scored, once the strangers are counted."""
         return values
 
+    def _check_some_known(self, names: Sequence[str]) -> None:
+        if self.known.isdisjoint(names) and len(names) > 1:
+            raise UserError(
+                f"{self.path}: none of its answers, such as {excerpt(names[0])}, is a label, such as "
+                f"{min(self.known)!r}. Give labels by their names, alone or under a header such as id,prediction."
+            )
+
     def _json_line(self, line: str) -> Any:
         try:
             return parse_json(self.path, line)
@@ -128,11 +136,7 @@ class Labels(Kind):
         names = list(self.names(values))
         if not self.is_lenient:
             check_spelling(self.path, names, sorted(self.known), warns=False)
-        if self.known.isdisjoint(names) and len(names) > 1:
-            raise UserError(
-                f"{self.path}: none of its answers, such as {excerpt(names[0])}, is a label, such as "
-                f"{min(self.known)!r}. Give each as its bare label, or under a header such as id,prediction."
-            )
+        self._check_some_known(names)
         kept = [name if name in self.known else INVALID for name in names]
         return dict(zip(values, kept, strict=True)) if isinstance(values, dict) else kept
 
@@ -245,16 +249,16 @@ class Tags(Kind):
     def __post_init__(self) -> None:
         super().__post_init__()
         # Whether a type begins a span or goes on with it is no matter of the label set.
-        self.known |= {f"{marker}{tag[1:]}" for tag in self.known if re.match("[BI]-", tag) for marker in "BI"}
+        self.known |= {f"{marker}{tag[1:]}" for tag in self.known if _SPAN_TAG.match(tag) for marker in "BIES"}
         self.known |= {"O"} if any(tag.startswith("I-") for tag in self.known) else set()
 
     def lines(self) -> Iterable[Any]:
         return read_tags(self.path)
 
     def strangers(self, values: Any) -> Counter[str]:
-        types = {tag[2:] for tag in self.known if re.match("[BI]-", tag)}
+        types = {tag[2:] for tag in self.known if _SPAN_TAG.match(tag)}
         found = super().strangers(values).elements()
-        return Counter(tag[2:] if re.match("[BI]-.", tag) and tag[2:] not in types else tag for tag in found)
+        return Counter(tag[2:] if _SPAN_TAG.match(tag) and tag[2:] not in types else tag for tag in found)
 
     def parse(self, answer: Any, gold: Any) -> list[str]:
         tags = _names(answer.split() if isinstance(answer, str) and not is_list(answer) else answer, "a list of tags")
@@ -270,6 +274,10 @@ class Tags(Kind):
             return values
         new = self.scorer.rewritten(self.names(values), str(self.path))
         return [[new[tag] for tag in tags] for tags in values]
+
+    def stored(self, values: Any) -> Any:
+        self._check_some_known(list(self.names(values)))
+        return values
 
 
 class Parses(Kind):

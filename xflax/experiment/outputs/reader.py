@@ -88,6 +88,8 @@ class OtherOutputs(Outputs):
         if isinstance(kind, Pairs):
             values = _pairs(path, self._rows_in(table, language)) if table else task.scorer.read(path)
         elif table or not is_own_place or (is_lenient and path.suffix != ".txt"):
+            if table and table.rows and table.rows[0].id is None:
+                note("it has no column of ids, so its rows are taken in the test set's order")
             table = replace(table, rows=self._rows_in(table, language)) if table else Rows(kind.plain())
             values = self._values(kind, table, self._items(task, language, own), note)
         else:
