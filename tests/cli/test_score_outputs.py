@@ -191,6 +191,13 @@ def test_rankings_and_rows(place, tmp_path):
     assert place.value([{"id": 1, "prediction": "?"}, {"id": 0, "prediction": 0}], "--malformed=wrong") == 50
 
 
+def test_one_object_from_ids_to_answers(place, tmp_path):
+    answers = {row["id"]: row["prediction"] for row in place.of("span").rows}
+    path = write(tmp_path / "own/custom_span/test-de.json", json.dumps(answers | dict.fromkeys(range(11_000), "")))
+    assert place.value(tmp_path / "own") == place.expected["avg_metric"]
+    assert place.value(write(path, json.dumps(answers))) == place.expected["avg_metric"]
+
+
 def test_intents_and_slots(place, tmp_path):
     gold = {"intent": "wake", "slots": ["O", "time", "time"]}
     write_records(tmp_path / "gold/massive/test-de-DE.jsonl", [gold, gold])

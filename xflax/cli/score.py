@@ -151,7 +151,7 @@ def _tasks(arguments: argparse.Namespace, predictions: Path, gold: Gold) -> tupl
     edition = arguments.edition or next((experiment.run.edition for experiment in configured), None)
     if not arguments.task and predictions.is_dir() and _tasks_held(predictions):
         return *expected_tasks(predictions, edition), False
-    stored = next(iter(gold.stored("results.json").get("settings", {}).values()), {})
+    stored: dict[str, Any] = next(iter(gold.stored("results.json").get("settings", {}).values()), {})
     edition = edition or stored.get("Run.edition", Run.edition)
     if arguments.task:
         return [find_task(arguments.task).name], edition, True

@@ -84,7 +84,7 @@ def _metadata(experiment: Experiment, record: dict[str, Any], scores: Any, model
     is_ours = experiment.generate.system in ("tae", "tranx") or experiment.model.module
     adapters = "peft" if experiment.adapter.train == "lora" else "adapter-transformers"
     pipeline = next((tag for end, tag in _PIPELINES.items() if head.endswith(end)), None)
-    metadata = {
+    metadata: dict[str, Any] = {
         "library_name": None if is_ours else "transformers" if config else adapters,
         "base_model": name if _is_on_hub(name, record) else None,
         "language": [code for code in dict.fromkeys(short) if re.fullmatch("[a-z]{2,3}", code)],

@@ -103,7 +103,8 @@ def _sheet(path: Path, given: Sequence[str]) -> tuple[Sheet | None, list[str], s
     if is_json(path) or starts_as_json(text):
         records, broken = _records(path, text)
         objects = [(place, record) for place, record in records if isinstance(record, dict)]
-        if len(objects) <= len(records) / 2:
+        is_mapping = len(objects) == 1 and {*_SURE, *given, "id"}.isdisjoint(objects[0][1])  # From ids to answers.
+        if is_mapping or len(objects) <= len(records) / 2:
             return None, [], text
         strays = ((place, record) for place, record in records if not isinstance(record, dict))
         broken += [f"{path}, {place}: expected a JSON object, found {excerpt(str(one))}." for place, one in strays]
@@ -144,8 +145,7 @@ def _id_column(sheet: Sheet) -> int | None:
         return found
     in_order = [str(number) for number in range(len(sheet.rows))]
     alike = [index for index, name in enumerate(sheet.names) if _LIKE_ID.fullmatch(name.strip())]
-    # One object may be a mapping from ids to answers.
-    if len(sheet.rows) < 2 or not (alike := [index for index in alike if sheet.texts(index) != in_order]):
+    if not (alike := [index for index in alike if sheet.texts(index) != in_order]):
         return None
     if len(alike) > 1:
         titles = " and ".join(map(sheet.title, alike[:4]))

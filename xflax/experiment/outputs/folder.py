@@ -50,7 +50,8 @@ def write_run(
 ) -> None:
     """`staged` is a scratch folder with the predictions/ of `experiments`. They join the tasks that `target` has."""
     names, run = [experiment.task for experiment in experiments], experiments[0].run
-    earlier, way = check_target(target, names), {"edition": run.edition, "paper_era_udpos": run.paper_era_udpos}
+    earlier = check_target(target, names)
+    way: dict[str, Any] = {"edition": run.edition, "paper_era_udpos": run.paper_era_udpos}
     if earlier and earlier[_MARK] != way:
         raise UserError(f"{target} holds scores of another edition or era. Choose another folder.")
     folder, done = RunFolder(staged), {}
