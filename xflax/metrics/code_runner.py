@@ -1,9 +1,12 @@
-"""A script for code_eval: reads a job from each line of stdin, and answers each with a verdict on stdout.
+"""A script: reads one job from stdin, runs its program in a fork, and writes the verdict to stdout.
 
-Each program runs in a fork. Stdin closes however the caller ends, so this process always cleans up after it.
+Stdin closes however the caller ends, so this process always cleans up. It runs in any Python from 3.9, with no library.
 """
 
+from __future__ import annotations
+
 import ast
+import atexit
 import contextlib
 import ctypes
 import json
@@ -17,14 +20,18 @@ import tempfile
 import time
 import traceback
 import types
+from collections.abc import Iterator
 from typing import Any, NamedTuple, NoReturn
 
-import psutil
-
-_PR_SET_CHILD_SUBREAPER = 36
+_PR_SET_DUMPABLE, _PR_SET_CHILD_SUBREAPER = 4, 36
 _ENDING_SIGNALS = (signal.SIGHUP, signal.SIGINT, signal.SIGTERM)
 _LONGEST_VERDICT = 1000
-_POLL_SECONDS = 0.002
+_POLL_SECONDS = 0.005
+# For a child that was not waited for, but is about to end.
+_GRACE_SECONDS = 1.0
+_NOBODY = 65534
+# The kernel may count the user's other processes too, so its limit only stops what outruns the polling.
+_OTHER_PROCESSES = 4096
 _FILE_NAME = "<program>"
 
 
@@ -32,61 +39,116 @@ class Job(NamedTuple):
     candidate: str
     tests: str
     tests_as_main: bool
+    isolation: str
     timeout: float
     memory_limit: int
+    process_limit: int
     output_limit: int
+
+    @property
+    def is_isolated(self) -> bool:
+        return self.isolation != "none"
 
 
 def main() -> None:
-    if sys.platform == "linux":
-        # Orphans become children of this process, even from a session of their own.
-        ctypes.CDLL(None).prctl(_PR_SET_CHILD_SUBREAPER, *map(ctypes.c_ulong, (1, 0, 0, 0)))
+    del sys.path[0]  # This script's neighbours are not for programs to import.
+    # Orphans become children of this process, even from a session of their own, and none can trace it.
+    _prctl(_PR_SET_CHILD_SUBREAPER, 1)
+    _prctl(_PR_SET_DUMPABLE, 0)
     for number in _ENDING_SIGNALS:
         # A scheduler signals every process of a job, and this one must outlive the caller.
         signal.signal(number, lambda *_: None)
     with contextlib.suppress(BrokenPipeError):
-        while (line := sys.stdin.buffer.readline()).endswith(b"\n"):
-            os.write(1, json.dumps(_supervise(Job(**json.loads(line)))).encode() + b"\n")
+        if (line := sys.stdin.buffer.readline()).endswith(b"\n"):
+            os.write(1, b"\n" + json.dumps(_supervise(Job(**json.loads(line)))).encode())
+
+
+def _prctl(option: int, value: int) -> None:
+    if sys.platform == "linux":
+        ctypes.CDLL(None).prctl(option, *map(ctypes.c_ulong, (value, 0, 0, 0)))
 
 
 def _supervise(job: Job) -> str:
-    with (
-        tempfile.TemporaryDirectory(prefix="xflax-code-", ignore_cleanup_errors=True) as folder,
-        # Shared memory, since a program may close every descriptor.
-        mmap.mmap(-1, _LONGEST_VERDICT) as verdict,
-    ):
+    # Shared memory, since a program may close every descriptor.
+    with _scratch(job) as folder, mmap.mmap(-1, _LONGEST_VERDICT) as verdict:
         if not (child := os.fork()):
             _run_and_exit(job, folder, verdict)
         try:
-            status = _wait(child, job.timeout)
+            return _watch(job, child, verdict)
         finally:
-            _end_descendants(child)
-        if status is None:
-            return "timed out"
-        if status == -signal.SIGXFSZ:
-            return f"failed: wrote more than {job.output_limit} bytes"
-        # An exit status of 0 proves nothing: the program may have left before its tests.
-        return verdict[:].rstrip(b"\0").decode(errors="replace") or f"failed: exited with status {status}"
+            if not job.is_isolated:  # Otherwise the kernel ends them all when this process does.
+                _end_descendants(child)
 
 
-def _wait(child: int, seconds: float) -> int | None:
-    """The exit status, unless the time runs out or the caller goes away."""
-    deadline = time.monotonic() + seconds
-    while not (ended := os.waitpid(child, os.WNOHANG))[0]:
-        if time.monotonic() > deadline or select.select([0], [], [], _POLL_SECONDS)[0]:
-            return None
-    return os.waitstatus_to_exitcode(ended[1])
+@contextlib.contextmanager
+def _scratch(job: Job) -> Iterator[str]:
+    if job.is_isolated:
+        for folder in (".", "/dev/shm"):
+            os.chmod(folder, 0o777)
+        yield os.getcwd()
+        return
+    made = tempfile.TemporaryDirectory(prefix="xflax-code-")
+    try:
+        yield made.name
+    finally:
+        with contextlib.suppress(OSError):
+            made.cleanup()
+
+
+def _watch(job: Job, child: int, verdict: mmap.mmap) -> str:
+    deadline, outcome = time.monotonic() + job.timeout, None
+    while True:
+        try:
+            ended, status = os.waitpid(-1, os.WNOHANG)
+        except ChildProcessError:
+            return str(outcome)
+        if job.is_isolated and (excess := _excess(job)):
+            return f"failed: {excess}"
+        if ended == child:
+            deadline, outcome = time.monotonic() + _GRACE_SECONDS, _outcome(job, status, verdict)
+            if outcome != "passed":
+                return outcome
+        if time.monotonic() > deadline or select.select([0], [], [], 0 if ended else _POLL_SECONDS)[0]:
+            return "failed: left a process running" if outcome else "timed out"
+
+
+def _outcome(job: Job, status: int, verdict: mmap.mmap) -> str:
+    if (code := os.waitstatus_to_exitcode(status)) == -signal.SIGXFSZ:
+        return f"failed: wrote more than {job.output_limit} bytes"
+    # An exit status of 0 proves nothing: the program may have left before its tests.
+    return verdict[:].rstrip(b"\0").decode(errors="replace") or f"failed: exited with status {code}"
+
+
+def _excess(job: Job) -> str | None:
+    """The limit that the sandbox's processes break together. Its files lie in memory too."""
+    others = [fields for number, fields in _processes() if number != os.getpid()]
+    if sum(int(fields[17]) for fields in others) > job.process_limit:
+        return f"more than {job.process_limit} processes and threads"
+    stored = sum((disk.f_blocks - disk.f_bfree) * disk.f_frsize for disk in map(os.statvfs, (".", "/dev/shm")))
+    resident = sum(int(fields[21]) for fields in others) * mmap.PAGESIZE
+    return "out of memory" if stored + resident > job.memory_limit else None
+
+
+def _processes() -> Iterator[tuple[int, list[bytes]]]:
+    """Each one's id, and the fields after its name: 1 is its parent, 17 its threads and 21 its resident pages."""
+    for name in filter(str.isdecimal, os.listdir("/proc") if sys.platform == "linux" else ()):
+        with contextlib.suppress(OSError), open(f"/proc/{name}/stat", "rb") as file:
+            if fields := file.read().rpartition(b")")[2].split():
+                yield int(name), fields
 
 
 def _end_descendants(leader: int) -> None:
-    with contextlib.suppress(ProcessLookupError, PermissionError):
-        os.killpg(leader, signal.SIGKILL)
+    for kill in (os.killpg, os.kill) if sys.platform != "linux" else ():
+        with contextlib.suppress(ProcessLookupError, PermissionError):
+            kill(leader, signal.SIGKILL)
     with contextlib.suppress(ChildProcessError):
         while True:
             if not os.waitpid(-1, os.WNOHANG)[0]:
-                for process in psutil.Process().children(recursive=True):
-                    with contextlib.suppress(psutil.NoSuchProcess):
-                        process.kill()
+                # Their own children are adopted, and go in a later round.
+                for number in [number for number, fields in _processes() if int(fields[1]) == os.getpid()]:
+                    with contextlib.suppress(ProcessLookupError):
+                        os.killpg(number, signal.SIGKILL)
+                    os.kill(number, signal.SIGKILL)
                 os.wait()
 
 
@@ -105,12 +167,21 @@ def _run_and_exit(job: Job, folder: str, verdict: mmap.mmap) -> NoReturn:
             outcome = "failed: out of memory" if isinstance(error, MemoryError) else f"failed: {error}"
         if process_id() == own_id:
             verdict.write(outcome.encode(errors="replace")[:_LONGEST_VERDICT])
+            atexit._run_exitfuncs()  # This is how multiprocessing ends a pool that was left open.
     finally:
         leave(0)
 
 
 def _confine(job: Job, folder: str) -> None:
     os.setsid()
+    atexit._clear()
+    if job.is_isolated:
+        if os.getuid() == 0:
+            os.setgroups([])
+            os.setgid(_NOBODY)
+            os.setuid(_NOBODY)
+        _limit(resource.RLIMIT_NPROC, job.process_limit + _OTHER_PROCESSES)
+    _prctl(_PR_SET_DUMPABLE, 1)
     with open(os.devnull) as nothing, tempfile.TemporaryFile() as output:
         for descriptor, file in enumerate((nothing, output, output)):
             os.dup2(file.fileno(), descriptor)
@@ -136,7 +207,7 @@ def _execute(job: Job) -> None:
     """The candidate runs as if imported, and its tests as the script. With no tests apart, it holds its own."""
     source = f"{job.candidate}\n{job.tests}"
     if not job.tests_as_main:
-        exec(source, {})
+        exec(compile(source, "<string>", "exec", dont_inherit=True), {})
         return
     has_tests = bool(job.tests.strip())
     candidate_lines = len(f"{job.candidate}\n".encode().splitlines())
@@ -150,7 +221,7 @@ def _execute(job: Job) -> None:
             break
     suites = _watch_unittest() if "unittest" in (job.tests if has_tests else source) else []
     try:
-        exec(compile(tree, _FILE_NAME, "exec"), vars(module))
+        exec(compile(tree, _FILE_NAME, "exec", dont_inherit=True), vars(module))
     except SystemExit as ending:
         frames = traceback.walk_tb(ending.__traceback__)
         by_candidate = any(frame.f_code.co_filename == _FILE_NAME and line <= candidate_lines for frame, line in frames)

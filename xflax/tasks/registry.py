@@ -21,6 +21,7 @@ MAY_BE_HIDDEN = {
     "XTREME-R": "xflax.benchmarks.xtreme.revised:XTREME_R",
     "XTREME's pseudo test sets": "xflax.benchmarks.xtreme.pseudo:PSEUDO",
     **{name: f"xflax.benchmarks.further.{name}:BENCHMARK" for name in _FURTHER},
+    "ODEX": "xflax.benchmarks.odex.benchmark:BENCHMARK",
 }
 BENCHMARKS = Registry["Benchmark"](
     "benchmark",
@@ -79,10 +80,15 @@ def counted_in(task: Task) -> "Benchmark":
 
 
 def is_built_in(task: Task) -> bool:
-    """Whether a process can score it without the user's code."""
+    """Whether a process can score it without the user's code or settings. If not, a run stores each item's score."""
     benchmark = benchmark_of(task.name)
     is_ours = any(BENCHMARKS[name] is benchmark for name in BENCHMARKS.built_in)
-    return is_ours and task.name in benchmark.task_names and task.name not in SCORERS
+    return is_ours and task.name in benchmark.task_names and task.name not in SCORERS and not runs_programs(task)
+
+
+def runs_programs(task: Task) -> bool:
+    """Whether scoring it runs generated code, which only a command that has the Execution settings may do."""
+    return getattr(task.scorer, "runs_programs", False)
 
 
 def open_folder(task: Task, root: Path) -> DataFolder:

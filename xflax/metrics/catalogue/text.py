@@ -256,12 +256,18 @@ SPECS = (
             "k": Option(ListOf(POSITIVE, "a list of positive integers"), (1, 10, 100), "omitted above a task's count"),
             "num_workers": Option(POSITIVE, 4, "programs run at once"),
             "timeout": Option(kinds.Number("seconds, from 0.001 to a day", 0.001, 86400), 3.0, "for each program"),
-            "memory_limit": Option(POSITIVE, 4 << 30, "bytes of address space for each program"),
+            "memory_limit": Option(POSITIVE, 4 << 30, "bytes of memory for each program"),
+            "process_limit": Option(POSITIVE, 64, "processes and threads that an isolated program may have at once"),
             "output_limit": Option(POSITIVE, 16 << 20, "bytes that a program may print, or write to any one file"),
             "tests_as_main": Option(FLAG, True, "run the tests as a script; False runs them as evaluate does"),
+            "isolation": Option(
+                kinds.Choice("bubblewrap", "none"), "bubblewrap", "'none' gives programs your rights, files and network"
+            ),
         },
-        notes="It runs only if HF_ALLOW_CODE_EVAL=1. This is no sandbox: a program can do whatever you can.",
+        notes="It runs only if HF_ALLOW_CODE_EVAL=1. Each program runs inside bubblewrap, with no network, and can "
+        "write only to a scratch folder.",
         differences="Tests under a `__main__` guard run, and tests that are only defined are refused. Each program "
-        "has memory and output limits. evaluate disables some functions of os, shutil and subprocess, which here work.",
+        "is isolated, has limits on memory, processes and output, and fails if it leaves a process running. evaluate "
+        "disables some functions of os, shutil and subprocess, which here work.",
     ),
 )

@@ -1,0 +1,1 @@
+"""ODEX: intents in four languages, scored by running the code."""
