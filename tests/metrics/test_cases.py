@@ -7,6 +7,7 @@ from pathlib import Path
 import pytest
 
 from tests.metrics.checks import assert_same, needs_wordnet
+from tests.sandbox_helpers import needs_bubblewrap
 from xflax import metrics
 from xflax.metrics.interface import keyed
 
@@ -55,6 +56,8 @@ def test_equals_evaluate(case, options, monkeypatch):
     name = case["metric"]
     if name == "meteor":
         needs_wordnet()
+    if name == "code_eval":
+        needs_bubblewrap()
     result = keyed(name, load(name, case["config"]).compute(**case["inputs"] | options))
     unrecorded = ("hashcode", "p_hist", "q_hist", "divergence_curve")
     found = {key: value for key, value in result.items() if key not in unrecorded}

@@ -47,8 +47,8 @@ class Odex(Benchmark):
     def check(self, task: Task, experiment: Experiment) -> None:
         if trains(task, experiment):
             raise UserError(
-                "odex has no training data. Set odex/Train.epochs = 0, and either give --model a trained generator or "
-                "set odex/Transfer.after = 'conala', as the configs in configs/odex do."
+                "odex has no training data. Set odex/Train.epochs = 0 after any other Train.epochs or Train.steps. "
+                "Then give --model a trained generator, or set odex/Transfer.after = 'conala' as configs/odex does."
             )
         if experiment.transfer.setting != "zero-shot" or experiment.transfer.shots or experiment.data.split != "test":
             raise UserError("odex has only test sets, and no translations: it is tested zero-shot, with no shots.")
