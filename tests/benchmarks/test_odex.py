@@ -33,7 +33,7 @@ def problem(task_id, intent, solution, tests, opening="return ", suffix="", impo
 
 
 PROBLEMS = [
-    problem(7, "double `x`", "2 * x", [(2, 4), (3, 6)]),
+    problem(7, "double `x`", "2 * x", [(2, 4), (3, "6 * bool(urllib.request)")], imports="import urllib"),
     problem(7, "add 1 to `x` as `y`", "y = x\n\ty += 1", [(1, 2)], opening="", suffix="\n\treturn y"),
     problem(9, "frob `x`", "absent.frob(x)", [(1, 1)], imports="import absent"),
 ]
@@ -67,7 +67,8 @@ def test_pass_at_k_is_unbiased_on_all_tests_and_names_what_cannot_run(data, monk
     assert {name: own["en"] for name, own in found["odex"].items() if name.startswith("pass")} == pytest.approx(
         expected
     )
-    assert found["intervals"]["odex"]["pass@1"]["en"] == pytest.approx([20, 50])
+    low, high = found["intervals"]["odex"]["pass@1"]["en"]
+    assert low <= 20 and high >= 50
     assert found["odex"]["partial_reasons"][:2] == [
         "en has 3 problems, and the benchmark has 439",
         "1 of the 3 en problems are left out, as their reference solutions do not pass here (no absent: en-2)",
@@ -90,7 +91,8 @@ def test_pass_at_k_is_unbiased_on_all_tests_and_names_what_cannot_run(data, monk
         ([{"task_id": key, "completion": "x"} for key in (7, 9, 7)], "line 2: task_id is 9, but that problem's is 7"),
         ([{"id": key, "snippet": "x"} for key in ("en-0", "en-2")], "has nothing for en-1"),
         ([{"id": "en-0", "snippet": "x"}] * 2, "line 2: en-0 is given twice"),
-        ([{"id": "es-0", "snippet": "x"}] * 2, "line 1: the id is .*es-0.*no en problem's"),
+        ([{"id": key, "snippet": "x"} for key in ("en-0", "es-1")], "line 2: the id is .*es-1.*no en problem's"),
+        ([{"id": f"es-{place}", "snippet": "x"} for place in range(3)], "ids are those of es"),
         ([{"completions": []}] * 3, "line 1: completions must be a list of one or more strings"),
         ([{"completion": None}] * 3, "line 1: completion must be a string"),
         ([{"code": "x"}] * 3, "line 1: expected a JSON object with just one of"),

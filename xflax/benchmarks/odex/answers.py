@@ -1,6 +1,7 @@
 """Prediction files: for each problem, the snippet of one of our generators, or completions of its prompt."""
 
 import json
+import re
 from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
@@ -15,6 +16,7 @@ Answer = str | list[str]
 
 # "predictions" is the authors' name for completions.
 _KEYS = ("completions", "predictions", "completion", "snippet")
+_ID = re.compile(r"([a-z]+)-([0-9]{1,9})")
 _HOW = (
     "ODEX's task ids repeat, so give one record for each problem in the test file's order, or give every record an id "
     "such as 'en-0': the language, and the problem's place from 0."
@@ -24,6 +26,8 @@ _HOW = (
 class _Read(list[Answer]):
     # Where the file gives a task id: the problem's place, the id, and the record's place in the file.
     claims: Sequence[tuple[int, Any, str]] = ()
+    # That of the ids, if it has any.
+    language: str | None = None
 
 
 def completions_of(answer: Answer) -> list[str]:
@@ -35,13 +39,13 @@ def format_answers(answers: Sequence[Answer]) -> str:
 
 
 def read_answers(path: Path) -> list[Answer]:
-    language, records = path.stem.removeprefix("test-"), read_records(path)
+    language, records = None, read_records(path)
     has_ids = any(isinstance(record, dict) and "id" in record for _, record in records)
     found: dict[int, Answer] = {}
     claims = []
     for number, (line, record) in enumerate(records):
         answer = _answer(where := f"{path}, {line}", record)
-        place = _place(where, record, language) if has_ids else number
+        language, place = _named(where, record, language) if has_ids else (None, number)
         if (earlier := found.get(place)) is None:
             found[place] = answer
         elif isinstance(earlier, str) or isinstance(answer, str):
@@ -51,9 +55,11 @@ def read_answers(path: Path) -> list[Answer]:
         if "task_id" in record:
             claims.append((place, record["task_id"], where))
     if lacking := [place for place in range(len(found)) if place not in found]:
-        raise UserError(f"{path}: has nothing for {problem_id(language, lacking[0])}. Every problem needs an answer.")
+        raise UserError(
+            f"{path}: has nothing for {problem_id(str(language), lacking[0])}. Every problem needs an answer."
+        )
     answers = _Read(found[place] for place in range(len(found)))
-    answers.claims = claims
+    answers.claims, answers.language = claims, language
     return answers
 
 
@@ -63,6 +69,11 @@ def check_answers(answers: Sequence[Answer], gold: Sequence[Solution], path: Pat
     for place, task_id, where in answers.claims if isinstance(answers, _Read) else ():
         if str(task_id) != str(expected := gold[place].problem.task_id):
             raise UserError(f"{where}: task_id is {task_id!r}, but that problem's is {expected!r}. {_HOW}")
+
+
+def check_language(answers: Sequence[Answer], language: str) -> None:
+    if isinstance(answers, _Read) and answers.language not in (None, language):
+        raise UserError(f"odex {language}: the answers' ids are those of {answers.language}.")
 
 
 def _answer(where: str, record: Any) -> Answer:
@@ -78,9 +89,10 @@ def _answer(where: str, record: Any) -> Answer:
     return texts
 
 
-def _place(where: str, record: dict[str, Any], language: str) -> int:
+def _named(where: str, record: dict[str, Any], language: str | None) -> tuple[str, int]:
+    """The language and the place in a record's id. `language` is that of the records before it."""
     key = record.get("id")
-    place = key.rpartition("-")[2] if isinstance(key, str) else ""
-    if not (place.isdecimal() and len(place) < 10 and key == problem_id(language, int(place))):
-        raise UserError(f"{where}: the id is {excerpt(json.dumps(key))}, which is no {language} problem's. {_HOW}")
-    return int(place)
+    if not (match := isinstance(key, str) and _ID.fullmatch(key)) or language not in (None, match[1]):
+        whose = f"{language} problem's" if language else "problem's"
+        raise UserError(f"{where}: the id is {excerpt(json.dumps(key))}, which is no {whose}. {_HOW}")
+    return match[1], int(match[2])

@@ -21,6 +21,8 @@ ARCHIVES = ("odex*.zip", "odex*.tar.gz")
 _TEXTS = ("intent", "prompt", "suffix", "canonical_solution", "test_start", "entry_point")
 # The authors cut a completion at the first of these.
 _STOPS = ("\nclass", "\ndef", "\n#", "\nif", "\nprint")
+# Problems import only urllib and use its parts, which the authors' scorer has loaded before it forks.
+_URLLIB = "import urllib.error, urllib.parse, urllib.request"
 
 
 @dataclass(frozen=True)
@@ -38,6 +40,8 @@ class Problem:
     def program(self, completion: str) -> Program:
         """With all the tests. The authors' standalone scorer draws one."""
         tests = f"{self.test_start}\n{''.join(self.test)}\n\ncheck({self.entry_point})"
+        if "import urllib" in self.test_start:
+            tests = f"{_URLLIB}\n{tests}"
         return f"{self.prompt}{completion}{self.suffix}".replace("\t", "    "), tests
 
 

@@ -9,7 +9,14 @@ from pathlib import Path
 
 import numpy as np
 
-from xflax.benchmarks.odex.answers import Answer, check_answers, completions_of, format_answers, read_answers
+from xflax.benchmarks.odex.answers import (
+    Answer,
+    check_answers,
+    check_language,
+    completions_of,
+    format_answers,
+    read_answers,
+)
 from xflax.benchmarks.odex.problems import (
     ARCHIVES,
     COUNTS,
@@ -115,6 +122,7 @@ class PassAtK(Scorer):
 
     def verdicts(self, predictions: Sequence[Answer], gold: Sequence[Solution], language: str) -> dict[int, list[str]]:
         """Each completion's, by the place of every problem that counts."""
+        check_language(predictions, language)
         references = self._references(gold, language)
         programs = {
             place: list(map(solution.problem.program, completions_of(answer)))
