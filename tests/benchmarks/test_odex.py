@@ -12,8 +12,10 @@ from xflax.benchmarks.odex.benchmark import BENCHMARK
 from xflax.benchmarks.odex.problems import COUNTS, as_completion, cut, read_solutions
 from xflax.config import Data, Execution, Experiment, Generate, Model, Train, Transfer
 from xflax.errors import UserError
+from xflax.experiment.runner import with_languages_to_run, with_run_tasks
+from xflax.gin_files import load_experiments
 from xflax.metrics.programs import Runner
-from xflax.tasks.registry import TASKS, task_of
+from xflax.tasks.registry import TASKS, is_built_in, open_folder, task_of
 from xflax.tasks.scoring import read_and_score, score_folder
 from xflax.tasks.splits import read_splits
 
@@ -164,18 +166,26 @@ def test_overlap_with_the_training_data_is_counted(tmp_path):
     assert note in read_splits(TASKS["odex"], experiment).notes
 
 
-@pytest.mark.slow
-@pytest.mark.usefixtures("runs_on_one_device")
-def test_a_generator_is_trained_on_conala_and_tested_by_running_its_code(tiny_code_model, data, tmp_path, command):
-    write_code_data(data / "mconala")
-    settings = ["conala/Train.steps=1", "Generate.data=['curated']", "Generate.beam_size=1", "Generate.max_length=48"]
-    settings += ["Train.max_length=48", "Train.checkpoint_every=0", "Train.warmup_steps=0"]
-    arguments = [f"--model={tiny_code_model('bart')}", f"--data={data}", f"--out={tmp_path / 'run'}"]
-    command("run", "--config=configs/odex/mbart.gin", *arguments, *(f"--set={one}" for one in settings))
-    assert json.loads((tmp_path / "run/results.json").read_text())["scores"]["odex"]["pass@1"] == {"en": 0, "es": 0}
-    details = json.loads((tmp_path / "run/details/odex.json").read_text())
-    assert details["errors"]["en"]["count"] == 2
-    assert len(details["items"]["languages"]["en"]["values"]["pass@1"]) == 3
+def test_items_are_right_by_their_tests_and_not_by_their_likeness(data):
+    task = TASKS["odex"]
+    examples = task.read(open_folder(task, data), "test", "en")
+    items = task.family.items(task.scorer, examples, ["x + x", "y = 1 / 0", "x"], "en")
+    assert [(item["right"], item["verdicts"]) for item in items] == [
+        (True, ["passed"]),
+        (False, ["failed: division by zero"]),
+        (None, None),
+    ]
+    assert not is_built_in(task)  # So a run stores its items' scores, and comparing needs no program.
+
+
+@pytest.mark.parametrize("system", ["mbart", "mt5", "tae", "tranx"])
+def test_a_config_trains_on_conala_and_then_only_predicts(system):
+    needs_bubblewrap()
+    experiments = with_languages_to_run(with_run_tasks(load_experiments([f"configs/odex/{system}.gin"])))
+    assert [(one.task, one.after, one.train.epochs > 0) for one in experiments] == [
+        ("conala", None, True),
+        ("odex", "conala", False),
+    ]
 
 
 def test_the_real_problems(shared):

@@ -15,7 +15,7 @@ from xflax.formats.examples import TextExample
 from xflax.metrics.programs import PASSED
 from xflax.progress import log
 from xflax.tasks.benchmark import Benchmark
-from xflax.tasks.families.base import Ranked, error
+from xflax.tasks.families.base import Item, Ranked, error
 from xflax.tasks.families.generate import Generate, auto_encodes, refuse
 from xflax.tasks.scorers import Scorer
 from xflax.tasks.splits import Splits, trains
@@ -39,6 +39,15 @@ class _Tested(Generate):
             if failed := [number for number, verdict in enumerate(verdicts) if verdict != PASSED]:
                 code = answer if isinstance(answer, str) else answer[failed[0]]
                 yield place, error(example.id, str(example.label), code, intent=example.text)
+
+    def items(self, scorer: Scorer, examples: Any, predictions: Any, language: str) -> list[Item]:
+        """A problem that is left out is neither right nor wrong."""
+        items = super().items(scorer, examples, predictions, language)
+        if isinstance(scorer, PassAtK):
+            verdicts = scorer.verdicts(predictions, scorer.gold(examples), language)
+            for place, item in enumerate(items):
+                item |= {"verdicts": verdicts[place]} if place in verdicts else {"verdicts": None, "right": None}
+        return items
 
 
 class Odex(Benchmark):
