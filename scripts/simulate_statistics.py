@@ -1,6 +1,6 @@
 """How often xflax's intervals hold the true score, and how often its paired test finds a difference.
 
-    python scripts/simulate_statistics.py [--trials 1000] [--seed 0]
+    python scripts/simulate_statistics.py [--trials 1000] [--seed 0] [--part intervals|pairs|seeds]
 
 Each trial draws a new test set from an invented system, and hands its tallies to the code behind `xflax score` and
 `xflax compare`. A true score is that of a test set of 300,000 items or more.
@@ -16,18 +16,20 @@ import numpy as np
 from scipy.special import ndtri
 
 from xflax.reporting.export import export
-from xflax.reporting.tables import Number, Table
+from xflax.reporting.tables import Cell, Number, Table
 from xflax.tasks.averages import ScoredTask, at
 from xflax.tasks.registry import TASKS
 from xflax.tasks.resampling import RESAMPLES, Tally
 from xflax.tasks.scoring import intervals
-from xflax.tasks.significance import Difference, paired_differences
+from xflax.tasks.significance import Difference, differences_over_seeds, paired_differences
 
 Generator = np.random.Generator
 TestSet = dict[str, Tally]
 # (generator, items) to the tallies of one system, or of two on the same items.
 System = Callable[[Generator, int], TestSet]
 Pair = Callable[[Generator, int], tuple[TestSet, TestSet]]
+# The same for two methods, each with the tallies of its seeds.
+Methods = Callable[[Generator, int], tuple[list[TestSet], list[TestSet]]]
 
 _TRUTH_ITEMS, _TRUTH_FACTOR = 300_000, 300
 # Fewer than `xflax compare` draws, which saves time and leaves the test's level alone.
@@ -144,22 +146,23 @@ class Coverage:
         large = scored(self.task, self.system(rng, max(_TRUTH_ITEMS, _TRUTH_FACTOR * self.items)))
         return at(large[self.task].summary(), self.path)
 
-    def measure(self, trials: int, seed: int, resamples: int = RESAMPLES) -> tuple[float, float]:
-        """The true score, and the share of intervals that hold it."""
+    def measure(self, trials: int, seed: int, resamples: int = RESAMPLES) -> tuple[float, float, float]:
+        """The true score, the share of trials whose interval does not miss it, and the share that get an interval."""
         rng = np.random.default_rng(seed)
-        truth, held = self.truth(rng), 0
+        truth, missed, given = self.truth(rng), 0, 0
         for trial in range(trials):
             found = intervals(scored(self.task, self.system(rng, self.items)), draws=resamples, seed=trial)
-            low, high = at(found[self.task], self.path)
-            held += low <= truth <= high
-        return truth, held / trials
+            if bounds := found[self.task].get(self.path[0]):
+                given += 1
+                missed += not bounds[0] <= truth <= bounds[1]
+        return truth, 1 - missed / trials, given / trials
 
 
 @dataclass(frozen=True)
 class Findings:
     name: str
     task: str
-    pair: Pair
+    pair: Pair | Methods
     items: int
     # B's true score less A's.
     truth: float = 0
@@ -170,8 +173,12 @@ class Findings:
         """Shares of the trials."""
         rng, outcomes = np.random.default_rng(seed), []
         for trial in range(trials):
-            a, b = (scored(self.task, side) for side in self.pair(rng, self.items))
-            found = paired_differences(a, b, resamples=resamples, permutations=permutations, seed=trial)
+            sides = (side if isinstance(side, list) else [side] for side in self.pair(rng, self.items))
+            a, b = ([scored(self.task, run) for run in side] for side in sides)
+            if len(a) + len(b) > 2:
+                found = differences_over_seeds(a, b, resamples=resamples, seed=trial)
+            else:
+                found = paired_differences(a[0], b[0], resamples=resamples, permutations=permutations, seed=trial)
             outcomes.append(self._outcome(found))
         return {name: sum(outcome[name] for outcome in outcomes) / trials for name in outcomes[0]}
 
@@ -194,6 +201,31 @@ def two_classifiers(gain: float = 0, languages: int = 1, between_seeds: float = 
     return pair
 
 
+def two_methods(
+    seeds: tuple[int, int], spreads: tuple[float, float], gain: float = 0, languages: int = 1, taste: float = 0.3
+) -> Methods:
+    """`taste` of an item's difficulty is a method's own, and is shared by its seeds."""
+
+    def pair(rng: Generator, items: int) -> tuple[list[TestSet], list[TestSet]]:
+        common = rng.normal(size=items)
+
+        def method(count: int, accuracy: float, spread: float) -> list[TestSet]:
+            difficulty = math.sqrt(1 - taste) * common + math.sqrt(taste) * rng.normal(size=items)
+            return [
+                {code: Tally(_counted(_is_right(rng, difficulty, own, 0.7))) for code in LANGUAGES[:languages]}
+                for own in rng.normal(accuracy, spread, count)
+            ]
+
+        return method(seeds[0], 0.75, spreads[0]), method(seeds[1], 0.75 + gain, spreads[1])
+
+    return pair
+
+
+def two_tagging_methods(rng: Generator, items: int) -> tuple[list[TestSet], list[TestSet]]:
+    runs = taggers(rng, items, tuple((quality, quality) for quality in rng.normal(0.7, 0.02, 6)))
+    return runs[:3], runs[3:]
+
+
 def two_taggers(first: tuple[float, float], second: tuple[float, float]) -> Pair:
     def pair(rng: Generator, items: int) -> tuple[TestSet, TestSet]:
         a, b = taggers(rng, items, (first, second))
@@ -213,12 +245,16 @@ COVERAGE = (
     Coverage("mean of 15 parallel languages", "xnli", classifier(0.75, 15), 500),
     Coverage("their transfer gap", "xnli", classifier(0.75, 15), 500, ("transfer_gap",)),
     Coverage("mean of 7 languages that share some ids", "mlqa", partly_parallel, 500),
-    Coverage("weak: few items", "xnli", classifier(0.9), 20),
-    Coverage("weak: few errors", "xnli", classifier(0.98), 100),
-    Coverage("weak: very low code BLEU", "conala", coder(0.04), 210),
+    Coverage("few items", "xnli", classifier(0.9), 20),
+    Coverage("few errors", "xnli", classifier(0.98), 100),
+    Coverage("very low code BLEU", "conala", coder(0.04), 210),
     Coverage("weak: items related in fives, unknown to xflax", "xquad", reader(5), 1190, ("avg_f1",)),
-    Coverage("weak: mean of 15 parallel languages of unequal length", "xnli", unevenly_cut, 100),
+    Coverage("mean of 15 parallel languages of unequal length", "custom_classify", unevenly_cut, 100),
     Coverage("answer F1, 5 related questions a paragraph", "xquad", reader(5, by_paragraph=True), 1190, ("avg_f1",)),
+    Coverage("few items", "xnli", classifier(0.6), 20),
+    Coverage("span F1 of few items", "panx", tagger, 20),
+    Coverage("low code BLEU", "conala", coder(0.12), 210),
+    Coverage("low code BLEU", "conala", coder(0.2), 210),
 )
 FINDINGS = (
     Findings("equal accuracy", "xnli", two_classifiers(), 1000),
@@ -230,27 +266,48 @@ FINDINGS = (
     Findings("B is 2 points better in 15 parallel languages", "xnli", two_classifiers(0.02, 15), 500, truth=2),
     Findings("weak: equal methods whose seeds spread by 1 point", "xnli", two_classifiers(0, 15, 0.01), 500),
 )
+OVER_SEEDS = (
+    Findings("equal, 3 seeds that spread by 1 point", "xnli", two_methods((3, 3), (0.01, 0.01)), 500),
+    Findings("equal, 3 seeds that spread by 3 points", "xnli", two_methods((3, 3), (0.03, 0.03)), 2000),
+    Findings("equal, 3 seeds that do not spread", "xnli", two_methods((3, 3), (0, 0)), 500),
+    Findings("equal, 2 seeds that spread by 2 points", "xnli", two_methods((2, 2), (0.02, 0.02)), 1000),
+    Findings("equal, 5 seeds that spread by 2 points", "xnli", two_methods((5, 5), (0.02, 0.02)), 1000),
+    Findings("equal, 3 seeds, by 0.5 and by 3 points", "xnli", two_methods((3, 3), (0.005, 0.03)), 1000),
+    Findings("equal, 1 seed against 3, by 2 points", "xnli", two_methods((1, 3), (0.02, 0.02)), 1000),
+    Findings("equal span F1, 3 seeds, by 2 points", "panx", two_tagging_methods, 500),
+    Findings("equal in 15 languages, 3 seeds, by 1 point", "xnli", two_methods((3, 3), (0.01, 0.01), 0, 15), 500),
+    Findings("the same, with errors alike in both", "xnli", two_methods((3, 3), (0.01, 0.01), 0, 15, 0), 500),
+    Findings("B is 4 points better, 3 seeds, by 1 point", "xnli", two_methods((3, 3), (0.01, 0.01), 0.04), 2000, 4),
+)
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
     parser.add_argument("--trials", type=int, default=1000)
     parser.add_argument("--seed", type=int, default=0)
+    parser.add_argument("--resamples", type=int, default=RESAMPLES)
+    parser.add_argument("--part", choices=["intervals", "pairs", "seeds"], help="default: all")
     arguments = parser.parse_args()
 
     def percent(share: float) -> Number:
         return Number(100 * share, style=".1f")
 
-    rows = []
-    for index, case in enumerate(COVERAGE):
-        truth, held = case.measure(arguments.trials, 100 * arguments.seed + index)
-        rows.append([case.name, str(case.items), Number(truth, style=".1f"), percent(held)])
-    print(export([Table("Intervals", ["score", "items", "true score", "coverage (%)"], rows)], "markdown"), flush=True)
-    rows = []
-    for index, pair in enumerate(FINDINGS):
-        shares = pair.measure(arguments.trials, 100 * arguments.seed + index)
-        rows.append([pair.name, str(pair.items), *map(percent, shares.values())])
-    print("\n" + export([Table("Trials with p below 0.05 (%)", ["systems", "items", *shares], rows)], "markdown"))
+    def show(title: str, header: list[str], rows: list[list[Cell]]) -> None:
+        print(export([Table(title, header, rows)], "markdown"), end="\n\n", flush=True)
+
+    rows: list[list[Cell]] = []
+    if arguments.part in (None, "intervals"):
+        for index, case in enumerate(COVERAGE):
+            truth, *rates = case.measure(arguments.trials, 100 * arguments.seed + index, arguments.resamples)
+            rows.append([case.name, str(case.items), Number(truth, style=".1f"), *map(percent, rates)])
+        show("Intervals", ["score", "items", "true score", "not missed (%)", "given (%)"], rows)
+    for part, cases in (("pairs", FINDINGS), ("seeds", OVER_SEEDS)):
+        if arguments.part in (None, part):
+            rows = []
+            for index, pair in enumerate(cases):
+                shares = pair.measure(arguments.trials, 100 * arguments.seed + index, arguments.resamples)
+                rows.append([pair.name, str(pair.items), *map(percent, shares.values())])
+            show(f"Trials with p below 0.05 (%): {part}", ["systems", "items", *shares], rows)
 
 
 if __name__ == "__main__":

@@ -23,7 +23,7 @@ def make_run(tmp_path):
         record = {"identity": {"settings": settings_of(experiment)}, "data": {}, "data_notes": []}
         folder.write_record(task.name, record | {"model": {"name": "<b>model"}})
         write_details(folder, task, {code: examples for code, (examples, _) in by_language.items()}, quotes=True)
-        runner._report([Experiment(task=task.name, **sections)], folder, {})
+        runner._report(runner.with_run_tasks([Experiment(task=task.name, **sections)]), folder, {})
         return folder.root
 
     return make

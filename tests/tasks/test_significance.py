@@ -12,11 +12,12 @@ from scripts import simulate_statistics as simulation
 from xflax.formats.examples import Answer, Question
 from xflax.tasks import resampling
 from xflax.tasks.averages import map_leaves
+from xflax.tasks.over_seeds import Side, interval_and_p
 from xflax.tasks.registry import TASKS
 from xflax.tasks.resampling import Tally
 from xflax.tasks.scorers import Accuracy
 from xflax.tasks.scoring import intervals, score_folder, score_values
-from xflax.tasks.significance import paired_differences
+from xflax.tasks.significance import differences_over_seeds, paired_differences
 
 CASES = Path(__file__).parent / "scoring_cases"
 
@@ -157,7 +158,7 @@ def test_languages_are_corrected_together_and_an_only_average_is_not(rng):
 @pytest.mark.parametrize("index", [1, 3, 7, 9])
 def test_simulated_intervals_cover_about_95_percent(index):
     case = replace(simulation.COVERAGE[index], items=100)
-    _, held = case.measure(trials=200, seed=index, resamples=300)
+    _, held, _ = case.measure(trials=200, seed=index, resamples=300)
     assert 0.9 <= held <= 0.985, case.name
 
 
@@ -179,3 +180,43 @@ def test_a_held_out_loss_has_an_interval_if_its_file_has_each_texts():
     assert intervals(scored(losses)) == {}
     found = intervals(scored(losses | {"by_text": by_text}))["adapter"]
     assert (found["avg_loss"], found["avg_loss_without_adapter"]) == ([1, 3], [4, 4])
+
+
+def test_over_seeds_the_test_is_welchs_when_the_items_add_nothing(rng):
+    a, b = rng.normal(70, 1, 3), rng.normal(72, 2, 5)
+    interval, p = interval_and_p(*(Side(scores, np.tile(scores[:, None], 10)) for scores in (a, b)), items=1000)
+    expected = scipy.stats.ttest_ind(b, a, equal_var=False)
+    assert (*interval, p) == pytest.approx((*expected.confidence_interval(), expected.pvalue))
+
+
+def test_seeds_that_are_copies_leave_the_uncertainty_of_the_items(rng):
+    a, b = (simulation.scored("xnli", side) for side in simulation.two_classifiers(0.02)(rng, 1000))
+    over_seeds, paired = differences_over_seeds([a] * 3, [b] * 3)[0], paired_differences(a, b)[0]
+    assert over_seeds.interval == pytest.approx(paired.interval, abs=0.3)
+
+
+def test_with_seed_noise_false_findings_stay_near_5_percent_and_a_true_gain_is_found():
+    noisy, better = (replace(simulation.OVER_SEEDS[index], items=500) for index in (1, -1))
+    assert 0.01 < noisy.measure(trials=200, seed=0, resamples=50)["average"] < 0.09
+    assert better.measure(trials=40, seed=0, resamples=50)["average"] > 0.2
+
+
+@pytest.mark.parametrize("right", [0, 18, 20])
+def test_few_items_get_at_least_wilsons_interval(right):
+    scored = score_values(TASKS["xnli"], {"en": ["a"] * right + ["b"] * (20 - right)}, {"en": ["a"] * 20})
+    low, high = intervals({"xnli": scored})["xnli"]["accuracy"]["en"]
+    wilson = scipy.stats.binomtest(right, 20).proportion_ci(method="wilson")
+    assert 0 <= low < 100 * wilson.low + 1 and 100 * wilson.high - 1 < high <= 100
+
+
+def test_a_very_low_bleu_has_no_interval(rng):
+    found = intervals(simulation.scored("conala", simulation.coder(0.02)(rng, 210)), draws=100)["conala"]
+    assert found["bleu"] == {} and "avg_metric" not in found and found["exact_match"]["en"]
+
+
+def test_own_languages_of_nearly_equal_length_do_not_narrow_the_average(rng):
+    rows = simulation.classifier(0.7)(rng, 200)["en"].rows
+    cut = {code: Tally(rows[index:]) for index, code in enumerate(("en", "de", "sw", "fr"))}
+    found = intervals(simulation.scored("custom_classify", cut))["custom_classify"]
+    assert found["avg_metric"] == pytest.approx(found["accuracy"]["en"], abs=1)
+    assert np.ptp(found["transfer_gap"]) > 10

@@ -1,7 +1,9 @@
 """xflax sweep: a grid of runs, and one table."""
 
 import argparse
+from collections.abc import Mapping
 from pathlib import Path, PurePosixPath
+from typing import Any
 
 from xflax import files, launch
 from xflax.config import Experiment
@@ -11,7 +13,8 @@ from xflax.experiment.sweep import plan_cells, run_sweep
 from xflax.gin_files import load_grid
 from xflax.progress import log
 from xflax.reporting.export import FORMATS, export
-from xflax.reporting.sweeps import SEED
+from xflax.reporting.local_paths import shortened_sweep, shortener
+from xflax.reporting.systems import SEED
 from xflax.runtime import hosts
 
 
@@ -30,7 +33,8 @@ def run(arguments: argparse.Namespace) -> int:
     names = (PurePosixPath(config).stem for config in arguments.config)
     root = files.as_path(arguments.out or f"runs/{'-'.join(names)}-sweep")
 
-    def resolve(bindings: list[str], folder: Path) -> list[Experiment]:
+    def resolve(values: Mapping[str, Any], folder: Path) -> list[Experiment]:
+        bindings = [f"{name}={value!r}" for name, value in values.items()]
         own = {"set": [*arguments.set, *bindings], "out": str(folder)}
         return launch.experiments_from(argparse.Namespace(**vars(arguments) | own))
 
@@ -41,7 +45,7 @@ def run(arguments: argparse.Namespace) -> int:
     with as_command_or_pool(arguments.parallel):
         sweep, is_first = run_sweep(grid, cells, root, arguments.parallel), hosts.is_first()
     if is_first:
-        print(export([sweep.table()], arguments.format))
+        print(export([shortened_sweep(sweep, shortener(sweep.runs(), [sweep])).table()], arguments.format))
         log.info(f"Results are in {root}.")
     if failed := sum(cell["status"] == "failed" for cell in sweep.cells):
         raise UserError(f"{failed} of {len(cells)} cells failed; the same command tries them again.")

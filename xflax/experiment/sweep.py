@@ -8,7 +8,7 @@ import re
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
-from pathlib import Path
+from pathlib import Path, PurePosixPath
 from typing import Any
 
 from xflax import files
@@ -20,17 +20,19 @@ from xflax.experiment.pool import Failure, Job, Pool, groups_for, in_turn
 from xflax.experiment.run_folder import RunFolder, as_begun
 from xflax.experiment.runner import run_experiments, with_languages_to_run, with_run_tasks
 from xflax.progress import log
-from xflax.reporting.page import render_page
+from xflax.reporting.links import PAGE
+from xflax.reporting.report import Options, Report
 from xflax.reporting.runs import Run
-from xflax.reporting.sweeps import SEED, SWEEP_FILE, Sweep, cell_record
+from xflax.reporting.sweeps import SWEEP_FILE, Sweep, cell_record
+from xflax.reporting.systems import SEED
 from xflax.runtime import hosts
 
 MOST_CELLS = 10_000
 _LONGEST_NAME = 120
 _UNSAFE = re.compile(r"[^A-Za-z0-9_.=,+-]+")
 
-# (bindings, a folder) to the experiments that they give.
-Resolver = Callable[[list[str], Path], list[Experiment]]
+# (a cell's values, its folder) to the experiments that they give.
+Resolver = Callable[[Mapping[str, Any], Path], list[Experiment]]
 
 
 @dataclass(frozen=True)
@@ -51,8 +53,8 @@ def plan_cells(grid: Mapping[str, Sequence[Any]], root: Path, resolve: Resolver)
     cells: dict[str, Cell] = {}
     for point in itertools.product(*(grid[name] for name in names)):
         values = dict(zip(names, point, strict=True))
-        folder = _folder_name(values)
-        experiments = resolve([f"{name}={value!r}" for name, value in values.items()], root / folder)
+        folder = _folder_name(values, root)
+        experiments = resolve(values, root / folder)
         with_languages_to_run(experiments)
         key = repr([experiment.settings() | {"Run.out": None} for experiment in experiments])
         if key in cells:
@@ -94,7 +96,7 @@ def run_sweep(grid: Mapping[str, Sequence[Any]], cells: Sequence[Cell], root: Pa
             results, cause = (None, outcome.note(name, "cells")) if isinstance(outcome, Failure) else (outcome, "")
             records[places[name]] = cell_record(name, cells[places[name]].values, results, cause)
             folder.write(write_table)
-        folder.write(lambda: files.write_text(root / "report.html", render_page(sweep.runs(), sweep)))
+        folder.write(lambda: files.write_text(root / PAGE, Report([str(root)], Options()).page(root)))
     return sweep
 
 
@@ -129,11 +131,20 @@ def _forget_programs() -> None:
     gc.collect()
 
 
-def _folder_name(values: Mapping[str, Any]) -> str:
+def _folder_name(values: Mapping[str, Any], root: Path) -> str:
     """It depends on the cell's own values alone, so that adding values to a grid keeps the finished cells."""
     point = {name: value for name, value in sorted(values.items()) if name != SEED}
-    spelt = ",".join(f"{name}={value}" for name, value in point.items())
+    # The page links to this folder, so it names only the end of a path. The first release spelt it all out.
+    ends = {name: PurePosixPath(value).name for name, value in point.items() if str(value).startswith(("/", "~/"))}
+    name = _spelt(point, point)
+    if ends and not (root / name).exists():
+        name = _spelt(point | ends, point)
+    return "/".join(filter(None, [name, f"seed={values[SEED]}" if SEED in values else ""]))
+
+
+def _spelt(shown: Mapping[str, Any], point: Mapping[str, Any]) -> str:
+    spelt = ",".join(f"{name}={value}" for name, value in shown.items())
     name = _UNSAFE.sub("_", spelt)[:_LONGEST_NAME]
     if name != spelt or any(isinstance(value, str) and not value.isidentifier() for value in point.values()):
         name += "-" + hashlib.sha256(repr(point).encode()).hexdigest()[:8]
-    return "/".join(filter(None, [name, f"seed={values[SEED]}" if SEED in values else ""]))
+    return name

@@ -2,12 +2,11 @@
 
 import csv
 import io
-import math
 import re
 from collections.abc import Callable, Iterable, Sequence
-from itertools import pairwise
 
-from xflax.reporting.tables import Cell, Number, Table
+from xflax.reporting.latex import latex
+from xflax.reporting.tables import BOLD_NOTE, Cell, Number, Table
 
 # Where a spreadsheet would see a formula begin, in full-width forms too. One that splits at semicolons or tabs does not
 # see the quotes around a later cell, so a cell may begin inside the text as well. A number is no formula.
@@ -19,16 +18,6 @@ _FORMULA = re.compile(
     re.VERBOSE,
 )
 _MARKDOWN_SYNTAX = re.compile(r"[\\`*\[\]<>|&~$#]|(?<![^\W_])_|_(?![^\W_])")
-_DEGREE = r"$^\circ$"
-_LATEX_SYMBOLS = str.maketrans(
-    {character: f"\\{character}" for character in "&%$#_{}"}
-    | {character: f"{{{character}}}" for character in "[]*"}  # After \\ or a rule, these would be its arguments.
-    | {"\\": r"\textbackslash{}", "~": r"\textasciitilde{}", "^": r"\textasciicircum{}", "|": r"\textbar{}"}
-    | {"<": r"\textless{}", ">": r"\textgreater{}", "±": r"$\pm$", "†": r"\dag{}", "°": _DEGREE}
-)
-_SHRINK_TO_FIT = r"\resizebox{\ifdim\width>\linewidth\linewidth\else\width\fi}{!}{%"
-# LaTeX lets the rows of a longer table run off the page.
-_LINES_ON_A_PAGE, _CHARACTERS_IN_A_LINE = 40, 70
 
 
 def export(tables: Sequence[Table], kind: str) -> str:
@@ -41,13 +30,14 @@ def export(tables: Sequence[Table], kind: str) -> str:
 def _markdown(table: Table) -> str:
     def text(cell: Cell) -> str:
         if isinstance(cell, Number):
-            return str(cell).replace("*", r"\*")
+            rest = str(cell).removeprefix(cell.digits).replace("*", r"\*")
+            return (f"**{cell.digits}**" if cell.is_best else cell.digits) + rest
         return _MARKDOWN_SYNTAX.sub(r"\\\g<0>", _one_line(cell))
 
     rule = [":--" if index < table.labels else "--:" for index in range(len(table.header))]
     header, *rows = ([*map(text, row)] for row in (table.header, *table.rows))
     grid = "\n".join(f"| {' | '.join(cells)} |" for cells in (header, rule, *rows))
-    return "\n\n".join([f"### {text(table.title)}", *([grid] if rows else []), *map(text, table.notes)])
+    return "\n\n".join([f"### {text(table.title)}", *([grid] if rows else []), *map(text, table.notes_with(BOLD_NOTE))])
 
 
 def _csv(table: Table) -> str:
@@ -62,6 +52,7 @@ def _csv(table: Table) -> str:
             "high": [number.interval[1] if number.interval else None for number in numbers],
             "sd": [number.spread for number in numbers],
             "mark": [number.mark or None for number in numbers],
+            "best": ["yes" if number.is_best else None for number in numbers],
         }
         given = {detail: values for detail, values in details.items() if any(value is not None for value in values)}
         columns += [[f"{name} {detail}", *values] for detail, values in given.items()]
@@ -81,31 +72,6 @@ def csv_lines(rows: Iterable[Iterable[object]]) -> str:
     return text.getvalue().removesuffix("\n")
 
 
-def _latex(table: Table) -> str:
-    """Needs the booktabs and graphicx packages."""
-
-    def text(cell: Cell) -> str:
-        if not isinstance(cell, Number):
-            return _one_line(cell).translate(_LATEX_SYMBOLS)
-        value, uncertainty = (part.replace("±", r"$\pm$").replace("-", "$-$") for part in cell.parts())
-        value = value.replace("†", r"\dag{}").replace("°", _DEGREE)
-        return f"{value} {{\\scriptsize {uncertainty}}}" if uncertainty else value
-
-    header, *rows = (" & ".join(map(text, row)) + r" \\" for row in (table.header, *table.rows))
-    columns = "l" * table.labels + "r" * (len(table.header) - table.labels)
-    first_caption = " ".join([f"{table.title}.", *table.notes])
-    above = len(first_caption) // _CHARACTERS_IN_A_LINE
-    count = math.ceil((above + len(rows)) / _LINES_ON_A_PAGE)
-    ends = [max((above + len(rows)) * part // count - above, 1) for part in range(1, count)]
-    lines = []
-    for start, end in pairwise([0, *sorted({end for end in ends if end < len(rows)}), len(rows)]):
-        caption, body = text(f"{table.title}, continued." if start else first_caption), rows[start:end]
-        lines += [r"\begin{table}", r"\centering", rf"\caption{{{caption}}}", _SHRINK_TO_FIT]
-        lines += [rf"\begin{{tabular}}{{{columns}}}", r"\toprule", header, r"\midrule", *body, r"\bottomrule"]
-        lines += [r"\end{tabular}}", r"\end{table}"]
-    return "\n".join(lines)
-
-
 def _one_line(text: str) -> str:
     return " ".join(text.split())
 
@@ -114,6 +80,6 @@ FORMATS: dict[str, Callable[[Table], str]] = {
     "text": Table.as_text,
     "markdown": _markdown,
     "csv": _csv,
-    "latex": _latex,
+    "latex": latex,
 }
 SUFFIXES = {"text": ".txt", "markdown": ".md", "csv": ".csv", "latex": ".tex"}

@@ -12,29 +12,38 @@ from xflax.reporting.sweeps import Sweep, label_of
 # In a message. The paths that the settings give are known in full, spaces and all.
 _ABSOLUTE = r"(?<![\w/:.~}-])/(?:[^\s/'\"]+/)+"
 
+Shorten = Callable[[str], str]
 
-def without_local_paths(runs: Sequence[Run], sweep: Sweep | None) -> tuple[list[Run], Sweep | None]:
-    """Each keeps as much of its end as tells it from the others."""
-    given = [run.results["settings"] for run in runs], sweep and sweep.grid
+
+def shortener(runs: Sequence[Run], sweeps: Sequence[Sweep] = ()) -> Shorten:
+    """Each path keeps as much of its end as tells it from the others."""
+    given = [run.results["settings"] for run in runs], [sweep.grid for sweep in sweeps]
     paths = {text for text in _texts(given) if text.startswith(("/", "~/")) and len(PurePosixPath(text).parts) > 1}
     ends = {path: _telling_end(path, paths) for path in paths}
     roots = {str(root.absolute()) for root in (run.root for run in runs) if "://" not in str(root)}
     ends = {root: PurePosixPath(root).name for root in roots} | ends
     known = (rf"(?<![\w/]){re.escape(path)}(?![\w-])" for path in sorted(ends, key=len, reverse=True))
     pattern = re.compile("|".join([*known, _ABSOLUTE]))
+    return lambda text: pattern.sub(lambda match: ends.get(match[0], ""), text)
 
-    def shorten(text: str) -> str:
-        return pattern.sub(lambda match: ends.get(match[0], ""), text)
 
-    shown = [replace(run, name=shorten(run.name), results=_mapped(run.results, shorten)) for run in runs]
-    if sweep is None:
-        return shown, None
-    # A cell's folder spells out its values, paths too.
-    cells = [
-        cell | {"folder": label_of(cell["values"])} if paths.intersection(_texts(cell["values"])) else cell
-        for cell in sweep.cells
-    ]
-    return shown, replace(sweep, grid=_mapped(sweep.grid, shorten), cells=_mapped(cells, shorten))
+def without_local_paths(runs: Sequence[Run], sweep: Sweep | None) -> tuple[list[Run], Sweep | None]:
+    shorten = shortener(runs, [sweep] if sweep else [])
+    return [shortened_run(run, shorten) for run in runs], sweep and shortened_sweep(sweep, shorten)
+
+
+def shortened_run(run: Run, shorten: Shorten) -> Run:
+    return replace(run, name=shorten(run.name), results=_mapped(run.results, shorten))
+
+
+def shortened_sweep(sweep: Sweep, shorten: Shorten) -> Sweep:
+    cells = []
+    for cell in sweep.cells:
+        shown = _mapped(cell, shorten)
+        # A cell's folder spells out its values, paths too.
+        folder = cell["folder"] if shown["values"] == cell["values"] else label_of(shown["values"])
+        cells.append(shown | {"folder": folder, "root": sweep.home(cell)})
+    return replace(sweep, grid=_mapped(sweep.grid, shorten), cells=cells)
 
 
 def _telling_end(path: str, paths: Collection[str]) -> str:

@@ -8,11 +8,13 @@ from collections.abc import Sequence
 from urllib.parse import quote
 
 from xflax.reporting.export import SUFFIXES, export
-from xflax.reporting.tables import Cell, Number, Table
+from xflax.reporting.tables import BOLD_NOTE, Cell, Number, Table
 
 # Control characters, and those that would override the direction of what follows, are shown by their number.
 _INVISIBLE = re.compile("[\x00-\x08\x0b-\x1f\x7f-\x9f\u202d\u202e\ud800-\udfff]")
 _UNFOLDED = 4
+# In characters.
+_PAGE_WIDTH = 135
 _DOWNLOADS = {"markdown": "Markdown", "csv": "CSV", "latex": "LaTeX"}
 # From pale yellow to deep blue: lightness alone carries the order, so it survives colour blindness and print.
 _SCALE = ((255, 252, 228), (190, 228, 190), (96, 184, 194), (38, 104, 168), (14, 36, 100))
@@ -60,15 +62,29 @@ def table_html(table: Table, *, heat: bool = False, bars: bool = False) -> str:
     body = "\n".join(f"<tr>{row}{bar}</tr>" for row, bar in zip(rows, drawn, strict=True))
     head += "<th></th>" * bars
     grid = f"<table{' class=heat' * heat}><thead><tr>{head}</tr></thead><tbody>\n{body}\n</tbody></table>"
+    grid = _blocks(table) if table.wraps else grid
+    notes = [note(" ".join(table.notes_with(BOLD_NOTE)))] if table.wraps else map(note, table.notes_with(BOLD_NOTE))
     return "\n".join(
         [
             f"<figure><figcaption><b>{escape(table.title)}</b>{_downloads(table)}</figcaption>",
             f'<div class="scroll">{grid}</div>' if table.rows else "",
             _legend(*span) if span and span[0] < span[1] else "",
-            *first_few([*map(note, table.notes)], "notes"),
+            *first_few(list(notes), "notes"),
             "</figure>",
         ]
     )
+
+
+def _blocks(table: Table) -> str:
+    widths = [2 + max(len(str(cell)) for cell in column) for column in zip(table.header, *table.rows, strict=True)]
+    parts = []
+    for block in table.blocks(widths, _PAGE_WIDTH):
+        head = "".join(f'<th scope="col">{escape(name)}</th>' for name in block.header)
+        rows = ["".join(_cell(cell, "", None) for cell in row) for row in block.rows]
+        own = len(rows) - block.apart
+        body = "\n".join(f"<tr{' class=apart' * (index >= own)}>{row}</tr>" for index, row in enumerate(rows))
+        parts.append(f"<tbody><tr>{head}</tr>\n{body}\n</tbody>")
+    return f"<table class=results>{''.join(parts)}</table>"
 
 
 def _cell(cell: Cell, attributes: str, span: tuple[float, float] | None) -> str:
@@ -76,6 +92,7 @@ def _cell(cell: Cell, attributes: str, span: tuple[float, float] | None) -> str:
         return f"<td{attributes}>{escape(cell)}</td>"
     value, uncertainty = map(escape, cell.parts())
     if span is None:
+        value = f"<b>{value}</b>" if cell.is_best else value
         kind = "interval" if cell.interval else "spread"
         return f'<td>{value} <small class="{kind}">{uncertainty}</small></td>' if uncertainty else f"<td>{value}</td>"
     share = (cell.value - span[0]) / (span[1] - span[0]) if span[0] < span[1] else 0.4

@@ -8,6 +8,8 @@ from xflax.languages import UNLISTED, describe_language
 from xflax.reporting.runs import Run, differing_settings
 from xflax.reporting.sweeps import Sweep
 from xflax.reporting.tables import (
+    PARTIAL,
+    SOURCE,
     Cell,
     Number,
     Table,
@@ -19,7 +21,6 @@ from xflax.reporting.tables import (
     sources_first,
 )
 
-PARTIAL, SOURCE = "†", "°"
 # With more languages than this, a table has one in each row.
 _MOST_COLUMNS = 16
 
@@ -42,6 +43,8 @@ def summary_tables(runs: Sequence[Run], sweep: Sweep | None) -> list[Table]:
     rows: list[list[Cell]] = [[name, *(_score(run, *path) for run in runs)] for name, path in paths.items()]
     notes = [note for run in runs for note in _notes(run, named=len(runs) > 1)] + _interval_notes(runs)
     tables = [Table("scores", ["task", *([run.name for run in runs] if len(runs) > 1 else ["score"])], rows, notes)]
+    # Outputs that were only scored have no settings.
+    runs = [run for run in runs if any(run.results["settings"].values())]
     if changes := differing_settings(runs):
         settings = [[name, *map(str, values)] for name, values in changes.items()]
         tables.append(

@@ -2,11 +2,13 @@
 
 import re
 from collections import defaultdict
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from pathlib import Path
 
 from xflax.config import NO_MODEL
 from xflax.reporting.charts import Points, legend, line_chart
 from xflax.reporting.error_list import errors_html
+from xflax.reporting.links import link_to
 from xflax.reporting.local_paths import without_local_paths
 from xflax.reporting.markup import escape, first_few, folded, note, table_html
 from xflax.reporting.overview import gap_tables, group_tables, language_tables, summary_tables
@@ -30,6 +32,9 @@ th, td { border-bottom: 1px solid #e2e6eb; padding: .2rem .7rem; text-align: rig
 th { border-bottom-color: #1c2430; vertical-align: bottom; font-weight: 600 } th.wide { text-align: center }
 .label { text-align: left; white-space: normal } .label:first-child { white-space: nowrap; padding-left: 0 }
 td small { color: #5b6675; display: inline-block; text-align: left } .interval { min-width: 6.4rem }
+.results th, .results td { text-align: left; padding: .2rem .9rem .2rem 0 } .results .apart { color: #5b6675 }
+.results tbody + tbody th { padding-top: 1rem }
+.runs { columns: 20rem; padding-left: 1.1rem } .runs small { color: #8a5a00 }
 .bars { display: block; stroke: #1c2430 } .bars .bar { stroke: #8fc3de; stroke-width: 12 }
 .heat { font-size: .87rem } .heat td { border: 1px solid #fff } .heat th { border: 0 }
 .heat td:not(.label), .heat th:not(.label) { text-align: center; padding: .15rem .45rem; min-width: 2.4rem }
@@ -55,22 +60,38 @@ dd.gold { color: #0b6b3a } dd.predicted, .word .predicted { color: #b3261e }
 @media print { nav, .downloads { display: none } figure, .error { break-inside: avoid } }
 """
 _POLICY = "default-src 'none'; style-src 'unsafe-inline'"
+_SHORT_TABLE = 25
 _CURVES = {"loss": "training loss", "dev": "dev score"}
 
 
-def render_page(runs: Sequence[Run], sweep: Sweep | None = None) -> str:
-    """A sweep's page leaves the errors and each run's own tables to the pages of its cells."""
+def render_page(
+    runs: Sequence[Run],
+    sweep: Sweep | None = None,
+    *,
+    lead: Mapping[str, Sequence[Table]] | None = None,
+    home: Path | None = None,
+    title: str | None = None,
+) -> str:
+    """A sweep's page leaves the errors and each run's own tables to the pages of its cells.
+
+    `lead` has further sections of tables, by their headings. `home` is the page's folder, from which it links to runs.
+    A page of several systems with their seeds has a `title`, and lists its runs as a sweep's does.
+    """
     runs, sweep = without_local_paths(runs, sweep)
-    title = sweep.root.name if sweep else runs[0].name if len(runs) == 1 else f"{len(runs)} runs"
+    has_seeds = bool(sweep or title)
+    title = title or (sweep.name if sweep else runs[0].name if len(runs) == 1 else f"{len(runs)} runs")
+    scores = [] if has_seeds and not sweep else list(map(table_html, summary_tables(runs, sweep)))
     groups = (table for kind in ("family", "script") for table in group_tables(runs, kind))
     sections = {
-        "Scores": [*map(table_html, summary_tables(runs, sweep)), *([] if sweep else _warnings(runs))],
+        "Scores": scores + ([] if has_seeds else _warnings(runs)),
+        **{name: _lead(tables) for name, tables in (lead or {}).items()},
+        "Runs": [*_warnings(runs), *_run_list(runs, home)] if has_seeds else [],
         "Languages": _heat_maps(language_tables(runs)),
         "Transfer gap": [table_html(table, bars=True) for table in gap_tables(runs)],
         "Families and scripts": _heat_maps(groups),
         "What the model saw": [] if sweep else _by_run(runs, _pieces),
         "Studies": [] if sweep else _by_run(runs, lambda run: map(table_html, study_tables(run.results))),
-        "Training": _curves(runs, sweep),
+        "Training": _curves(runs, has_seeds=has_seeds),
         "Worst errors": [] if sweep else _by_run(runs, _errors),
         "All metrics": [] if sweep else _by_run(runs, _all_metrics),
         "Provenance": [] if sweep else _by_run(runs, _provenance),
@@ -99,8 +120,35 @@ def _by_run(runs: Sequence[Run], render: Callable[[Run], Iterable[str]]) -> list
 
 
 def _warnings(runs: Sequence[Run]) -> list[str]:
-    texts = [f"{run.name}: " * (len(runs) > 1) + text for run in runs for text in run.results["warnings"]]
-    return first_few([note(text, "warning") for text in texts], "warnings")
+    """One that several runs share is given once."""
+    names: dict[str, list[str]] = defaultdict(list)
+    for run in runs:
+        for text in run.results["warnings"]:
+            names[text].append(run.name)
+    whose = {text: "Every run" if len(own) == len(runs) else "; ".join(own) for text, own in names.items()}
+    return first_few([note(f"{own}: " * (len(runs) > 1) + text, "warning") for text, own in whose.items()], "warnings")
+
+
+def _lead(tables: Sequence[Table]) -> list[str]:
+    """Those with a row for each language are folded, unless one stands alone and is short."""
+    is_short = len(tables) == 1 and len(tables[0].rows) <= _SHORT_TABLE
+    return [table_html(one) if one.wraps or is_short else folded(_summary(one), table_html(one)) for one in tables]
+
+
+def _summary(table: Table) -> str:
+    return f"{table.rows[0][0]}: {table.title}" if table.header[0] == "task" and table.rows else table.title
+
+
+def _run_list(runs: Sequence[Run], home: Path | None) -> list[str]:
+    items = []
+    for run in runs:
+        link, count = home and link_to(run, home), len(run.results["warnings"])
+        name = f'<a href="{escape(link)}">{escape(run.name)}</a>' if link else escape(run.name)
+        facts = [f"{count} warning{'s' * (count > 1)}"] * bool(count) + [
+            f"{task} failed" for task in run.results["failed"]
+        ]
+        items.append(f"<li>{name} <small>{escape(', '.join(facts))}</small></li>")
+    return [f'<ul class="runs">{"".join(items)}</ul>'] if items else []
 
 
 def _heat_maps(tables: Iterable[Table]) -> list[str]:
@@ -109,14 +157,14 @@ def _heat_maps(tables: Iterable[Table]) -> list[str]:
     return [f'<div class="maps">{figures}</div>'] if figures else []
 
 
-def _curves(runs: Sequence[Run], sweep: Sweep | None) -> list[str]:
+def _curves(runs: Sequence[Run], *, has_seeds: bool) -> list[str]:
     """The seeds of one point of a sweep share a colour."""
     charts: dict[str, list[tuple[str, Points]]] = defaultdict(list)
     styles: dict[str, int] = {}
     for run in runs:
-        name = re.sub(r", seed \d+$", "", run.name) if sweep else run.name
+        name = re.sub(r", seed[ =]\d+$", "", run.name) if has_seeds else run.name
         for task, details in run.details.items():
-            for stage, curves in sorted(details["curves"].items(), reverse=True):
+            for stage, curves in sorted(details.get("curves", {}).items(), reverse=True):
                 for kind in filter(curves.get, _CURVES):
                     charts[f"{f'{task} {stage}'.strip()}: {_CURVES[kind]}"].append((name, curves[kind]))
                     styles.setdefault(name, len(styles))
@@ -128,6 +176,8 @@ def _curves(runs: Sequence[Run], sweep: Sweep | None) -> list[str]:
 
 def _errors(run: Run) -> Iterable[str]:
     for task in run.tasks:
+        if not run.settings(task) and "errors" not in run.details.get(task, ()):
+            continue
         if task not in run.details:
             yield note(f"{task}: run the run's command again to store its errors and curves. Nothing is retrained.")
         elif body := errors_html(run.details[task], run.source(task)):

@@ -66,6 +66,10 @@ class Run:
         """Those with a score."""
         return tasks_in(self.scores)
 
+    def settings(self, task: str) -> dict[str, Any]:
+        """Empty for outputs that were only scored."""
+        return self.results["settings"].get(task, {})
+
     def headline(self, task: str) -> Sequence[str]:
         known = TASKS[task].scorer.headline if task in TASKS else metrics_in(self.scores[task])[:1]
         return self.details.get(task, {}).get("headline", known)
@@ -87,29 +91,27 @@ class Run:
         return {code: sum(column[code] for column in columns) / len(columns) for code in columns[0]}
 
 
-def read_runs(locations: Sequence[str]) -> list[Run]:
+def names_of(roots: Sequence[Path]) -> list[str]:
     """Each is named by as little of the end of its path as tells it from the others."""
-    roots = [files.as_path(location) for location in locations]
-    roots = [root.parent if root.name == "results.json" else root for root in roots]
     paths = [PurePosixPath(str(root) if files.is_remote(root) else os.path.abspath(root)).parts for root in roots]
     depth = next(
         count
         for count in range(1, max(map(len, paths)) + 1)
         if len({path[-count:] for path in paths}) == len(set(paths))
     )
-    return [Run.read(_name(path, depth), root) for path, root in zip(paths, roots, strict=True)]
+    return [_name(path, depth) for path in paths]
 
 
 def _name(path: tuple[str, ...], depth: int) -> str:
     """A sweep's cell keeps its settings, since its seed alone would not say what it is."""
     settings = len(list(itertools.takewhile(lambda part: "=" in part, reversed(path))))
-    return str(PurePosixPath(*path[-max(depth, settings) :]))
+    return str(PurePosixPath(*path[-max(depth, settings) :])).lstrip("/")
 
 
 def differing_settings(runs: Sequence[Run]) -> dict[str, list[Any]]:
     """Each run's value of the settings that differ. A name has its task's scope unless all tasks agree."""
     by_run = [run.results["settings"] for run in runs]
-    tasks = [task for task in by_run[0] if all(task in settings for settings in by_run)]
+    tasks = [task for task in next(iter(by_run), {}) if all(settings.get(task) for settings in by_run)]
     differing: dict[str, list[Any]] = {}
     for name in dict.fromkeys(name for settings in by_run for task in tasks for name in settings[task]):
         # A setting that a run lacks is newer than that run, but a binding of the user's own is unbound.

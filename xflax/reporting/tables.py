@@ -1,11 +1,17 @@
 """Scores as tables."""
 
+import math
 from collections.abc import Iterable, Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 from xflax.languages import only_spelling
 from xflax.tasks.registry import TASKS
+
+PARTIAL, SOURCE, CHOSEN = "†", "°", "✓"
+BOLD_NOTE = "The best in each column is in bold."
+# Plain text has no bold.
+_BEST, _TEXT_WIDTH = ">", 120
 
 
 @dataclass(frozen=True)
@@ -17,13 +23,18 @@ class Number:
     # Points to a note under the table.
     mark: str = ""
     style: str = ".2f"
+    is_best: bool = False
+
+    @property
+    def digits(self) -> str:
+        return format(self.value, self.style)
 
     def parts(self) -> tuple[str, str]:
         """The value, and what is known of its uncertainty."""
-        text = f"{self.value:{self.style}}{self.mark}"
+        text = self.digits + self.mark
         if self.interval is not None:
             return text, f"[{self.interval[0]:{self.style}}, {self.interval[1]:{self.style}}]"
-        return text, "" if self.spread is None else f"± {self.spread:.2f}"
+        return text, "" if self.spread is None else f"± {self.spread:{self.style}}"
 
     def __str__(self) -> str:
         return " ".join(self.parts()).rstrip()
@@ -40,18 +51,54 @@ class Table:
     notes: list[str] = field(default_factory=list)
     # How many of the first columns say what a row is about.
     labels: int = 1
+    # Whether columns that do not fit go on in blocks below.
+    wraps: bool = False
+    # How many of the last rows are of another kind. A block leaves out those that have nothing in it.
+    apart: int = 0
+
+    def notes_with(self, on_best: str) -> list[str]:
+        has_best = any(isinstance(cell, Number) and cell.is_best for row in self.rows for cell in row)
+        return [*self.notes[:2], *[on_best] * has_best, *self.notes[2:]]
+
+    def blocks(self, widths: Sequence[float], room: float) -> list["Table"]:
+        """Parts with about equally many columns, each with the labels. `widths` are the columns'."""
+        values = widths[self.labels :]
+        if not self.wraps or not values or sum(widths) <= room:
+            return [self]
+        most = max(int((room - sum(widths[: self.labels])) // max(values)), 3)
+        size, own = math.ceil(len(values) / math.ceil(len(values) / most)), len(self.rows) - self.apart
+        blocks = []
+        for start in range(self.labels, len(widths), size):
+            rows = [[*row[: self.labels], *row[start : start + size]] for row in self.rows]
+            rows = rows[:own] + [row for row in rows[own:] if any(row[self.labels :])]
+            header = [*self.header[: self.labels], *self.header[start : start + size]]
+            blocks.append(replace(self, header=header, rows=rows, apart=len(rows) - own))
+        return blocks
 
     def as_text(self) -> str:
+        widths = [len(self._text_column(index)[0]) + 2 for index in range(len(self.header))]
+        grids = [block._text_grid() for block in self.blocks(widths, _TEXT_WIDTH)]
+        notes = self.notes_with(f"{_BEST} The best in its column.")
+        return "\n".join([self.title, *(["\n\n".join(grids)] if self.rows else []), *notes])
+
+    def _text_grid(self) -> str:
         columns = [self._text_column(index) for index in range(len(self.header))]
-        lines = ["  ".join(cells).rstrip() for cells in zip(*columns, strict=True)]
-        return "\n".join([self.title, *(lines if self.rows else []), *self.notes])
+        return "\n".join("  ".join(cells).rstrip() for cells in zip(*columns, strict=True))
 
     def _text_column(self, index: int) -> list[str]:
         """Values line up, and so does what follows them."""
-        parts = [cell.parts() if isinstance(cell := row[index], Number) else (cell, "") for row in self.rows]
+        parts = [
+            (_BEST * cell.is_best + cell.digits, cell.mark, cell.parts()[1])
+            if isinstance(cell := row[index], Number)
+            else (cell, "", "")
+            for row in self.rows
+        ]
         align = str.ljust if index < self.labels else str.rjust
-        first, second = (max((len(pair[side]) for pair in parts), default=0) for side in (0, 1))
-        cells = [align(value, first) + (f" {rest.rjust(second)}" if second else "") for value, rest in parts]
+        first, marks, last = (max((len(own[side]) for own in parts), default=0) for side in range(3))
+        cells = [
+            align(value, first) + mark.ljust(marks) + (f" {rest.rjust(last)}" if last else "")
+            for value, mark, rest in parts
+        ]
         width = max(map(len, [self.header[index], *cells]))
         return [align(cell, width) for cell in (self.header[index], *cells)]
 
@@ -164,6 +211,8 @@ def _task_table(name: str, scores: Mapping[str, Any]) -> Table:
     notes += interval_note(scores) if name in scores.get("intervals", ()) else []
     if flat := [code for code in languages if (bounds := numbers[code][0].interval) and bounds[0] == bounds[1]]:
         notes.append(f"Every resample of {' '.join(flat)} scores alike, so the interval understates the uncertainty.")
+    if name in scores.get("intervals", ()) and any(not one.interval for own in numbers.values() for one in own):
+        notes.append("A very low BLEU has no interval: it rests on a few matches, and any would be too narrow.")
     return Table(name + (f" ({own['edition']})" if "edition" in own else ""), ["language", *metrics], rows, notes)
 
 

@@ -30,12 +30,12 @@ class ScoredTask:
     source: str | None = None
 
     def summary(self) -> Summary:
-        return self._summarise(self.by_language)
+        return self.summarise(self.by_language)
 
     def summary_of(self, totals: Totals) -> Summary:
-        return self._summarise({code: self.task.scorer.from_totals(sums) for code, sums in totals.items()})
+        return self.summarise({code: self.task.scorer.from_totals(sums) for code, sums in totals.items()})
 
-    def _summarise(self, by_language: Mapping[str, Mapping[str, Any]]) -> Summary:
+    def summarise(self, by_language: Mapping[str, Mapping[str, Any]]) -> Summary:
         """With the means of the targets, which are all but the source language, and the transfer gap to them."""
         scorer = self.task.scorer
         # Tables take the first for the one that the transfer gap is of.

@@ -47,6 +47,11 @@ class Tally:
             raise TypeError("Rows that are measured, not summed, are matched by position and take no item ids.")
 
     @property
+    def units(self) -> int:
+        """How many things are drawn."""
+        return len(self.rows if self.ids is None else set(self.ids))
+
+    @property
     def totals(self) -> np.ndarray:
         """As one draw."""
         if self.measure:
@@ -82,29 +87,29 @@ def bootstrap(tallies: Mapping[str, Tally], name: str, *, draws: int = RESAMPLES
     return {code: np.where(sums[-1] > 0, sums[:-1], tallies[code].totals) for code, sums in totals.items()}
 
 
-def paired_bootstrap(
-    first: Mapping[str, Tally], second: Mapping[str, Tally], name: str, *, draws: int = RESAMPLES, seed: int = SEED
-) -> tuple[Totals, Totals]:
-    """Two systems' totals on the same draws."""
-    if _are_measured(first):
-        return bootstrap(first, name, draws=draws, seed=seed), bootstrap(second, name, draws=draws, seed=seed)
-    both = {code: Tally(np.hstack(rows), ids) for code, ids, rows in _aligned(first, second)}
-    return _halves(bootstrap(both, name, draws=draws, seed=seed))
+def joint_bootstrap(
+    systems: Sequence[Mapping[str, Tally]], name: str, *, draws: int = RESAMPLES, seed: int = SEED
+) -> list[Totals]:
+    """Several systems' totals on the same draws."""
+    if _are_measured(systems[0]):
+        return [bootstrap(one, name, draws=draws, seed=seed) for one in systems]
+    joined = {code: Tally(np.hstack(rows), ids) for code, ids, rows in _aligned(*systems)}
+    return _parted(bootstrap(joined, name, draws=draws, seed=seed), len(systems))
 
 
 def permute(
     first: Mapping[str, Tally], second: Mapping[str, Tally], name: str, *, draws: int = PERMUTATIONS, seed: int = SEED
-) -> tuple[Totals, Totals]:
+) -> list[Totals]:
     """Two systems' totals, when a coin decides for each item whether they swap their outputs."""
     if _are_measured(first):
         pairs = {code: Tally(one.rows, measure=partial(_swapping, second[code])) for code, one in first.items()}
-        return _halves(_measured_totals(pairs, _coins, name, draws, seed))
+        return _parted(_measured_totals(pairs, _coins, name, draws, seed), 2)
     changes = {code: Tally(rows[1] - rows[0], ids) for code, ids, rows in _aligned(first, second)}
     moved = _weighted_totals(changes, _coins, name, draws, seed)
-    return (
+    return [
         {code: first[code].totals + sums for code, sums in moved.items()},
         {code: second[code].totals - sums for code, sums in moved.items()},
-    )
+    ]
 
 
 def interval(draws: np.ndarray) -> list[float]:
@@ -125,9 +130,9 @@ def holm(p_values: Sequence[float]) -> list[float]:
     return np.minimum(adjusted, 1).tolist()
 
 
-def _halves(totals: Totals) -> tuple[Totals, Totals]:
-    halves = {code: np.split(sums, 2) for code, sums in totals.items()}
-    return {code: half[0] for code, half in halves.items()}, {code: half[1] for code, half in halves.items()}
+def _parted(totals: Totals, count: int) -> list[Totals]:
+    parts = {code: np.split(sums, count) for code, sums in totals.items()}
+    return [{code: own[index] for code, own in parts.items()} for index in range(count)]
 
 
 def _are_measured(tallies: Mapping[str, Tally]) -> bool:
@@ -141,15 +146,16 @@ def _swapping(second: Tally, rows: np.ndarray) -> Weigh:
     return lambda coins: np.vstack([weigh(np.hstack([1 - coins, coins])), weigh(np.hstack([coins, 1 - coins]))])
 
 
-def _aligned(
-    first: Mapping[str, Tally], second: Mapping[str, Tally]
-) -> Iterator[tuple[str, list[str] | None, list[np.ndarray]]]:
-    for code, one in first.items():
-        other = second[code]
-        ids = None if one.ids is None or other.ids is None else list(dict.fromkeys([*one.ids, *other.ids]))
-        if ids is not None and one.ids != other.ids:
+def _aligned(*systems: Mapping[str, Tally]) -> Iterator[tuple[str, list[str] | None, list[np.ndarray]]]:
+    for code in systems[0]:
+        tallies = [system[code] for system in systems]
+        if any(tally.ids is None for tally in tallies):
+            yield code, None, [tally.rows.astype(np.float64) for tally in tallies]
+            continue
+        ids = list(dict.fromkeys(key for tally in tallies for key in tally.ids or ()))
+        if any(tally.ids != tallies[0].ids for tally in tallies):
             ids.sort()  # Whichever system comes first.
-        yield code, ids, [tally.rows.astype(np.float64) if ids is None else tally.on(ids) for tally in (one, other)]
+        yield code, ids, [tally.on(ids) for tally in tallies]
 
 
 def _blocks(tallies: Mapping[str, Tally]) -> list[dict[str, np.ndarray]]:

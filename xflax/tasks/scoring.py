@@ -14,6 +14,7 @@ from xflax.formats.text import join_lines, read_text
 from xflax.languages import only_spelling
 from xflax.progress import log
 from xflax.tasks.averages import ScoredTask, map_leaves, with_overall
+from xflax.tasks.bounds import resampled, task_bounds
 from xflax.tasks.registry import BENCHMARKS, SCORERS, TASKS, counted_in, find_task, is_built_in
 from xflax.tasks.resampling import LEVEL, RESAMPLES, SEED, bootstrap, interval
 from xflax.tasks.scorers import Alignment, MinedPairs, Scorer, Scores, scorer_name
@@ -173,16 +174,18 @@ def intervals(
     seed: int = SEED,
     within: Within = nullcontext,
 ) -> dict[str, Any]:
-    """[low, high] at each place where the scores have a number."""
-    by_task = {}
+    """[low, high] at each place where the scores have a number, unless it would mislead."""
+    by_task, bounds = {}, {}
     for name, found in scored.items():
         if found.tallies:
             with within(name):
-                by_task[name] = found.summary_of(bootstrap(found.tallies, name, draws=draws, seed=seed))
+                by_task[name] = resampled(found, bootstrap(found.tallies, name, draws=draws, seed=seed))
+                bounds[name] = task_bounds(found, by_task[name])
     if not by_task:
         return {}
     method = {"name": "percentile bootstrap", "level": LEVEL, "resamples": draws, "seed": seed}
-    return {"method": method} | map_leaves(interval, with_overall(by_task, scored, partial=partial))
+    groups = {key: own for key, own in with_overall(by_task, scored, partial=partial).items() if key not in by_task}
+    return {"method": method} | map_leaves(interval, groups) | bounds
 
 
 def score_values(task: Task, predictions: Mapping[str, Any], gold: dict[str, Any]) -> ScoredTask:
