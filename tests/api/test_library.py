@@ -142,7 +142,7 @@ def test_evaluate_hides_the_labels_and_scores_a_perfect_model_100(invented_data)
     tag = lambda examples: [[UPOS[word] for word in example.words] for example in examples]  # noqa: E731
     scores = xflax.evaluate("udpos", tag, data=invented_data, languages=["de"], limit=3)
     assert scores["token_accuracy"] == {"de": 100} and scores["partial"]
-    assert scores["intervals"]["token_accuracy"] == {"de": [100, 100]}
+    assert scores["intervals"]["token_accuracy"]["de"][1] == pytest.approx(100)
 
 
 def test_bucc_is_mined_from_ones_own_vectors_as_from_a_runs(tiny_model, invented_data, tmp_path):

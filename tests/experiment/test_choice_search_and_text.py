@@ -42,7 +42,8 @@ def test_choices_are_learnt_resumed_and_predicted(run, command, tiny_model, tmp_
     out, settings = tmp_path / "out", ("Train.steps=40", "Train.eval_every=20", "Train.checkpoint_every=20")
     scores = run("custom/choice", tiny_model(), *settings)["scores"]
     assert scores["custom_choice"]["accuracy"] == {"de": 100}
-    assert scores["intervals"]["custom_choice"]["accuracy"]["de"] == [100, 100]
+    low, high = scores["intervals"]["custom_choice"]["accuracy"]["de"]
+    assert low < scores["custom_choice"]["accuracy"]["de"] == 100 == high
     assert command("predict", out, "a cat", "a dog", "--choices=no|no|no|no|yes") == "4\n4\n"
     assert "no | yes" in command("predict", out, f"--file={tmp_path}/data/dev.jsonl", "--format=csv")
     assert "with | between" in command("predict", out, "a cat", "--choices=yes", status=2)
@@ -60,7 +61,7 @@ def test_a_dual_encoder_learns_to_search(run, command, tiny_model, tmp_path):
     results = run("custom/search", tiny_model(), "Train.steps=120", "Train.eval_every=60", "Run.quote_examples=True")
     out, done = tmp_path / "out", results["tasks"]["custom_search"]
     low, high = results["scores"]["intervals"]["custom_search"]["map@20"]["de"]
-    assert 70 < low <= results["scores"]["custom_search"]["avg_metric"] <= high
+    assert max(low, 70) <= results["scores"]["custom_search"]["avg_metric"] <= high
     assert done["training"]["dev_score"] > 70
     assert done["languages"]["de"]["candidates"] == 30
     candidates = write(tmp_path / "candidates.txt", "yes red dog big maybe\n\nyes fish cat Anna maybe\n")

@@ -61,7 +61,7 @@ def test_the_table_has_means_spreads_targets_the_best_and_marks(seeds, xflax):
     assert [" ".join(line.split()) for line in xflax("report", *arguments).splitlines()[:4]] == [
         "results: Topics",
         "system en° de sw average targets",
-        "A & co >81.0 ± 1.0 52.0 ± 2.0 55.0 ± 15.0 62.7 ± 5.5 53.5 ± 8.0",
+        "A & co >81.0 ± 1.0 52.0 ± 2.0 55.0 ± 15.0 62.7 ± 5.6 53.5 ± 8.0",
         "Ours 80.0 ± 1.0 >91.0* ± 1.0 >60.0 ± 15.0 >77.0* ± 5.0 >75.5* ± 7.8",
     ]
     assert r"\textbf{91.0}$^{*}_{\pm 1.0}$" in xflax("report", *arguments, "--format=latex")
@@ -87,7 +87,7 @@ def test_seeds_that_spread_are_no_finding_and_one_seed_a_side_says_so(seeds, xfl
 def test_runs_that_are_no_seeds_of_one_system_are_not_averaged(seeds, make_run, tmp_path):
     folder = seeds("a", en=[50, 60])
     for cause, languages, sections in (
-        ("Train.epochs is 3.0 in one run and 1.0", {"en": language(1)}, Train(seed=3, epochs=1)),
+        ("Train.epochs is 1 in one run and 3.0", {"en": language(1)}, Train(seed=3, epochs=1)),
         ("two runs have the seed 2", {"en": language(1)}, Train(seed=2)),
         ("other languages", {"de": language(1)}, Train(seed=3)),
         ("other test items", {"en": language(1, "other")}, Train(seed=3)),
@@ -128,8 +128,8 @@ def test_one_name_joins_tasks_and_languages_and_scored_outputs_are_systems(seeds
 def test_predictions_that_changed_since_they_were_scored_are_not_tested(seeds):
     a = seeds("a", en=[50, 60])
     write(a / f"seed=1/predictions/{TASK}/test-en.tsv", "a\nb\n" * 50)
-    with pytest.raises(UserError, match="no longer give the scores"):
-        compare(a, a)
+    assert "now give other scores" in str(compare(a, a))
+    assert "Not tested: again; predictions have changed since they were scored." in lines(a, f"again={a}")
 
 
 def test_published_scores_stand_only_beside_the_same_languages_and_setting(seeds):
@@ -180,10 +180,8 @@ def test_a_sweep_marks_the_point_that_dev_chooses(swept):
         "small 2 finished, 2 warned 61.50 ± 0.71 76.50✓ ± 0.71",
         "large 2 finished 81.50 ± 0.71 71.50 ± 0.71",
     ]
-    assert lines(f"best={swept.root}", choose_on_dev=True)[2:4] == [
-        "best 61.5 ± 0.7",
-        "Metric: accuracy.",
-    ]
+    best = lines(f"best={swept.root}", choose_on_dev=True)
+    assert (best[2], best[-1]) == ("best 61.5 ± 0.7", "Chosen on dev: best, name small.")
     with pytest.raises(UserError, match="a sweep of 2 points"):
         compare(swept.root, swept.root)
     for cell in swept.cells:

@@ -92,7 +92,8 @@ def test_copies_of_a_language_do_not_narrow_the_average(rng, by_id):
 
 def test_a_language_that_a_draw_misses_does_not_score_zero():
     tallies = {"en": Tally(np.ones((30, 2)), list(map(str, range(30)))), "de": Tally(np.ones((1, 2)), ["0"])}
-    assert intervals(simulation.scored("xnli", tallies))["xnli"]["accuracy"]["de"] == [100, 100]
+    right, items = resampling.bootstrap(tallies, "xnli")["de"]
+    assert (right == items).all() and items.min() == 1
 
 
 def test_a_score_that_the_tally_does_not_give_has_no_interval():
@@ -179,7 +180,7 @@ def test_a_held_out_loss_has_an_interval_if_its_file_has_each_texts():
     by_text = {"pieces": [1, 3], "loss": [1.0, 9.0], "loss_without_adapter": [4.0, 12.0]}
     assert intervals(scored(losses)) == {}
     found = intervals(scored(losses | {"by_text": by_text}))["adapter"]
-    assert (found["avg_loss"], found["avg_loss_without_adapter"]) == ([1, 3], [4, 4])
+    assert found["avg_loss"][0] < 1 < 3 < found["avg_loss"][1] and found["avg_loss_without_adapter"] == [4, 4]
 
 
 def test_over_seeds_the_test_is_welchs_when_the_items_add_nothing(rng):

@@ -38,7 +38,7 @@ def test_f1_is_right_to_first_order(seed):
     for exact, stored in both_tests("panx", gold, systems):
         assert stored.difference == exact.difference
         # Recall is a count over a constant, so many swaps tie with it, and only the exact test sees them as ties.
-        assert stored.p == pytest.approx(exact.p, abs=0.06 if "recall" in exact.path else 0.015)
+        assert stored.p == pytest.approx(exact.p, abs=0.06 if "recall" in exact.path[1] else 0.015)
         assert stored.interval == pytest.approx(exact.interval, abs=0.3)
 
 

@@ -1,6 +1,5 @@
 """Two systems side by side, with paired tests. Each is a run, or the seeds of a method."""
 
-import math
 from collections.abc import Collection, Sequence
 from dataclasses import asdict, dataclass, replace
 from pathlib import Path
@@ -41,6 +40,8 @@ class Comparison:
     notes: list[str]
     # How many A and B have.
     seeds: tuple[int, int]
+    # Whether the predictions now give other scores than the runs stored.
+    is_stale: bool = False
 
     @property
     def is_over_seeds(self) -> bool:
@@ -105,9 +106,11 @@ class Comparer:
         # A's seeds, and then B's.
         by_seed: list[dict[str, ScoredTask]] = [{} for _ in range(sum(counts))]
         notes: list[str] = []
+        stale: list[str] = []
         for task in tasks:
             seeds = [*a.seeds[task], *b.seeds[task]]
             scored = self._scored(seeds, notes)
+            stale += [task] * any(map(_has_changed, seeds, scored))
             held = {"A": list(scored[0].by_language), "B": list(scored[-1].by_language)}
             asked = [code for code in languages if any(code in codes for codes in held.values())]
             if languages and not asked:
@@ -128,12 +131,13 @@ class Comparer:
                     f"{task}: languages of unequal length are taken to be independent. If they are translations of "
                     "one another, the tests of their means are too bold."
                 )
-        notes += _setting_notes(a, b, tasks, counts) + _seed_notes(a, b, tasks, counts)
+        notes += [f"{task}: a run's predictions now give other scores than its results.json has." for task in stale]
+        notes += _seed_notes(a, b, tasks, counts) + _setting_notes(a, b, tasks, counts)
         if max(counts) > 1:
             differences = differences_over_seeds(by_seed[: counts[0]], by_seed[counts[0] :])
         else:
             differences = paired_differences(*by_seed)
-        return Comparison(a, b, differences, list(dict.fromkeys(notes)), counts)
+        return Comparison(a, b, differences, list(dict.fromkeys(notes)), counts, bool(stale))
 
     def _scored(self, seeds: Sequence[Seed], notes: list[str]) -> list[ScoredTask]:
         """From the prediction files if this process has the scorer, and otherwise from what the runs stored."""
@@ -169,15 +173,6 @@ class Comparer:
             if not (scored := read_and_score(task, run.root / "predictions", run.root / "labels")):
                 needs = f"its predictions and labels folders, with {name}'s files"
                 raise UserError(f"{run.root}: a paired test needs {needs}.")
-            # Otherwise a mark would stand beside another score than the one that was tested.
-            for metric in run.headline(name):
-                now = {code: own.get(metric, math.nan) for code, own in scored.by_language.items()}
-                then = run.scores[name][metric]
-                if now.keys() != then.keys() or not all(abs(now[code] - then[code]) < _ROUNDING for code in now):
-                    raise UserError(
-                        f"{run.root}: its predictions of {name} no longer give the scores in its results.json. Run "
-                        "its command again, which retrains nothing."
-                    )
             self._rescored[run.root, name] = scored
         return self._rescored[run.root, name]
 
@@ -191,6 +186,15 @@ def _count_seeds(system: System, tasks: Sequence[str]) -> int:
         each = " and ".join(f"{count} of {task}" for count, task in counts.items())
         raise UserError(f"{system.name} has unequally many seeds: {each}. Compare them in turn, with --tasks.")
     return next(iter(counts))
+
+
+def _has_changed(seed: Seed, scored: ScoredTask) -> bool:
+    now = scored.by_language
+    return set(now) != set(seed.languages) or any(
+        metric not in now[code] or abs(now[code][metric] - score) > _ROUNDING
+        for metric in seed.runs[0].headline(seed.task)
+        for code, score in seed.scores(metric).items()
+    )
 
 
 def _joined(seed: Seed, parts: Sequence[ScoredTask]) -> ScoredTask:
@@ -212,7 +216,7 @@ def _setting_notes(a: System, b: System, tasks: Sequence[str], counts: tuple[int
         changes = {name: values for name, values in changes.items() if not name.endswith((SEED, LANGUAGES))}
     said = "; ".join(f"{name} is {one!r} in A and {other!r} in B" for name, (one, other) in changes.items())
     noise = ["Only the seed differs, so any difference here is the noise of one method."] * (list(changes) == [SEED])
-    return [f"{said}.", *noise] if changes else []
+    return [" ".join([f"{said}.", *noise])] if changes else []
 
 
 def _seed_notes(a: System, b: System, tasks: Sequence[str], counts: tuple[int, int]) -> list[str]:

@@ -33,7 +33,7 @@ def latex(table: Table) -> str:
     lines = []
     for index, part in enumerate(_floats(blocks, len(caption) // (_CHARACTERS_IN_A_LINE * (1 + table.wraps)))):
         own = f"{title}, continued." if index else caption
-        lines += [rf"\begin{{{kind}}}", r"\centering", rf"\caption{{{_text(own)}}}"]
+        lines += [rf"\begin{{{kind}}}", r"\centering\setlength{\belowcaptionskip}{4pt}", rf"\caption{{{_text(own)}}}"]
         lines += [r"\small\setlength{\tabcolsep}{3pt}\renewcommand{\arraystretch}{1.1}"] * table.wraps
         lines += [_SHRINK_TO_FIT, rf"\begin{{tabular}}{{{columns}}}", r"\toprule"]
         for place, (block, start, end) in enumerate(part):

@@ -43,8 +43,7 @@ def summary_tables(runs: Sequence[Run], sweep: Sweep | None) -> list[Table]:
     rows: list[list[Cell]] = [[name, *(_score(run, *path) for run in runs)] for name, path in paths.items()]
     notes = [note for run in runs for note in _notes(run, named=len(runs) > 1)] + _interval_notes(runs)
     tables = [Table("scores", ["task", *([run.name for run in runs] if len(runs) > 1 else ["score"])], rows, notes)]
-    # Outputs that were only scored have no settings.
-    runs = [run for run in runs if any(run.results["settings"].values())]
+    runs = [run for run in runs if any(map(run.has_model, run.results["settings"]))]
     if changes := differing_settings(runs):
         settings = [[name, *map(str, values)] for name, values in changes.items()]
         tables.append(

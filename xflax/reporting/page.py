@@ -176,8 +176,6 @@ def _curves(runs: Sequence[Run], *, has_seeds: bool) -> list[str]:
 
 def _errors(run: Run) -> Iterable[str]:
     for task in run.tasks:
-        if not run.settings(task) and "errors" not in run.details.get(task, ()):
-            continue
         if task not in run.details:
             yield note(f"{task}: run the run's command again to store its errors and curves. Nothing is retrained.")
         elif body := errors_html(run.details[task], run.source(task)):

@@ -120,13 +120,20 @@ class Results:
                 if self._against and self._against is not baseline:
                     untested["the system to test against lacks this task"].append(system.name)
                 elif self._comparer and shared:
-                    comparisons[system.name] = self._comparer.compare(baseline, system, [name], shared)
+                    found = self._comparer.compare(baseline, system, [name], shared)
+                    # A mark must not stand beside another score than the one that was tested.
+                    if found.is_stale:
+                        untested["predictions have changed since they were scored"].append(system.name)
+                    else:
+                        comparisons[system.name] = found
             except OtherItems:
                 continue
             except UserError:
                 untested["`xflax compare` says why"].append(system.name)
             ranked.append(system)
         task.notes += [f"Not tested: {', '.join(names)}; {cause}." for cause, names in untested.items()]
+        if points := [f"{system.name}, {system.points[name]}" for system in having if name in system.points]:
+            task.notes.append(f"Chosen on dev: {'; '.join(points)}.")
         names = {system.name for system in ranked}
         task.entries = [_Entry(one, one.seeds[name], one.name in names, comparisons.get(one.name)) for one in having]
         return task

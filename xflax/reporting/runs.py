@@ -67,12 +67,16 @@ class Run:
         return tasks_in(self.scores)
 
     def settings(self, task: str) -> dict[str, Any]:
-        """Empty for outputs that were only scored."""
         return self.results["settings"].get(task, {})
 
+    def has_model(self, task: str) -> bool:
+        """Outputs that were only scored have none, and no settings of one."""
+        return "Model.name" in self.settings(task)
+
     def headline(self, task: str) -> Sequence[str]:
-        known = TASKS[task].scorer.headline if task in TASKS else metrics_in(self.scores[task])[:1]
-        return self.details.get(task, {}).get("headline", known)
+        if stored := self.details.get(task, {}).get("headline"):
+            return stored
+        return TASKS[task].scorer.headline if task in TASKS else metrics_in(self.scores[task])[:1]
 
     def source(self, task: str) -> str | None:
         return source_of(self.scores[task])
@@ -111,7 +115,7 @@ def _name(path: tuple[str, ...], depth: int) -> str:
 def differing_settings(runs: Sequence[Run]) -> dict[str, list[Any]]:
     """Each run's value of the settings that differ. A name has its task's scope unless all tasks agree."""
     by_run = [run.results["settings"] for run in runs]
-    tasks = [task for task in next(iter(by_run), {}) if all(settings.get(task) for settings in by_run)]
+    tasks = [task for task in next(iter(by_run), {}) if all(run.has_model(task) for run in runs)]
     differing: dict[str, list[Any]] = {}
     for name in dict.fromkeys(name for settings in by_run for task in tasks for name in settings[task]):
         # A setting that a run lacks is newer than that run, but a binding of the user's own is unbound.

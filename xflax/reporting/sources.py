@@ -92,18 +92,19 @@ def _systems(source: Source, *, is_alone: bool, choose_on_dev: bool) -> list[Sys
     systems = []
     for values, cells in points:
         own = [runs[sweep.home(cell)] for cell in cells if cell["scores"]]
+        unfinished = sum(cell["status"] in ("failed", "pending") and not cell["scores"] for cell in cells)
         label = label_of(values) if len(points) > 1 else ""
         name = label if label and is_alone and not source.is_named else ", ".join(filter(None, [source.name, label]))
         tasks = frozenset(task for task, best in chosen.items() if values in best)
-        systems.append(replace(System.of(name, source.root, own, len(cells) - len(own)), chosen=tasks))
+        systems.append(replace(System.of(name, source.root, own, unfinished), chosen=tasks))
     if not choose_on_dev or len(systems) == 1:
         return systems
-    best = {}
+    best, labels = {}, {}
     for task in dict.fromkeys(task for system in systems for task in system.seeds):
         if not (winners := [system for system in systems if task in system.chosen and task in system.seeds]):
             raise UserError(f"{source.root}: dev chooses no point for {task}: {sweep.why_unchosen(task)}.")
-        best[task] = winners[0].seeds[task]
-    return [System(source.name, source.root, best)]
+        best[task], labels[task] = winners[0].seeds[task], label_of(chosen[task][0])
+    return [System(source.name, source.root, best, points=labels)]
 
 
 def _joined(parts: Sequence[System]) -> System:
@@ -113,7 +114,8 @@ def _joined(parts: Sequence[System]) -> System:
         runs = [run for part in parts for seed in part.seeds.get(task, ()) for run in seed.runs]
         seeds[task] = System.of("", parts[0].root, runs).seeds[task]
     chosen = frozenset().union(*(part.chosen for part in parts))
-    return System(parts[0].name, parts[0].root, seeds, sum(part.unfinished for part in parts), chosen)
+    points = {task: label for part in parts for task, label in part.points.items()}
+    return System(parts[0].name, parts[0].root, seeds, sum(part.unfinished for part in parts), chosen, points)
 
 
 def _checked(system: System) -> System:

@@ -3,6 +3,7 @@
 import re
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
+from functools import cached_property
 from pathlib import Path
 from statistics import fmean
 from typing import Any
@@ -26,11 +27,11 @@ class Seed:
     task: str
     runs: list[Run]
 
-    @property
+    @cached_property
     def languages(self) -> list[str]:
         return [code for run in self.runs for code in run.by_language(self.task)]
 
-    @property
+    @cached_property
     def source(self) -> str | None:
         sources = {run.source(self.task) for run in self.runs}
         return sources.pop() if len(sources) == 1 else None
@@ -44,10 +45,12 @@ class Seed:
     def lacks(self) -> list[str]:
         """Why its means are partial, beside that."""
         reasons = [reason for reason in self._reasons() if _LACKS_LANGUAGES.match(reason)]
-        if len(self.runs) == 1 or self.task not in TASKS:
+        if not reasons or self.task not in TASKS:
             return reasons
-        whole = find_task(self.task, self.runs[0].scores[self.task].get("edition")).languages
-        return [f"only {len(self.languages)} of {len(whole)} languages"] if set(whole) - set(self.languages) else []
+        if not (whole := find_task(self.task, self.runs[0].scores[self.task].get("edition")).languages):
+            return reasons
+        missing = set(whole) - set(self.languages)
+        return [f"{len(whole) - len(missing)} of the task's {len(whole)} languages"] if missing else []
 
     @property
     def is_whole_test_set(self) -> bool:
@@ -108,6 +111,8 @@ class System:
     unfinished: int = 0
     # The tasks on which dev chooses it among the points of its sweep.
     chosen: frozenset[str] = field(default_factory=frozenset)
+    # By task, the point that it was reduced to, where it stands for a whole sweep.
+    points: Mapping[str, str] = field(default_factory=dict)
 
     @classmethod
     def of(cls, name: str, root: Path, runs: Sequence[Run], unfinished: int = 0) -> "System":
@@ -129,7 +134,9 @@ class System:
         first, *others = seeds = self.seeds[task]
         runs = [run for seed in seeds for run in seed.runs]
         settings = [own for run in runs if (own := run.settings(task))]
-        for name in settings[0] if settings else ():
+        if len({run.has_model(task) for run in runs}) > 1:
+            return "some are runs of a model, and some only scored outputs"
+        for name in dict.fromkeys(name for own in settings for name in own):
             values = list(dict.fromkeys(repr(own[name]) for own in settings if name in own))
             if len(values) > 1 and name not in _NOT_THE_METHODS:
                 return f"{name} is {values[0]} in one run and {values[1]} in another"
@@ -152,8 +159,8 @@ class System:
 def _place(run: Run, task: str, seeds: list[Seed]) -> None:
     """A score over all items, not over languages, cannot be put together from parts."""
     number, codes = run.settings(task).get(SEED), run.by_language(task).keys()
-    for seed in () if task in TASKS and TASKS[task].scorer.pools_examples else seeds:
+    for index, seed in enumerate(() if task in TASKS and TASKS[task].scorer.pools_examples else seeds):
         if seed.setting(SEED) == number and codes.isdisjoint(seed.languages):
-            seed.runs.append(run)
+            seeds[index] = Seed(task, [*seed.runs, run])
             return
     seeds.append(Seed(task, [run]))

@@ -16,6 +16,7 @@ FEW_ITEMS, _FEW_EVENTS = 50, 15
 _LOW_BLEU, _ENOUGH_FOR_LOW_BLEU = 5, 1000
 # Test sets whose lengths are this close may be translations that have lost some rows.
 _NEARLY_AS_LONG = 0.8
+_ROUNDING = 1e-9
 _NO_SHARES = ("pearson", "spearman", "transfer_gap")
 
 
@@ -56,7 +57,8 @@ def task_bounds(scored: ScoredTask, draws: Summary) -> Summary:
 
     def bounds(metrics: tuple[str, ...], score: float, values: np.ndarray, count: int) -> list[float]:
         is_share = not scorer.lower_is_better and not set(metrics) & set(_NO_SHARES)
-        return _widened(score, values, count, is_share=is_share and values.min() >= 0 and values.max() <= 100)
+        is_share = is_share and values.min() >= 0 and values.max() <= 100 + _ROUNDING
+        return _widened(score, values, count, is_share=is_share, is_loss=scorer.lower_is_better and values.min() >= 0)
 
     found: dict[str, Any] = {}
     for key, values in draws.items():
@@ -70,7 +72,7 @@ def task_bounds(scored: ScoredTask, draws: Summary) -> Summary:
     return found
 
 
-def _widened(score: float, draws: np.ndarray, items: int, *, is_share: bool) -> list[float]:
+def _widened(score: float, draws: np.ndarray, items: int, *, is_share: bool, is_loss: bool) -> list[float]:
     """For a share, it also spans Wilson's interval for as many coin tosses as would vary as much as the draws do."""
     low, high = interval(draws)
     share, variance = min(max(score / 100, 0), 1), float(np.var(draws / 100))
@@ -83,10 +85,10 @@ def _widened(score: float, draws: np.ndarray, items: int, *, is_share: bool) -> 
     if is_share:
         centre, half = share + z**2 / (2 * tosses), z * math.sqrt((share * (1 - share) + z**2 / (4 * tosses)) / tosses)
         ends = [100 * (centre + sign * half) / (1 + z**2 / tosses) for sign in (-1, 1)]
-        return [max(min(low, ends[0]), 0), min(max(high, ends[1]), 100)]
+        return [max(min(low, ends[0]), 0.0), min(max(high, ends[1]), 100.0)]
     count = max(items, 2)
     factor = float(stdtrit(count - 1, (1 + LEVEL) / 2)) / z * math.sqrt(count / (count - 1))
     wide = [score + factor * (end - score) for end in (low, high)]
-    # No score may be said to reach further than a correlation can, or a loss below nothing.
-    least, most = (0 if draws.min() >= 0 else min(-100, low)), (100 if draws.max() <= 100 else math.inf)
+    # A correlation or a gap lies between -100 and 100.
+    least, most = 0.0 if is_loss else min(-100.0, low), 100.0 if high <= 100 and not is_loss else math.inf
     return [max(min(low, wide[0]), least), min(max(high, wide[1]), most)]

@@ -117,11 +117,13 @@ def _related(tasks: Scored, summary: Summary) -> list[list[Place]]:
     for name, task in tasks.items():
         for metric in next(iter(task.by_language.values())):
             related[name, metric] = [(name, metric, code) for code in task.by_language]
-            if (metric,) != tuple(task.task.scorer.headline):
-                related[f"avg_{metric}"].append((name, f"avg_{metric}"))
-            if f"targets_{metric}" in summary[name]:
-                related[f"targets_{metric}"].append((name, f"targets_{metric}"))
         related["tasks"].append((name, "avg_metric"))
+    for name, task in tasks.items():
+        # The average of an only headline metric is the task's, which is tested above.
+        twice = f"avg_{' '.join(task.task.scorer.headline)}"
+        for key in summary[name]:
+            if key not in ("avg_metric", "transfer_gap", twice) and not isinstance(summary[name][key], dict):
+                related[key].append((name, key))
     overall = next(iter(tasks.values())).overall
     for key in summary:
         if key not in tasks:
