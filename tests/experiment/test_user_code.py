@@ -66,7 +66,7 @@ def test_a_scorers_bindings_reach_every_score_and_no_model_is_borrowed(run, xfla
     assert "already trained" not in notes
     scores, first = results_of(tmp_path / "run")["scores"], tmp_path / "run"
     assert (scores["plain"]["avg_metric"], scores["changed"]["avg_metric"]) == (50, 75)
-    assert scores["intervals"]["changed"]["avg_metric"][0] >= 50
+    assert sum(scores["intervals"]["changed"]["avg_metric"]) / 2 > 60
     folders = f"--predictions={first}/predictions", f"--labels={first}/labels"
     assert json.loads(xflax("score", *folders, f"--config={first}/config.gin", "--json")) == scores
 

@@ -2,6 +2,7 @@
 
 import csv
 import io
+import itertools
 import json
 import re
 import shutil
@@ -12,12 +13,13 @@ import pytest
 
 from tests.helpers import results_of, write
 from xflax.api.reports import compare, report, sweep
-from xflax.config import Experiment, Train, Transfer
+from xflax.config import Experiment, Run, Train, Transfer
 from xflax.errors import UserError
-from xflax.formats.examples import TextExample
+from xflax.formats.examples import Answer, Question, TextExample
 from xflax.gin_files import format_experiments
 from xflax.reporting.export import export
 from xflax.reporting.published import PUBLISHED
+from xflax.reporting.sweeps import Sweep, cell_record
 from xflax.reporting.tables import Number, Table
 from xflax.tasks.registry import TASKS
 
@@ -123,6 +125,35 @@ def test_one_name_joins_tasks_and_languages_and_scored_outputs_are_systems(seeds
     assert "Differences" in report(*folders, format="html")
     shutil.rmtree(scored / "predictions")
     assert "Not tested: scored; `xflax compare` says why." in lines(*folders)
+
+
+def test_a_sweep_with_a_model_for_each_language_is_one_system(make_run, tmp_path):
+    cells = []
+    for seed, code in itertools.product((1, 2), ("hau", "swa")):
+        sections = {"run": Run(languages=(code,)), "train": Train(seed=seed), "transfer": Transfer("in-language")}
+        run = make_run(f"each/{code}/{seed}", TASK, {code: language(50 + 10 * seed)}, **sections)
+        cells.append(cell_record(f"{code}/{seed}", {"Train.seed": seed, "Run.languages": [code]}, results_of(run)))
+    grid = {"Train.seed": [1, 2], "Run.languages": [["hau"], ["swa"]]}
+    write(tmp_path / "each/sweep.json", json.dumps(Sweep(tmp_path, grid, cells).as_json()))
+    assert lines(tmp_path / "each")[1:3] == ["system hau swa average", "each" + " 65.0 ± 7.1" * 3]
+    assert [one.p for one in compare(tmp_path / "each", tmp_path / "each").differences] == [1] * 3
+    failed = [cell_record(cell["folder"], cell["values"], None, "out of memory") for cell in cells]
+    write(tmp_path / "each/sweep.json", json.dumps(Sweep(tmp_path, grid, failed).as_json()))
+    assert "out of memory" in report(tmp_path / "each", format="html")
+
+
+def test_each_headline_metric_has_a_table(make_run):
+    questions = [Question(str(n), "en", "?", "one two", (Answer("one two", 0),)) for n in range(20)]
+    answers = ({one.id: answer for one in questions} for answer in ("one", "one two"))
+    runs = [make_run(name, "xquad", {"en": (questions, own)}) for name, own in zip("ab", answers, strict=True)]
+    assert {"results: xquad, exact_match", "results: xquad, f1", "mBERT (published) 72.2"} <= set(lines(*runs))
+    assert lines(*runs, metrics=["f1"])[:5] == [
+        "results: xquad",
+        "system en",
+        "a 66.7",
+        "b >100.0§",
+        "mBERT (published) 83.5",
+    ]
 
 
 def test_predictions_that_changed_since_they_were_scored_are_not_tested(seeds):

@@ -1,6 +1,7 @@
 """xflax report: runs, folders of seeds and sweeps as a page or as tables."""
 
 import argparse
+from typing import Any
 
 from xflax.api.reports import report
 from xflax.cli.importing import add_import, run_imports
@@ -19,7 +20,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     )
     add("--out", metavar="FILE", help="default: report.html for the page, and stdout for tables")
     add("--format", choices=["html", *FORMATS], help="default: by --out's suffix, or else html")
-    repeated = {"action": "append", "default": []}
+    repeated: dict[str, Any] = {"action": "append", "default": []}
     add("--table", **repeated, metavar="TITLE", help="export only this table; 'results' gives systems by languages")
     add("--name", **repeated, type=_renaming, metavar="OLD=NEW", help="what to call a task or a system")
     add("--metric", **repeated, metavar="NAME", help="show this metric in the results, in place of the headline ones")

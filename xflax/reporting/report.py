@@ -69,6 +69,8 @@ class Report:
         chosen, every = [], [(table.title, self._shown(table)) for table in (*results, *others)]
         for title in titles:
             found = [table for plain, table in every if _answers_to(title, table, plain)]
+            if not found and title == TITLE:
+                raise UserError("No run has a score yet, so there are no results.")
             if not found:
                 raise UserError(f"There is no table {title!r}. {suggest(title, [TITLE, *(own for own, _ in every)])}")
             chosen += [table for table in found if table not in chosen]

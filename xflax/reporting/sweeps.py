@@ -21,8 +21,8 @@ SWEEP_FILE = "sweep.json"
 _FEWER_SEEDS = "*"
 _GAP = "transfer gap"
 # Settings that change which dev set is scored, or by what, so that points cannot be ranked by it.
-_DEV_SET = ("Run.limit", "Run.edition", "Transfer.source", "Transfer.languages", "Generate.metric", "Generate.dev_size")
-_DEV_SET += ("Generate.dev_from", "Transfer.setting", "Data.pattern", "Columns.label")
+_DEV_SET = ["Run.limit", "Run.edition", "Transfer.source", "Transfer.languages", "Generate.metric", "Generate.dev_size"]
+_DEV_SET += ["Generate.dev_from", "Transfer.setting", "Data.pattern", "Columns.label"]
 
 Record = dict[str, Any]
 
