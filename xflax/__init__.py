@@ -12,12 +12,14 @@ if TYPE_CHECKING:
     from xflax.api.evaluation import evaluate
     from xflax.api.opened import OpenedRun, open_run
     from xflax.api.registration import register_task
-    from xflax.api.tasks import run
+    from xflax.api.reports import compare, report, sweep
+    from xflax.api.tasks import load_config, run
 
 __version__ = "0.1.0"
 __all__ = [
     "Answer", "OpenedRun", "Question", "TaggedSentence", "TextExample", "TrainingBatches", "UserError", "__version__",
-    "evaluate", "load_encoder", "logits_predictor", "open_run", "register_task", "run",
+    "compare", "evaluate", "load_config", "load_encoder", "logits_predictor", "open_run", "register_task", "report",
+    "run", "sweep",
 ]  # fmt: skip
 
 # Imported when first used, so that `xflax score` starts without JAX.
@@ -29,6 +31,10 @@ _MODULES = {
     "OpenedRun": "opened",
     "open_run": "opened",
     "register_task": "registration",
+    "compare": "reports",
+    "report": "reports",
+    "sweep": "reports",
+    "load_config": "tasks",
     "run": "tasks",
 }
 

@@ -80,6 +80,14 @@ def test_a_classifiers_items_logits_and_probabilities_are_pytorchs(run, command,
     with pytest.raises(xflax.UserError, match="no language 'fr'"):
         opened.items("fr")
 
+    lines = (json.dumps({"id": item["id"], "prediction": "b"}) for item in reversed(items))
+    theirs = write(tmp_path / "theirs.jsonl", "\n".join(lines))
+    command("score", f"--predictions={theirs}", f"--labels={tmp_path}/out", "--language=de", f"--out={tmp_path}/b")
+    command("compare", tmp_path / "out", tmp_path / "b", "--languages=de", f"--disagreements={tmp_path}/apart.jsonl")
+    apart = [json.loads(line) for line in (tmp_path / "apart.jsonl").read_text().splitlines()]
+    assert [one["text"] for one in apart] == [item["text"] for item in items if item["prediction"] != "b"] != []
+    assert "where they disagree" in xflax.report(tmp_path / "out", tmp_path / "b", format="html")
+
     # A language that is set aside loses its file, and gets its probabilities back without being predicted again.
     run("classify", model, "Train.epochs=0", "--languages=sw", "Run.quote_examples=False")
     assert list(files_in(tmp_path / "out/items/custom_classify")) == ["sw.jsonl"]

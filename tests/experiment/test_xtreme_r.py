@@ -53,7 +53,7 @@ def test_all_ten_tasks_run_in_50_languages(run, command, tiny_model, tmp_path, m
     assert scores["xcopa"]["avg_metric"] == 100
     assert scores["mewslix"]["avg_metric"] > 50
     assert "siqa" not in scores
-    assert "panx (XTREME-R)" in command("report", out)
+    assert "panx (XTREME-R)" in command("report", out, "--format=text")
     assert " wo " in command("compare", out, out, "--tasks=udpos,lareqa,xcopa")
 
 

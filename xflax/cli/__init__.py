@@ -12,12 +12,15 @@ __all__ = ["main"]
 # Each module has add_arguments and run. Only the chosen one is imported, so that light commands start fast.
 _COMMANDS = {
     "run": ("xflax.launch", "fine-tune, predict and score as a gin config says"),
-    "score": ("xflax.cli.score", "score a folder of predictions against gold labels"),
+    "score": ("xflax.cli.score", "score any system's outputs against gold labels"),
     "predict": ("xflax.cli.predict", "label new text or a file with a finished run's model"),
     "embed": ("xflax.cli.embed", "give each text of a file a vector, with a sentence encoder or any other"),
     "sweep": ("xflax.cli.sweep", "run a grid of settings and seeds, and give each point's mean and spread"),
-    "compare": ("xflax.cli.compare", "test the differences between two runs on the same items"),
-    "report": ("xflax.cli.report", "write runs or a sweep as one HTML page, or as Markdown, CSV or LaTeX"),
+    "compare": ("xflax.cli.compare", "test the differences between two runs, or two folders of seeds"),
+    "report": (
+        "xflax.cli.report",
+        "set runs, seeds and sweeps side by side, as an HTML page or as tables in Markdown, CSV or LaTeX",
+    ),
     "data": ("xflax.cli.data", "download, prepare and list benchmark data"),
     "cloze": ("xflax.cli.cloze", "build a labelled cloze set from your own functions"),
     "metric": ("xflax.cli.metric", "list, describe and compute metrics"),

@@ -3,8 +3,11 @@
 import argparse
 import json
 
+from xflax import files
 from xflax.api.reports import compare
 from xflax.cli.importing import add_import, run_imports
+from xflax.errors import UserError
+from xflax.progress import log
 from xflax.reporting.export import FORMATS, export
 
 
@@ -15,6 +18,11 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     add("b", metavar="B", help="the other system; differences are B less A")
     add("--tasks", type=_names, default=(), metavar="xnli,panx", help="compare only these (default: all)")
     add("--languages", type=_names, default=(), metavar="en,de", help="compare only these (default: all)")
+    add(
+        "--disagreements",
+        metavar="FILE",
+        help="a new .csv or .jsonl file for the items that two runs predict differently",
+    )
     shape = parser.add_mutually_exclusive_group().add_argument
     shape("--json", action="store_true", help="print every metric's differences as JSON")
     shape("--format", choices=FORMATS, default="text", help="how to print the table")
@@ -22,7 +30,16 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 def run(arguments: argparse.Namespace) -> int:
     run_imports(arguments)
+    out = None if arguments.disagreements is None else files.as_path(arguments.disagreements)
+    if out and out.suffix.lower() not in (".csv", ".jsonl"):
+        raise UserError(f"{out}: its suffix names no format. End it in .csv or .jsonl.")
+    if out and out.exists():
+        raise UserError(f"{out} exists. Remove it, or give --disagreements another file.")
     found = compare(arguments.a, arguments.b, tasks=arguments.tasks, languages=arguments.languages)
+    if out:
+        items = found.disagreements()
+        files.write_text(out, items.as_file(out.suffix.lower()))
+        log.info(f"{items.table().as_text()}\nWrote these items to {out}.")
     print(json.dumps(found.as_json(), indent=2) if arguments.json else export([found.table()], arguments.format))
     return 0
 

@@ -50,7 +50,8 @@ def _as_line(item: Item) -> str:
 def _without_texts(task: Task, item: Item) -> Item:
     """Classes, tags and numbers are no one's text, but answers, translations and code are."""
     has_no_text = task.family.has_classes or task.family.prediction in (int, float, dict)
-    return {key: item[key] for key in ("id", *("gold", "prediction") * has_no_text, "probability", "right")}
+    labels = (key for key in ("gold", "prediction") if has_no_text or item[key] is None)
+    return {key: item[key] for key in ("id", *labels, "probability", "right")}
 
 
 def _is_ours(content: bytes) -> bool:

@@ -130,6 +130,7 @@ def _report(experiments: Sequence[Experiment], folder: RunFolder, failed: dict[s
         leave_out=failed,
         paper_era_udpos=run.paper_era_udpos,
         within=bound_by_task(experiments),
+        experiments=experiments,
     )
     records = {task: record for task in finished if (record := folder.record_of_work(task))}
     tasks_done = {task: _done(record) for task, record in records.items()}

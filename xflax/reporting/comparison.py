@@ -6,18 +6,19 @@ from pathlib import Path
 from typing import Any
 
 from xflax.errors import UserError, suggest
+from xflax.reporting.items import Disagreements
 from xflax.reporting.runs import Run, differing_settings
 from xflax.reporting.systems import LANGUAGES, SEED, Seed, System
 from xflax.reporting.tables import Cell, Number, Table, sources_first
 from xflax.tasks import resampling
 from xflax.tasks.averages import ScoredTask
 from xflax.tasks.bounds import maybe_parallel
-from xflax.tasks.registry import TASKS, find_task
+from xflax.tasks.registry import TASKS, find_task, runs_programs
 from xflax.tasks.resampling import LEVEL, PERMUTATIONS, RESAMPLES
 from xflax.tasks.scorers import scorer_name
 from xflax.tasks.scoring import as_in_paper, read_and_score
 from xflax.tasks.significance import Difference, differences_over_seeds, paired_differences
-from xflax.tasks.stored_items import from_items
+from xflax.tasks.stored_items import from_items, with_shared_metrics
 
 FORMAT = 1
 THRESHOLD = 0.05
@@ -61,6 +62,15 @@ class Comparison:
             "differences": [asdict(difference) for difference in self.differences],
             "notes": self.notes,
         }
+
+    def disagreements(self) -> Disagreements:
+        """The items that two runs predict differently."""
+        paths = (difference.path for difference in self.differences)
+        compared = dict.fromkeys((path[0], path[2]) for path in paths if len(path) == 3)
+        if len(self.a.runs) > 1 or len(self.b.runs) > 1:
+            raise UserError("Items are set side by side for one run a side. Give the folder of one seed of each.")
+        first, second = (replace(system.runs[0], name=system.name) for system in (self.a, self.b))
+        return Disagreements.of(first, second, compared)
 
     def table(self) -> Table:
         """Of the headline metrics."""
@@ -152,6 +162,13 @@ class Comparer:
         if len(headlines := dict.fromkeys(tuple(run.headline(name)) for run in runs)) > 1:
             metrics = " and by ".join(headline[0] for headline in headlines)
             raise OtherItems(f"The runs score {name} by {metrics}, so their averages cannot be compared.")
+        if name in TASKS and runs_programs(TASKS[name]):
+            if not all(stored):
+                raise UserError(f"A run has no details/{name}.json, and comparing runs no programs. Score it again.")
+            if len({tuple(items["partial_reasons"]) for items in stored}) > 1:
+                notes.append(f"The runs leave out different parts of {name}, which may be all that they differ by.")
+            shared = (from_items(name, items) for items in with_shared_metrics(stored))
+            return [_joined(seed, [next(shared) for _ in seed.runs]) for seed in seeds]
         is_known = not all(stored) or (name in TASKS and scorer_name(TASKS[name].scorer) in ways)
         scored = [self._rescore(run, name) for run in runs if is_known]
         # The scorer that is here may have been edited since, or lack the bindings that a run gave it.

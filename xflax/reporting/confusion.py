@@ -7,6 +7,7 @@ from typing import Any
 from xflax.metrics.spans import precision_recall_f1
 from xflax.reporting.markup import escape, folded, note, shading, table_html
 from xflax.reporting.tables import Cell, Number, Table, sources_first
+from xflax.tasks.families import FAMILIES
 from xflax.tasks.families.base import Pairs
 
 # A larger matrix cannot be read, so it keeps the labels that are wrong most often.
@@ -40,10 +41,11 @@ def label_scores(pairs: Pairs) -> dict[str, dict[str, float]]:
 def labels_html(task: str, details: Mapping[str, Any], source: str | None) -> str:
     by_language = pairs_in(details)
     codes = sources_first(by_language, source)
+    has_sets = details["family"] in FAMILIES and FAMILIES[details["family"]].label_may_be_empty
 
     def matrix(title: str, pairs: Pairs) -> str:
         """Labels that are each a yes or no are never taken for one another."""
-        return "" if details["family"] == "multilabel" else _matrix_html(title, pairs)
+        return "" if has_sets else _matrix_html(title, pairs)
 
     def one(code: str) -> str:
         pairs, title = by_language[code], f"{task} {code}"

@@ -2,7 +2,7 @@
 
 import json
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -38,21 +38,21 @@ def read_items(root: Path, task: str, language: str) -> list[Item]:
 
 @dataclass(frozen=True)
 class Disagreements:
-    """Of two runs, A and B, on the tasks and languages that both have scores for."""
+    """Of two runs, A and B."""
 
     names: tuple[str, str]
     # By (task, language): how many items both have, and those for which they predict differently.
     parts: dict[tuple[str, str], tuple[int, list[Item]]]
 
     @classmethod
-    def of(cls, first: Run, second: Run) -> "Disagreements":
+    def of(cls, first: Run, second: Run, compared: Iterable[tuple[str, str]]) -> "Disagreements":
+        """`compared` has the (task, language) of each test set."""
         parts = {}
-        for task in (task for task in first.tasks if task in second.tasks):
-            for code in (code for code in first.by_language(task) if code in second.by_language(task)):
-                one, other = (read_items(run.root, task, code) for run in (first, second))
-                is_mined = first.details.get(task, {}).get("family") == "retrieve"
-                pairs = _mined_pairs(one, other) if is_mined else _paired(one, other, f"{task} {code}")
-                parts[task, code] = len(pairs), [_joined(task, code, *pair) for pair in pairs if _differ(*pair)]
+        for task, code in compared:
+            one, other = (read_items(run.root, task, code) for run in (first, second))
+            is_mined = any(item.get("gold", "") is None and item["right"] is False for item in (*one, *other))
+            pairs = _mined_pairs(one, other) if is_mined else _paired(one, other, f"{task} {code}")
+            parts[task, code] = len(pairs), [_joined(task, code, *pair) for pair in pairs if _differ(*pair)]
         return cls((first.name, second.name), parts)
 
     def table(self) -> Table:

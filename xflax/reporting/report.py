@@ -1,5 +1,6 @@
 """What `xflax report` shows of some runs, folders of seeds and sweeps: the tables, or the page."""
 
+import contextlib
 import re
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
@@ -85,6 +86,8 @@ class Report:
             lead = {}
         if len(self._systems) == 2:
             lead["Differences"] = [comparison.table() for comparison in results.comparisons()]
+            with contextlib.suppress(UserError):  # There are none of several seeds, or of a run without items/.
+                lead["Differences"] += [comparison.disagreements().table() for comparison in results.comparisons()]
         if not self._sweep:
             lead["Sweeps"] = [sweep.table() for sweep in self._sweeps if len(sweep.points()) > 1]
         lead = {name: list(map(self._shown, tables)) for name, tables in lead.items()}

@@ -6,7 +6,7 @@ lost. For a ratio such as F1, a test on the values is right to first order.
 """
 
 import hashlib
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -58,6 +58,16 @@ def from_items(name: str, stored: Mapping[str, Any]) -> ScoredTask:
         stored["overall"],
         stored["source"],
     )
+
+
+def with_shared_metrics(stored: Sequence[Mapping[str, Any]]) -> list[dict[str, Any]]:
+    """A run with more completions for each problem has pass@k for more k."""
+    shared = set.intersection(*(set(own["values"]) for one in stored for own in one["languages"].values()))
+
+    def kept(own: Mapping[str, Any]) -> dict[str, Any]:
+        return {**own, **{part: {k: v for k, v in own[part].items() if k in shared} for part in ("scores", "values")}}
+
+    return [{**one, "languages": {code: kept(own) for code, own in one["languages"].items()}} for one in stored]
 
 
 def _rows(values: Mapping[str, list[float]]) -> np.ndarray:

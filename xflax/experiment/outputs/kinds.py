@@ -17,7 +17,7 @@ from xflax.formats.own.columns import clean_label
 from xflax.formats.own.label_lists import is_label_list
 from xflax.formats.own.lists import is_list, is_printed, parse_printed
 from xflax.formats.own.numbers import is_number, read_numbers
-from xflax.formats.own.queries import Candidate, _candidate
+from xflax.formats.own.queries import Candidate, candidate_of
 from xflax.formats.predictions import INVALID, check_spelling, read_labels, read_tags
 from xflax.formats.table import is_json
 from xflax.formats.text import parse_json, read_json, read_lines, suffix_of
@@ -345,7 +345,7 @@ class Rankings(Kind):
         return [self._id_of(str(candidate)) for candidate in ranked]
 
     def _id_of(self, candidate: str) -> str:
-        hashed = _candidate(candidate, "").id
+        hashed = candidate_of(candidate, "").id
         return self._ids.get(candidate, hashed if hashed in self._relevant else candidate)
 
     def wrong(self, gold: Any) -> list[str]:

@@ -54,10 +54,10 @@ def read_queries(path: Path, language: str, columns: Columns, *, labels: Labels 
             raise table.error(place, f"the id {key!r} is that of another query too.")
         relevant.setdefault(query, {})[document] = None
     return [
-        Query(key, language, query, tuple(_candidate(text, language) for text in relevant[query]))
+        Query(key, language, query, tuple(candidate_of(text, language) for text in relevant[query]))
         for key, query in query_of.items()
     ]
 
 
-def _candidate(text: str, language: str) -> Candidate:
+def candidate_of(text: str, language: str) -> Candidate:
     return Candidate(hashlib.sha256(text.encode()).hexdigest()[:16], language, text)

@@ -47,7 +47,7 @@ class Choice(Family):
     def errors(self, scorer: Scorer, examples: Any, predictions: Any, language: str) -> Ranked:
         for one, predicted in zip(examples, predictions, strict=True):
             if predicted != one.label:
-                sides = one.choices[one.label], one.choices[predicted]
+                sides = one.choices[one.label], one.choices[predicted] if _is_choice(one, predicted) else ""
                 yield len(one.text), error(one.id, *sides, text=one.text, question=one.question)
 
     def distribution(self, logits: Any, labels: Sequence[str]) -> Any:

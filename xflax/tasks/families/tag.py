@@ -10,6 +10,7 @@ from xflax.errors import UserError
 from xflax.formats.examples import TaggedSentence
 from xflax.formats.own.columns import composed
 from xflax.formats.own.tags import read_sentences_with_tags
+from xflax.formats.predictions import INVALID
 from xflax.metrics.spans import Span, list_spans
 from xflax.metrics.tag_schemes import parser_for
 from xflax.tasks.families.base import Family, Pairs, Ranked, error, label_for
@@ -66,6 +67,7 @@ class Tag(Family):
 
     def label_pairs(self, gold: Any, predictions: Any) -> Pairs:
         """Of spans. Where tags mark none, as with parts of speech, each word is one."""
+        predictions = [["O" if tag == INVALID else tag for tag in tags] for tags in predictions]
         parse = parser_for(*({tag for tags in side for tag in tags} for side in (gold, predictions)))
         return span_pairs(list_spans(gold, parse), list_spans(predictions, parse))
 
