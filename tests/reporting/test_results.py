@@ -128,9 +128,9 @@ def test_one_name_joins_tasks_and_languages_and_scored_outputs_are_systems(seeds
 
 
 def test_a_sweep_with_a_model_for_each_language_is_one_system(make_run, tmp_path):
-    cells = []
+    cells, setting = [], Transfer(setting="in-language")
     for seed, code in itertools.product((1, 2), ("hau", "swa")):
-        sections = {"run": Run(languages=(code,)), "train": Train(seed=seed), "transfer": Transfer("in-language")}
+        sections = {"run": Run(languages=(code,)), "train": Train(seed=seed), "transfer": setting}
         run = make_run(f"each/{code}/{seed}", TASK, {code: language(50 + 10 * seed)}, **sections)
         cells.append(cell_record(f"{code}/{seed}", {"Train.seed": seed, "Run.languages": [code]}, results_of(run)))
     grid = {"Train.seed": [1, 2], "Run.languages": [["hau"], ["swa"]]}
