@@ -276,6 +276,8 @@ def _mark_notes(tasks: Sequence[_Task], among: str) -> list[str]:
     level = f"p < {THRESHOLD}, with Holm's correction over a row's {among}"
     kinds, statuses = {one.is_over_seeds for one in comparisons}, "".join(_status(*pair) for pair in entries)
     notes = [f"{_OVER_SEEDS} Differs from {baseline} over seeds and test items ({level})."] * (True in kinds)
+    if any(one.is_over_seeds and min(one.seeds) == 1 for one in comparisons):
+        notes[0] += " A lone run is taken to spread as the other side's seeds do."
     doubt = "With one run a side, another seed may differ as much."
     notes += [f"{_ON_ITEMS} Differs from {baseline} on the test items ({level}). {doubt}"] * (False in kinds)
     notes += [f"{_FEWER_SEEDS} Some runs did not finish, which may flatter the mean."] * (_FEWER_SEEDS in statuses)
