@@ -60,8 +60,14 @@ def compare(a: Location, b: Location, *, tasks: Sequence[str] = (), languages: S
 
     The result prints as the table, and has B less A in its `differences`.
     """
-    sides = []
-    for source in read_sources([os.fspath(a), os.fspath(b)])[0]:
+    sides, sources = [], read_sources([os.fspath(a), os.fspath(b)])[0]
+    for side in range(2):
+        source, *apart = (one for one in sources if one.argument == side)
+        if apart:
+            raise UserError(
+                f"{source.why_apart}. Give one folder in it, such as {source.root}, or set them all side by side with "
+                "`xflax report --table results`."
+            )
         system, *others = systems_in([source])
         if others:
             raise UserError(

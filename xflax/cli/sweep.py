@@ -47,7 +47,8 @@ def run(arguments: argparse.Namespace) -> int:
     if is_first:
         print(export([shortened_sweep(sweep, shortener(sweep.runs(), [sweep])).table()], arguments.format))
         log.info(f"Results are in {root}.")
-    if failed := sum(cell["status"] == "failed" for cell in sweep.cells):
+    tried = {cell.folder for cell in cells}
+    if failed := sum(cell["status"] == "failed" and cell["folder"] in tried for cell in sweep.cells):
         raise UserError(f"{failed} of {len(cells)} cells failed; the same command tries them again.")
     return 0
 

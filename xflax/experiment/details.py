@@ -5,15 +5,16 @@ from collections.abc import Mapping
 from typing import Any
 
 from xflax import files
+from xflax.errors import UserError
 from xflax.experiment.curves import read_curves
-from xflax.experiment.digests import texts_digest
+from xflax.experiment.digests import json_digest, texts_digest
 from xflax.experiment.run_folder import RunFolder
 from xflax.formats.examples import is_labelled
 from xflax.progress import log
 from xflax.reporting.runs import DETAILS_FORMAT, details_path
 from xflax.tasks.families.base import Error
 from xflax.tasks.registry import is_built_in
-from xflax.tasks.scoring import language_file, read_and_score
+from xflax.tasks.scoring import language_file, languages_in, read_and_score
 from xflax.tasks.stored_items import stored_items
 from xflax.tasks.task import Task
 
@@ -31,6 +32,7 @@ def write_details(folder: RunFolder, task: Task, test: Mapping[str, Any], *, quo
         "headline": task.scorer.headline,
         "lower_is_better": task.scorer.lower_is_better,
         "texts": {code: texts_digest(examples) for code, examples in test.items()},
+        **_gold(folder, task),
         "curves": read_curves(folder.tensorboard(task.name), lower_is_better=task.scorer.lower_is_better),
         "errors": _errors(folder, task, test, quotes=quotes),
         "label_pairs": _label_pairs(folder, task, test),
@@ -38,6 +40,18 @@ def write_details(folder: RunFolder, task: Task, test: Mapping[str, Any], *, quo
     if not is_built_in(task) and (scored := read_and_score(task, folder.predictions, folder.labels)):
         details["items"] = stored_items(scored)
     files.write_json(details_path(folder.root, task.name), details)
+
+
+def _gold(folder: RunFolder, task: Task) -> dict[str, Any]:
+    """A hash of each language's labels, and the classes. From labels/, which a run has even without the data."""
+    digests, classes = {}, set()
+    for code in languages_in(folder.labels, task, gold=True):
+        # A program's own labels may be no JSON. If a file is at fault, scoring says how.
+        with contextlib.suppress(*OTHER_PREDICTIONS, UserError):
+            if (path := language_file(folder.labels, task, code, gold=True)).exists():
+                digests[code] = json_digest(gold := task.scorer.read_gold(path))
+                classes |= set(task.scorer.classes(gold))
+    return {"gold": digests, "classes": sorted(task.labels or classes) if task.family.has_classes else []}
 
 
 def _errors(folder: RunFolder, task: Task, test: Mapping[str, Any], *, quotes: bool) -> dict[str, Any]:

@@ -21,9 +21,9 @@ from xflax.experiment.run_folder import RunFolder, as_begun
 from xflax.experiment.runner import run_experiments, with_languages_to_run, with_run_tasks
 from xflax.progress import log
 from xflax.reporting.links import PAGE
+from xflax.reporting.local_paths import PATH_STARTS
 from xflax.reporting.report import Options, Report
-from xflax.reporting.runs import Run
-from xflax.reporting.sweeps import SWEEP_FILE, Sweep, cell_record
+from xflax.reporting.sweeps import SWEEP_FILE, Sweep, cell_record, stored_record
 from xflax.reporting.systems import SEED
 from xflax.runtime import hosts
 
@@ -78,15 +78,18 @@ def run_sweep(grid: Mapping[str, Sequence[Any]], cells: Sequence[Cell], root: Pa
     groups = groups_for(parallel, meshes) if parallel > 1 else []
     places = {cell.folder: index for index, cell in enumerate(cells)}
     with folder.locked(), Pool(groups) as pool:
-        begun = hosts.on_first(lambda: _check_cells(cells, root))
+        planned = hosts.on_first(lambda: [stored_record(root, cell.folder, cell.values) for cell in cells])
+        axes, records, strays = hosts.on_first(lambda: _with_earlier_runs(Sweep(root, dict(grid), planned)))
+        begun = hosts.on_first(lambda: _check_cells(cells, [one["folder"] for one in records], root))
+        if kept := [str(seed) for seed in axes.get(SEED, ()) if seed not in grid[SEED]]:
+            log.info(f"The table also has the seeds {', '.join(kept)}, which {root} holds from before.")
         # New seeds must start from what the earlier ones did.
         cells = [replace(cell, experiments=[as_begun(one, begun) for one in cell.experiments]) for cell in cells]
         jobs = [
             Job(cell.folder, partial(_run_cell, cell, f"Cell {index} of {len(cells)}: {cell.folder}"))
             for index, cell in enumerate(cells, 1)
         ]
-        records = hosts.on_first(lambda: [_earlier_record(cell, root) for cell in cells])
-        sweep = Sweep(root, dict(grid), records)
+        sweep = Sweep(root, axes, records, strays)
 
         def write_table() -> None:
             files.write_json(root / SWEEP_FILE, sweep.as_json())
@@ -106,21 +109,25 @@ def _run_cell(cell: Cell, heading: str) -> dict[str, Any]:
     return run_experiments(cell.experiments)
 
 
-def _check_cells(cells: Sequence[Cell], root: Path) -> list[dict[str, Any]]:
-    """Refuses, before anything runs, a cell that holds work with other settings or model files. Gives that work's."""
+def _with_earlier_runs(planned: Sweep) -> tuple[dict[str, Sequence[Any]], list[dict[str, Any]], int]:
+    """As plain values, which one host can hand to the others."""
+    found = planned.with_earlier_runs()
+    return found.grid, found.cells, found.strays
+
+
+def _check_cells(cells: Sequence[Cell], held: Sequence[str], root: Path) -> list[dict[str, Any]]:
+    """Refuses, before anything runs, a cell that holds work with other settings or model files.
+
+    Gives the identities of the work in the folders `held`.
+    """
     folders = [(RunFolder(root / cell.folder), cell.experiments) for cell in cells]
-    found = (folder.record_of_work(one.task) for folder, experiments in folders for one in experiments)
+    tasks = dict.fromkeys(one.task for cell in cells for one in cell.experiments)
+    found = (RunFolder(root / folder).record_of_work(task) for folder in held for task in tasks)
     records = [{"identity": record["identity"]} for record in found if record]
     for folder, experiments in folders:
         # What a new seed took over from earlier cells is no change.
         folder.check([replace(as_begun(one, records), run=one.run) for one in experiments])
     return records
-
-
-def _earlier_record(cell: Cell, root: Path) -> dict[str, Any]:
-    home = root / cell.folder
-    results = Run.read(cell.folder, home).results if (home / "results.json").exists() else None
-    return cell_record(cell.folder, cell.values, results)
 
 
 def _forget_programs() -> None:
@@ -135,7 +142,7 @@ def _folder_name(values: Mapping[str, Any], root: Path) -> str:
     """It depends on the cell's own values alone, so that adding values to a grid keeps the finished cells."""
     point = {name: value for name, value in sorted(values.items()) if name != SEED}
     # The page links to this folder, so it names only the end of a path. The first release spelt it all out.
-    ends = {name: PurePosixPath(value).name for name, value in point.items() if str(value).startswith(("/", "~/"))}
+    ends = {name: PurePosixPath(value).name for name, value in point.items() if str(value).startswith(PATH_STARTS)}
     name = _spelt(point, point)
     if ends and not (root / name).exists():
         name = _spelt(point | ends, point)

@@ -147,6 +147,12 @@ class Comparer:
             differences = differences_over_seeds(by_seed[: counts[0]], by_seed[counts[0] :])
         else:
             differences = paired_differences(*by_seed)
+        # A model that is trained on every language has no targets.
+        in_language = {task for task in tasks for one in (a, b) if one.seeds[task][0].is_in_language}
+        differences = [
+            one for one in differences if not (one.path[0] in in_language and one.path[-1].startswith("targets_"))
+        ]
+        notes += [f"{task}: {note}" for task in tasks for one in (a, b) if (note := one.collapse_note(task))]
         return Comparison(a, b, differences, list(dict.fromkeys(notes)), counts, bool(stale))
 
     def _scored(self, seeds: Sequence[Seed], notes: list[str]) -> list[ScoredTask]:

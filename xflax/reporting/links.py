@@ -18,6 +18,6 @@ def link_to(run: Run, home: Path) -> str | None:
         return None
     way = root.relative_to(base).as_posix()
     # A cell of the first release has the values of its axes in its folder's name, with _ for each slash.
-    if len(base.parts) == 1 or re.search(r"=_[^/]*_", way):
+    if len(base.parts) == 1 or re.search(r"=\.{0,2}_[^/]*_", way):
         return None
     return quote(f"{way}/{PAGE}", safe="/=,+")

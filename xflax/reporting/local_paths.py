@@ -9,6 +9,7 @@ from typing import Any
 from xflax.reporting.runs import Run
 from xflax.reporting.sweeps import Sweep, label_of
 
+PATH_STARTS = ("/", "~/", "./", "../")
 # In a message. The paths that the settings give are known in full, spaces and all.
 _ABSOLUTE = r"(?<![\w/:.~}-])/(?:[^\s/'\"]+/)+"
 
@@ -18,7 +19,7 @@ Shorten = Callable[[str], str]
 def shortener(runs: Sequence[Run], sweeps: Sequence[Sweep] = ()) -> Shorten:
     """Each path keeps as much of its end as tells it from the others."""
     given = [run.results["settings"] for run in runs], [sweep.grid for sweep in sweeps]
-    paths = {text for text in _texts(given) if text.startswith(("/", "~/")) and len(PurePosixPath(text).parts) > 1}
+    paths = {text for text in _texts(given) if text.startswith(PATH_STARTS) and _names_in(text)}
     ends = {path: _telling_end(path, paths) for path in paths}
     roots = {str(root.absolute()) for root in (run.root for run in runs) if "://" not in str(root)}
     ends = {root: PurePosixPath(root).name for root in roots} | ends
@@ -47,9 +48,15 @@ def shortened_sweep(sweep: Sweep, shorten: Shorten) -> Sweep:
 
 
 def _telling_end(path: str, paths: Collection[str]) -> str:
-    own, others = PurePosixPath(path).parts[1:], {PurePosixPath(other).parts[1:] for other in paths}
+    own, others = _names_in(path), [_names_in(other) for other in paths]
+    if others.count(own) > 1 and path.startswith("."):
+        return path
     length = next((n for n in range(1, len(own)) if sum(other[-n:] == own[-n:] for other in others) == 1), len(own))
     return "/".join(own[-length:])
+
+
+def _names_in(path: str) -> tuple[str, ...]:
+    return tuple(part for part in PurePosixPath(path).parts if part not in ("/", "~", ".."))
 
 
 def _texts(value: Any) -> Iterator[str]:

@@ -13,6 +13,7 @@ from xflax.reporting.links import link_to
 from xflax.reporting.local_paths import without_local_paths
 from xflax.reporting.markup import escape, first_few, folded, note, table_html
 from xflax.reporting.overview import gap_tables, group_tables, language_tables, summary_tables
+from xflax.reporting.renaming import with_task_names
 from xflax.reporting.runs import Run
 from xflax.reporting.sweeps import Sweep
 from xflax.reporting.tables import Table, piece_tables, score_tables, study_tables
@@ -73,30 +74,36 @@ def render_page(
     lead: Mapping[str, Sequence[Table]] | None = None,
     home: Path | None = None,
     title: str | None = None,
+    names: Mapping[str, str] | None = None,
 ) -> str:
     """A sweep's page leaves the errors and each run's own tables to the pages of its cells.
 
     `lead` has further sections of tables, by their headings. `home` is the page's folder, from which it links to runs.
-    A page of several systems with their seeds has a `title`, and lists its runs as a sweep's does.
+    A page of several systems with their seeds has a `title`, and lists its runs as a sweep's does. `names` are
+    what to call tasks outside `lead`.
     """
     runs, sweep = without_local_paths(runs, sweep)
-    has_seeds = bool(sweep or title)
+    has_seeds, called = bool(sweep or title), names or {}
+
+    def named(tables: Iterable[Table]) -> list[Table]:
+        return [with_task_names(table, called) for table in tables]
+
     title = title or (sweep.name if sweep else runs[0].name if len(runs) == 1 else f"{len(runs)} runs")
-    scores = [] if has_seeds and not sweep else list(map(table_html, summary_tables(runs, sweep)))
+    scores = [] if has_seeds and not sweep else list(map(table_html, named(summary_tables(runs, sweep))))
     groups = (table for kind in ("family", "script") for table in group_tables(runs, kind))
     sections = {
         "Scores": scores + ([] if has_seeds else _warnings(runs)),
         **{name: _lead(tables) for name, tables in (lead or {}).items()},
         "Runs": [*_warnings(runs), *_run_list(runs, home)] if has_seeds else [],
-        "Languages": _heat_maps(language_tables(runs)),
-        "Transfer gap": [table_html(table, bars=True) for table in gap_tables(runs)],
-        "Families and scripts": _heat_maps(groups),
-        "What the model saw": [] if sweep else _by_run(runs, _pieces),
-        "Studies": [] if sweep else _by_run(runs, lambda run: map(table_html, study_tables(run.results))),
-        "Training": _curves(runs, has_seeds=has_seeds),
-        "Labels": [] if sweep else _by_run(runs, _labels),
-        "Worst errors": [] if sweep else _by_run(runs, _errors),
-        "All metrics": [] if sweep else _by_run(runs, _all_metrics),
+        "Languages": _heat_maps(named(language_tables(runs))),
+        "Transfer gap": [table_html(table, bars=True) for table in named(gap_tables(runs))],
+        "Families and scripts": _heat_maps(named(groups)),
+        "What the model saw": [] if sweep else _by_run(runs, lambda run: _folded(named(piece_tables(run.results)))),
+        "Studies": [] if sweep else _by_run(runs, lambda run: map(table_html, named(study_tables(run.results)))),
+        "Training": _curves(runs, called, has_seeds=has_seeds),
+        "Labels": [] if sweep else _by_run(runs, lambda run: _labels(run, called)),
+        "Worst errors": [] if sweep else _by_run(runs, lambda run: _errors(run, called)),
+        "All metrics": [] if sweep else _by_run(runs, lambda run: _folded(named(score_tables(run.scores)))),
         "Provenance": [] if sweep else _by_run(runs, _provenance),
     }
     anchors = {name: name.lower().replace(" ", "-") for name, parts in sections.items() if parts}
@@ -160,7 +167,7 @@ def _heat_maps(tables: Iterable[Table]) -> list[str]:
     return [f'<div class="maps">{figures}</div>'] if figures else []
 
 
-def _curves(runs: Sequence[Run], *, has_seeds: bool) -> list[str]:
+def _curves(runs: Sequence[Run], names: Mapping[str, str], *, has_seeds: bool) -> list[str]:
     """The seeds of one point of a sweep share a colour."""
     charts: dict[str, list[tuple[str, Points]]] = defaultdict(list)
     styles: dict[str, int] = {}
@@ -169,7 +176,9 @@ def _curves(runs: Sequence[Run], *, has_seeds: bool) -> list[str]:
         for task, details in run.details.items():
             for stage, curves in sorted(details.get("curves", {}).items(), reverse=True):
                 for kind in filter(curves.get, _CURVES):
-                    charts[f"{f'{task} {stage}'.strip()}: {_CURVES[kind]}"].append((name, curves[kind]))
+                    charts[f"{f'{names.get(task, task)} {stage}'.strip()}: {_CURVES[kind]}"].append(
+                        (name, curves[kind])
+                    )
                     styles.setdefault(name, len(styles))
     if not charts:
         return []
@@ -177,29 +186,25 @@ def _curves(runs: Sequence[Run], *, has_seeds: bool) -> list[str]:
     return [*([legend(styles)] if len(runs) > 1 else []), f'<div class="charts">{figures}</div>']
 
 
-def _labels(run: Run) -> Iterable[str]:
-    bodies = {task: labels_html(task, run.details[task], run.source(task)) for task in run.tasks if task in run.details}
+def _labels(run: Run, names: Mapping[str, str]) -> Iterable[str]:
+    shown = {task: names.get(task, task) for task in run.tasks if task in run.details}
+    bodies = {task: labels_html(name, run.details[task], run.source(task)) for task, name in shown.items()}
     tasks = [task for task, body in bodies.items() if body]
-    return (bodies[task] if len(tasks) == 1 else folded(task, bodies[task], is_open=task == tasks[0]) for task in tasks)
+    return (
+        bodies[task] if len(tasks) == 1 else folded(shown[task], bodies[task], is_open=task == tasks[0])
+        for task in tasks
+    )
 
 
-def _errors(run: Run) -> Iterable[str]:
+def _errors(run: Run, names: Mapping[str, str]) -> Iterable[str]:
     for task in run.tasks:
         if task not in run.details:
             yield note(f"{task}: run the run's command again to store its errors and curves. Nothing is retrained.")
         elif body := errors_html(run.details[task], run.source(task)):
-            yield folded(task, body, is_open=task == run.tasks[0])
+            yield folded(names.get(task, task), body, is_open=task == run.tasks[0])
 
 
-def _all_metrics(run: Run) -> Iterable[str]:
-    return _folded_tables(score_tables(run.scores))
-
-
-def _pieces(run: Run) -> Iterable[str]:
-    return _folded_tables(piece_tables(run.results))
-
-
-def _folded_tables(tables: Sequence[Table]) -> Iterable[str]:
+def _folded(tables: Sequence[Table]) -> Iterable[str]:
     return (table_html(table) if len(tables) == 1 else folded(table.title, table_html(table)) for table in tables)
 
 

@@ -1,16 +1,18 @@
 """What `xflax report` shows of some runs, folders of seeds and sweeps: the tables, or the page."""
 
 import contextlib
-import re
+from collections import Counter
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from pathlib import Path
 
 from xflax.errors import UserError, suggest
+from xflax.progress import log
 from xflax.reporting.comparison import Comparer
 from xflax.reporting.overview import report_tables
 from xflax.reporting.page import render_page
+from xflax.reporting.renaming import with_task_names
 from xflax.reporting.results import TITLE, Results
 from xflax.reporting.runs import Run
 from xflax.reporting.sources import read_sources, systems_in
@@ -35,7 +37,9 @@ class Report:
         self._sweeps = [source.sweep for source in self._sources if source.sweep]
         self._sweep = self._sweeps[0] if self._sweeps and len(self._sources) == 1 else None
         systems = systems_in(self._sources, choose_on_dev=options.choose_on_dev)
-        tasks = {task for system in systems for task in system.seeds}
+        for cause in dict.fromkeys(source.why_apart for source in self._sources if source.why_apart):
+            log.warning(self._shorten(f"{cause}. Each folder in it is shown on its own."))
+        tasks = {task for system in systems for task in (*system.seeds, *system.unchosen)}
         for old, new in options.names.items():
             if old not in (known := tasks | {system.name for system in systems}):
                 raise UserError(f"There is no task or system {old!r} to name. {suggest(old, known)}")
@@ -57,11 +61,13 @@ class Report:
     def tables(self, titles: Sequence[str] = ()) -> list[Table]:
         """By default a lone sweep gives its own, runs give all theirs, and anything else the results."""
         own = [sweep.table() for sweep in self._sweeps]
-        if not titles and self._sweep and self._options == Options() and not self._sources[0].is_named:
+        if not titles and self._sweep and self._options == Options() and not self._sources[0].given_name:
             return own
         # Paired tests take time, so they wait until a table needs them.
         asks_results = not titles or any(title.partition(":")[0] == TITLE for title in titles)
         results = self._results_tables(self._tested) if asks_results else []
+        if asks_results:
+            self._repeat_warnings()
         if not titles and not self._are_runs:
             return list(map(self._shown, results))
         others = report_tables(self._runs, self._sweep) + ([] if self._sweep else own)
@@ -92,7 +98,7 @@ class Report:
             lead["Sweeps"] = [sweep.table() for sweep in self._sweeps if len(sweep.points()) > 1]
         lead = {name: list(map(self._shown, tables)) for name, tables in lead.items()}
         title = None if self._are_runs or self._sweep else ", ".join(dict.fromkeys(one.name for one in self._sources))
-        return render_page(self._runs, self._sweep, lead=lead, home=home, title=title)
+        return render_page(self._runs, self._sweep, lead=lead, home=home, title=title, names=self._task_names)
 
     @cached_property
     def _tested(self) -> Results:
@@ -112,15 +118,20 @@ class Report:
         return list(runs.values())
 
     def _results_tables(self, results: Results) -> list[Table]:
-        return results.tables(self._options.metrics, published=self._options.published)
+        strays = list(dict.fromkeys(note for sweep in self._sweeps for note in sweep.stray_notes))
+        tables = results.tables(self._options.metrics, published=self._options.published)
+        return [replace(table, notes=[*table.notes, *strays]) for table in tables]
+
+    def _repeat_warnings(self) -> None:
+        """A caption has no room for them all."""
+        for system in self._systems:
+            runs = system.runs
+            counts = Counter(text for run in runs for text in dict.fromkeys(run.warnings))
+            for text, count in counts.items():
+                log.warning(f"{system.name}{f' ({count} of {len(runs)} runs)' * (len(runs) > 1)}: {text}")
 
     def _shown(self, table: Table) -> Table:
-        """A task is renamed where it heads something, and not inside a system's name or a note."""
-        names = self._task_names
-        title = re.sub(r"(?:^|(?<=: ))[^\s,:]+(?=$|[,:]| \()", lambda found: names.get(found[0], found[0]), table.title)
-        rows = [[names.get(str(row[0]), row[0]), *row[1:]] if table.header[0] == "task" else row for row in table.rows]
-        header = [table.header[0], *(names.get(name, name) for name in table.header[1:])]
-        return replace(table, title=title, header=header, rows=rows, notes=list(map(self._shorten, table.notes)))
+        return with_task_names(replace(table, notes=list(map(self._shorten, table.notes))), self._task_names)
 
 
 def _answers_to(asked: str, table: Table, plain_title: str) -> bool:

@@ -44,6 +44,8 @@ class _Task:
     name: str
     entries: list[_Entry] = field(default_factory=list)
     notes: list[str] = field(default_factory=list)
+    # What a reader of its means must know, wherever they stand.
+    alerts: list[str] = field(default_factory=list)
 
     @property
     def languages(self) -> list[str]:
@@ -67,11 +69,12 @@ class _Task:
 
 
 class Results:
-    """Marks refer to `against`, or on each task to the first system that has it. They need a `comparer`."""
+    """Marks refer to `against`, or on each task to the first system with the usual items. They need a `comparer`."""
 
     def __init__(self, systems: Sequence[System], comparer: Comparer | None, against: System | None = None) -> None:
         self._systems, self._comparer, self._against = systems, comparer, against
-        self._tasks = [self._task(name) for name in dict.fromkeys(task for one in systems for task in one.seeds)]
+        names = dict.fromkeys(task for one in systems for task in (*one.seeds, *one.unchosen))
+        self._tasks = [self._task(name) for name in names]
 
     def comparisons(self) -> list[Comparison]:
         return [entry.comparison for task in self._tasks for entry in task.entries if entry.comparison]
@@ -85,10 +88,10 @@ class Results:
         every = {metric for own in known.values() for metric in own}
         if strangers := [metric for metric in metrics if metric not in every]:
             raise UserError(f"No task has the metric {strangers[0]!r}. {suggest(strangers[0], every)}")
-        tables = [self._across_tasks()] if len(self._tasks) > 1 else []
+        tables = [self._across_tasks(metrics)] if len(self._tasks) > 1 else []
         for task in self._tasks:
             if not task.entries:
-                tables.append(Table(f"{TITLE}: {task.name}", ["system"], [], task.notes))
+                tables.append(Table(f"{TITLE}: {task.name}", ["system"], [], task.alerts, wraps=True))
                 continue
             headline = task.entries[0].seeds[0].runs[0].headline(task.name)
             shown = [metric for metric in dict.fromkeys(metrics) if metric in known[task.name]] or headline
@@ -100,15 +103,18 @@ class Results:
     def _task(self, name: str) -> _Task:
         task, having = _Task(name), []
         for system in self._systems:
+            if name in system.unchosen:
+                task.alerts.append(f"Dev chooses no point of {system.name}'s sweep: {system.unchosen[name]}.")
             if name not in system.seeds:
-                task.notes += [f"{system.name} has no finished run of this task."] * system.lacks_seeds(name)
+                task.alerts += [f"{system.name} has no finished run of this task."] * system.lacks_seeds(name)
             elif fault := system.fault(name):
-                task.notes.append(f"{system.name} has no mean: {fault}.")
+                task.alerts.append(f"{system.name} has no mean: {fault}.")
             else:
                 having.append(system)
+                task.alerts += filter(None, [system.collapse_note(name)])
         if not having:
             return task
-        baseline = next((system for system in having if system is self._against), having[0])
+        baseline = next((system for system in having if system is self._against), None) or _usual(having, name)
         ranked, comparisons = [baseline], {}
         untested: dict[str, list[str]] = defaultdict(list)
         for system in (system for system in having if system is not baseline):
@@ -133,22 +139,28 @@ class Results:
             ranked.append(system)
         task.notes += [f"Not tested: {', '.join(names)}; {cause}." for cause, names in untested.items()]
         if points := [f"{system.name}, {system.points[name]}" for system in having if name in system.points]:
-            task.notes.append(f"Chosen on dev: {'; '.join(points)}.")
+            task.alerts.append(f"Chosen on dev: {'; '.join(points)}.")
         names = {system.name for system in ranked}
         task.entries = [_Entry(one, one.seeds[name], one.name in names, comparisons.get(one.name)) for one in having]
         return task
 
-    def _across_tasks(self) -> Table:
-        """A system's tests are corrected among its tasks."""
+    def _across_tasks(self, metrics: Sequence[str]) -> Table:
+        """A task shows the first of `metrics` that it has. A system's tests are corrected among its tasks."""
         tasks = [task for task in self._tasks if task.entries]
         rows: dict[str, dict[str, Number]] = {system.name: {} for system in self._systems}
         p_values: dict[str, dict[str, tuple[_Entry, float]]] = defaultdict(dict)
+        measures = []
         for task in tasks:
-            column = {}
+            column, headline = {}, list(task.entries[0].seeds[0].runs[0].headline(task.name))
+            metric = next((name for name in metrics if name in _metrics(task)), None)
+            measures.append(f"{task.name}: {metric or 'mean of ' * (len(headline) > 1) + ' and '.join(headline)}")
+            metric = None if [metric] == headline else metric
             for entry in task.entries:
+                if metric and not all(seed.scores(metric) for seed in entry.seeds):
+                    continue
                 mark = PARTIAL * bool(task.caveats(entry) + task.lacks(entry)) + _status(entry, task)
-                column[entry.system.name] = _over([seed.average() for seed in entry.seeds], mark)
-                if (p := entry.p("avg_metric")) is not None and _same_languages(entry, task):
+                column[entry.system.name] = _over([seed.average(metric) for seed in entry.seeds], mark)
+                if (p := entry.p(f"avg_{metric or 'metric'}")) is not None and _same_languages(entry, task):
                     p_values[entry.system.name][task.name] = entry, p
             ranked = [one.system.name for one in task.entries if one.is_ranked and task.has_all_languages(one)]
             for name, number in _with_best(_styled(column), ranked, task.lower_is_better).items():
@@ -157,11 +169,25 @@ class Results:
             for (key, (entry, _)), p in zip(own.items(), holm([p for _, p in own.values()]), strict=True):
                 rows[name][key] = replace(rows[name][key], mark=entry.star(p) + rows[name][key].mark)
         grid: list[list[Cell]] = [[name, *(own.get(task.name, "") for task in tasks)] for name, own in rows.items()]
-        notes = ["Each task's mean over its languages.", *_seed_notes([one for task in tasks for one in task.entries])]
-        notes += _mark_notes(tasks, "tasks")
+        notes = ["; ".join(["Each task's mean over its languages", *measures]) + "."]
+        notes += _seed_notes([one for task in tasks for one in task.entries]) + _mark_notes(tasks, "tasks")
         if any(PARTIAL in number.mark for own in rows.values() for number in own.values()):
             notes.append(f"{PARTIAL} Partial: the task's own table says why.")
+        notes += [f"{task.name}: {alert}" for task in self._tasks for alert in task.alerts]
         return Table(TITLE, ["system", *(task.name for task in tasks)], grid, notes, wraps=True)
+
+
+def _usual(systems: Sequence[System], task: str) -> System:
+    """The first of the largest group with the same test items. In a tie, whole test sets come first."""
+    seeds = [system.seeds[task][0] for system in systems]
+    groups: list[list[int]] = []
+    for first in range(len(seeds)):
+        if not any(first in group for group in groups):
+            groups.append(group := [first])
+            for index, seed in enumerate(seeds):
+                if index != first and all(seed.has_items_of(seeds[other]) for other in group):
+                    group.append(index)
+    return systems[max(groups, key=lambda group: (len(group), seeds[group[0]].is_whole_test_set))[0]]
 
 
 def _by_language(title: str, task: _Task, metric: str, *, published: bool) -> Table:
@@ -190,13 +216,15 @@ def _by_language(title: str, task: _Task, metric: str, *, published: bool) -> Ta
         named = [f"{one.system.name}: {one.seeds[0].source}" for one in entries if _TARGETS in rows[one.system.name]]
         whose = f" ({'; '.join(named)})" * (len(sources) > 1)
         notes.append(f"{SOURCE} The source language{whose}, which the targets leave out.")
-    notes += _partial_notes(task, entries) + task.notes
+    notes += _partial_notes(task, entries) + task.notes + task.alerts
     citations: dict[str, list[str]] = defaultdict(list)
     known = _published(task, metric) if published else []
+    settings = {one.setting for one in known} | {entry.seeds[0].setting("Transfer.setting") for entry in entries}
+    is_mixed = bool(settings - {"zero-shot", None}) or any(one.seeds[0].setting("Transfer.shots") for one in entries)
     for one in known:
         scores = _published_scores(one, task, next(iter(sources)) if len(sources) == 1 else None)
         if scores.keys() & set(keys):
-            label = one.model + f", {one.setting}" * any(other.setting != "zero-shot" for other in known)
+            label = one.model + f", {one.setting}" * is_mixed
             grid.append(
                 [f"{label} (published)", *(Number(scores[k], style=style) if k in scores else "" for k in keys)]
             )

@@ -2,6 +2,7 @@
 
 import itertools
 import os
+import re
 from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path, PurePosixPath
@@ -39,6 +40,8 @@ class Run:
     results: dict[str, Any]
     # By task. A run of an earlier version has none until its command is run again.
     details: dict[str, dict[str, Any]]
+    # The folder of the sweep that it was read as a cell of.
+    sweep: Path | None = None
 
     @classmethod
     def of(cls, name: str, root: Path, results: dict[str, Any]) -> "Run":
@@ -62,6 +65,10 @@ class Run:
         return self.results["scores"]
 
     @property
+    def warnings(self) -> list[str]:
+        return self.results["warnings"]
+
+    @property
     def tasks(self) -> list[str]:
         """Those with a score."""
         return tasks_in(self.scores)
@@ -78,6 +85,11 @@ class Run:
             return stored
         return TASKS[task].scorer.headline if task in TASKS else metrics_in(self.scores[task])[:1]
 
+    def collapsed(self, task: str) -> list[str]:
+        """The languages in which the model predicts one class for everything."""
+        found = (re.match(rf"{re.escape(task)} (\S+): the model predicts one class", one) for one in self.warnings)
+        return [match[1] for match in found if match]
+
     def source(self, task: str) -> str | None:
         return source_of(self.scores[task])
 
@@ -93,6 +105,11 @@ class Run:
         """The mean of the headline metrics, whose average is the task's score."""
         columns = [self.scores[task][metric] for metric in self.headline(task)]
         return {code: sum(column[code] for column in columns) / len(columns) for code in columns[0]}
+
+
+def place_of(root: Path) -> str:
+    """The same for every way to spell one folder."""
+    return str(root) if files.is_remote(root) else os.path.realpath(root)
 
 
 def names_of(roots: Sequence[Path]) -> list[str]:

@@ -1,19 +1,21 @@
 """A sweep's record, and its table of means over seeds."""
 
+import itertools
 import json
 import math
 import os
 from collections import defaultdict
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from statistics import fmean, stdev
 from typing import Any
 
 from xflax.errors import UserError
+from xflax.reporting.folders import runs_below, seeds_in
 from xflax.reporting.runs import Run, read_versioned
-from xflax.reporting.systems import LANGUAGES, SEED
-from xflax.reporting.tables import CHOSEN, PARTIAL, Cell, Number, Table, tasks_in
+from xflax.reporting.systems import LANGUAGES, SEED, TRAINED_BY_LANGUAGE, unlike_setting
+from xflax.reporting.tables import CHOSEN, PARTIAL, Cell, Number, Table, metrics_in, tasks_in
 from xflax.tasks.registry import BENCHMARKS, TASKS
 
 FORMAT = 1
@@ -41,6 +43,9 @@ def cell_record(folder: str, values: Mapping[str, Any], results: Mapping[str, An
         if record["partial"]:
             record["partial"][_GAP] = record["partial"][tasks[0]]
     record["warnings"], record["dev"] = results["warnings"], _dev_record(results)
+    # These two are read from the run each time, and are not in sweep.json.
+    record["settings"] = results["settings"]
+    record["languages"] = {task: sorted(scores[task][metrics_in(scores[task])[0]]) for task in tasks}
     record["inputs"] = {task: done["inputs"] for task, done in results["tasks"].items() if "inputs" in done}
     if results["failed"]:
         return record | {
@@ -51,6 +56,12 @@ def cell_record(folder: str, values: Mapping[str, Any], results: Mapping[str, An
     return record | {"status": "partial" if results["partial"] else "finished", "cause": "; ".join(unscored)}
 
 
+def stored_record(root: Path, folder: str, values: Mapping[str, Any]) -> Record:
+    """Of what a cell's folder holds now."""
+    home = root / folder
+    return cell_record(folder, values, Run.read(folder, home).results if (home / "results.json").exists() else None)
+
+
 def _dev_record(results: Mapping[str, Any]) -> dict[str, Record]:
     """By tested task. Training negates a score where lower is better."""
     found = {}
@@ -58,7 +69,7 @@ def _dev_record(results: Mapping[str, Any]) -> dict[str, Record]:
         score, settings = done.get("training", {}).get("dev_score"), results["settings"].get(task, {})
         if score is not None and (done.get("languages") or task in results["scores"]):
             sign = -1 if task in TASKS and TASKS[task].scorer.lower_is_better else 1
-            names = [*_DEV_SET, *[LANGUAGES] * (settings.get("Transfer.setting") in ("in-language", "translate-train"))]
+            names = [*_DEV_SET, *[LANGUAGES] * (settings.get("Transfer.setting") in TRAINED_BY_LANGUAGE)]
             found[task] = {"score": sign * score, "sign": sign, "set": {name: settings.get(name) for name in names}}
     return json.loads(json.dumps(found))
 
@@ -68,18 +79,64 @@ class Sweep:
     root: Path
     grid: dict[str, Sequence[Any]]
     cells: list[Record]
+    # How many finished runs in its folder are no cells of its grid.
+    strays: int = 0
 
     @classmethod
     def read(cls, root: Path) -> "Sweep":
         stored = read_versioned(root / SWEEP_FILE, FORMAT)
         if not stored.keys() >= {"grid", "cells"}:
             raise UserError(f"{root / SWEEP_FILE}: lacks its grid or cells. Run the sweep's command again.")
-        cells = stored["cells"]
-        for cell in cells:
-            # The first release kept dev scores only in the cells' own results.
-            if cell["scores"] and "dev" not in cell and (root / cell["folder"] / "results.json").exists():
-                cell["dev"] = _dev_record(Run.read("", root / cell["folder"]).results)
-        return cls(root, stored["grid"], cells)
+        cells = []
+        for cell in stored["cells"]:
+            # A cell is an ordinary run, which may have been run again on its own.
+            now = stored_record(root, cell["folder"], cell["values"])
+            is_newer = now["status"] != "pending" and (now["scores"] or cell["status"] != "failed")
+            if is_newer and cell["status"] == "failed" and not cell["scores"]:
+                now["last_failure"] = cell["cause"]
+            cells.append(now if is_newer else cell)
+        return cls(root, stored["grid"], cells).with_earlier_runs()
+
+    def with_earlier_runs(self) -> "Sweep":
+        """With the seeds that other commands began at its points, and a count of the runs that remain."""
+        grid, cells = dict(self.grid), list(self.cells)
+        homes = {
+            cell["folder"].removesuffix(end): cell["values"]
+            for cell in cells
+            if cell["folder"].endswith(end := f"seed={cell['values'].get(SEED)}")
+        }
+        if added := sorted({seed for home in homes for seed in seeds_in(self.root / home)} - set(grid.get(SEED, ()))):
+            grid[SEED] = sorted([*grid[SEED], *added])
+            for seed, (home, values) in itertools.product(added, homes.items()):
+                cells.append(stored_record(self.root, f"{home}seed={seed}", values | {SEED: seed}))
+        strays = set(runs_below(self.root)) - {cell["folder"] for cell in cells}
+        return Sweep(self.root, grid, cells, len(strays))
+
+    def over_languages(self) -> "Sweep":
+        """Without an axis of Run.languages that has no language twice, since a model for each is one system."""
+        languages = [code for codes in self.grid.get(LANGUAGES, ()) for code in codes or ["", ""]]
+        if not languages or len(set(languages)) < len(languages):
+            return self
+        cells = []
+        for cell in self.cells:
+            dev = {task: own | {"set": _without(own["set"], LANGUAGES)} for task, own in cell.get("dev", {}).items()}
+            cells.append(cell | {"values": _without(cell["values"], LANGUAGES), "dev": dev})
+        return replace(self, grid=_without(self.grid, LANGUAGES), cells=cells)
+
+    def by_model(self) -> list[tuple[dict[str, Any], "Sweep"]]:
+        """The sweep of each model, where more than the model and the seed varies. Otherwise itself."""
+        others = [name for name in self.grid if name.rpartition("/")[2] != "Model.name"]
+        if not any(name != SEED and len(self.grid[name]) > 1 for name in others):
+            return [({}, self)]
+        grid, parts = {name: self.grid[name] for name in others}, []
+        for model, cells in self.points(over=others):
+            own = [cell | {"values": _without(cell["values"], *model)} for cell in cells]
+            parts.append((model, replace(self, grid=grid, cells=own)))
+        return parts if len(parts) > 1 else [({}, self)]
+
+    @property
+    def stray_notes(self) -> list[str]:
+        return [f"Left out, as outside its grid: {self.strays} of the runs in {self.name}."] * bool(self.strays)
 
     def __str__(self) -> str:
         return self.table().as_text()
@@ -123,12 +180,13 @@ class Sweep:
             }
             for values, cells in self.points()
         ]
-        return {"format": FORMAT, "grid": self.grid, "points": points, "cells": self.cells}
+        cells = [_without(cell, "settings", "languages") for cell in self.cells]
+        return {"format": FORMAT, "grid": self.grid, "points": points, "cells": cells}
 
     def runs(self) -> list[Run]:
         """The cells that have scores, point by point."""
         cells = (cell for _, cells in self.points() for cell in cells if cell["scores"])
-        return [Run.read(label_of(cell["values"]), self.home(cell)) for cell in cells]
+        return [replace(Run.read(label_of(cell["values"]), self.home(cell)), sweep=self.root) for cell in cells]
 
     def table(self) -> Table:
         axes, columns = [name for name in self.grid if name != SEED], self._columns()
@@ -159,6 +217,8 @@ class Sweep:
         for cell in self.cells:
             if cell["cause"]:
                 causes["Failed" if cell["status"] == "failed" else "Not scored", cell["cause"]].append(cell["folder"])
+            if failure := cell.get("last_failure"):
+                causes["Failed in the sweep, and scored by another command", failure].append(cell["folder"])
         notes += [f"{kind}: {' and '.join(folders)}: {cause}" for (kind, cause), folders in causes.items()]
         if warned := [cell for cell in self.cells if cell["warnings"]]:
             notes.append(
@@ -166,7 +226,7 @@ class Sweep:
             )
         is_one_task = len({*columns, *tasks} - {_GAP}) == 1
         header = [*axes, "runs", *columns, *("dev" if is_one_task else f"{task} dev" for task in tasks)]
-        return Table(self.name, header, rows, notes, labels=len(axes) + 1)
+        return Table(self.name, header, rows, notes + self.stray_notes, labels=len(axes) + 1)
 
     def points(self, over: Sequence[str] = (SEED,)) -> list[tuple[dict[str, Any], list[Record]]]:
         """Each point's values, and its cells, which differ only along the axes `over`."""
@@ -182,11 +242,16 @@ class Sweep:
     def _whole(self, task: str) -> list[tuple[dict[str, Any], list[Record]]]:
         """The dev records of the points that lack none. A mean without the seeds that diverged would win unfairly."""
         whole = (point for point in self.points() if all(task in cell.get("dev", ()) for cell in point[1]))
-        return [(values, [cell["dev"][task] for cell in cells]) for values, cells in whole]
+        alike = ((values, cells) for values, cells in whole if not _differing_setting(cells, task))
+        return [(values, [cell["dev"][task] for cell in cells]) for values, cells in alike]
 
     def _columns(self) -> list[str]:
         names = dict.fromkeys(name for cell in self.cells for name in cell["scores"])
         return sorted(names, key=lambda name: name == _GAP)
+
+
+def _without(mapping: Mapping[str, Any], *names: str) -> dict[str, Any]:
+    return {name: value for name, value in mapping.items() if name not in names}
 
 
 def _over_seeds(cells: Sequence[Record], name: str) -> Record:
@@ -208,12 +273,23 @@ def _over_seeds(cells: Sequence[Record], name: str) -> Record:
 
 def _differing_input(cells: Sequence[Record], name: str) -> str | None:
     """What was changed between one seed's run and another's. A score that is no task's own stands on all of them."""
+    if len({tuple(cell["languages"][name]) for cell in cells if name in cell.get("languages", ())}) > 1:
+        return "languages"
     seen: dict[tuple[str, str], str] = {}
     for inputs in (cell.get("inputs", {}) for cell in cells):
         for task in [name] if name in inputs else inputs:
             for what, digest in inputs[task].items():
                 if seen.setdefault((task, what), digest) != digest:
                     return what
+    return _differing_setting(cells, name)
+
+
+def _differing_setting(cells: Sequence[Record], name: str) -> str | None:
+    settings = [cell.get("settings", {}) for cell in cells]
+    tasks = dict.fromkeys(task for own in settings for task in own)
+    for task in [name] if name in tasks else tasks:
+        if found := unlike_setting([own.get(task, {}) for own in settings]):
+            return f"values of {found[0]}"
     return None
 
 

@@ -1,5 +1,6 @@
 """A system: what stands in one row of a table, with its runs by task and seed."""
 
+import itertools
 import re
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
@@ -8,15 +9,17 @@ from pathlib import Path
 from statistics import fmean
 from typing import Any
 
+from xflax.errors import abridged
 from xflax.reporting.runs import Run
 from xflax.tasks.registry import TASKS, find_task
 from xflax.tasks.scoring import LIMITED
 
 SEED = "Train.seed"
 LANGUAGES = "Run.languages"
+TRAINED_BY_LANGUAGE = ("in-language", "translate-train")
 # Settings that the runs of one system may differ in.
 _NOT_THE_METHODS = (SEED, LANGUAGES, "Run.tasks", "Run.imports")
-_LACKS_LANGUAGES = re.compile("no (predictions|labels) for ")
+_LACKS_LANGUAGES = re.compile("no (predictions|labels) for |--languages leaves out ")
 _OTHER_ITEMS = (LIMITED, "scored on the ")
 
 
@@ -44,7 +47,7 @@ class Seed:
     @property
     def lacks(self) -> list[str]:
         """Why its means are partial, beside that."""
-        reasons = [reason for reason in self._reasons() if _LACKS_LANGUAGES.match(reason)]
+        reasons = list(dict.fromkeys(filter(None, map(self._still_lacking, self._reasons()))))
         if not reasons or self.task not in TASKS:
             return reasons
         if not (whole := find_task(self.task, self.runs[0].scores[self.task].get("edition")).languages):
@@ -56,10 +59,19 @@ class Seed:
     def is_whole_test_set(self) -> bool:
         return not any(reason.startswith(_OTHER_ITEMS) for reason in self._reasons())
 
-    @property
+    @cached_property
     def texts(self) -> dict[str, str]:
         """A hash of each language's test texts."""
-        return {code: own for run in self.runs for code, own in run.details.get(self.task, {}).get("texts", {}).items()}
+        return self._hashes("texts")
+
+    @cached_property
+    def gold(self) -> dict[str, str]:
+        """A hash of each scored language's labels."""
+        return {code: own for code, own in self._hashes("gold").items() if code in self.languages}
+
+    @property
+    def is_in_language(self) -> bool:
+        return self.setting("Transfer.setting") == "in-language"
 
     def setting(self, name: str) -> Any:
         return self.runs[0].settings(self.task).get(name)
@@ -81,16 +93,25 @@ class Seed:
     def targets(self, metric: str) -> float | None:
         """The mean without the source language, if that was scored or was trained on alone."""
         scores = [score for code, score in self.scores(metric).items() if code != self.source]
-        return fmean(scores) if scores and self.source and self.setting("Transfer.setting") != "in-language" else None
+        return fmean(scores) if scores and self.source and not self.is_in_language else None
 
     def has_items_of(self, other: "Seed") -> bool:
         """As far as the two record it, in the languages that both have."""
-        if self._way() != other._way():
+        if self._way() != other._way() or not _agree(self.gold, other.gold):
             return False
         if "translate-test" in (one.setting("Transfer.setting") for one in (self, other)):
             return True
-        own, others = self.texts, other.texts
-        return all(own[code] == others[code] for code in own.keys() & others.keys())
+        return _agree(self.texts, other.texts)
+
+    def _hashes(self, kind: str) -> dict[str, str]:
+        return {code: own for run in self.runs for code, own in run.details.get(self.task, {}).get(kind, {}).items()}
+
+    def _still_lacking(self, reason: str) -> str | None:
+        """One of its runs may have the languages that another lacks."""
+        if not (start := _LACKS_LANGUAGES.match(reason)):
+            return None
+        rest = [word for word in reason[start.end() :].split() if word not in self.languages]
+        return reason if len(self.runs) == 1 else start[0] + " ".join(rest) if rest else None
 
     def _reasons(self) -> list[str]:
         found = (reason for run in self.runs for reason in run.scores[self.task].get("partial_reasons", ()))
@@ -113,6 +134,8 @@ class System:
     chosen: frozenset[str] = field(default_factory=frozenset)
     # By task, the point that it was reduced to, where it stands for a whole sweep.
     points: Mapping[str, str] = field(default_factory=dict)
+    # By task, why it could be reduced to no point.
+    unchosen: Mapping[str, str] = field(default_factory=dict)
 
     @classmethod
     def of(cls, name: str, root: Path, runs: Sequence[Run], unfinished: int = 0) -> "System":
@@ -129,31 +152,71 @@ class System:
     def lacks_seeds(self, task: str) -> bool:
         return bool(self.unfinished) or any(task in run.results["failed"] for run in self.runs)
 
+    def collapse_note(self, task: str) -> str | None:
+        collapsed = [[code for run in seed.runs for code in run.collapsed(task)] for seed in self.seeds[task]]
+        if not (count := sum(map(bool, collapsed))):
+            return None
+        where = f"one class for everything in {abridged(sorted(set().union(*collapsed)))}"
+        if len(collapsed) == 1:
+            return f"{self.name} predicts {where}."
+        return f"The mean of {self.name} includes {count} of {len(collapsed)} seeds that predict {where}."
+
     def fault(self, task: str) -> str | None:
         """Why its runs of a task are no seeds of one method, and so have no mean."""
         first, *others = seeds = self.seeds[task]
         runs = [run for seed in seeds for run in seed.runs]
-        settings = [own for run in runs if (own := run.settings(task))]
         if len({run.has_model(task) for run in runs}) > 1:
             return "some are runs of a model, and some only scored outputs"
-        for name in dict.fromkeys(name for own in settings for name in own):
-            values = list(dict.fromkeys(repr(own[name]) for own in settings if name in own))
-            if len(values) > 1 and name not in _NOT_THE_METHODS:
-                return f"{name} is {values[0]} in one run and {values[1]} in another"
+        if found := unlike_setting([run.settings(task) for run in runs]):
+            return "{} is {} in one run and {} in another".format(*found)
         numbers = [number for seed in seeds if (number := seed.setting(SEED)) is not None]
         if twice := [number for number in numbers if numbers.count(number) > 1]:
             return f"two runs have the seed {twice[0]}"
         if any(set(seed.languages) != set(first.languages) for seed in others):
             return "its seeds have other languages"
-        if not all(first.has_items_of(seed) for seed in others):
+        pairs = list(itertools.combinations(seeds, 2))
+        if not all(one.has_items_of(other) for one, other in pairs):
+            if all(_agree(one.texts, other.texts) and one._way() == other._way() for one, other in pairs):
+                return "its seeds have other gold labels"
             return "its seeds have other test items, or are scored in other ways"
-        seen: dict[tuple[frozenset[str], str], str] = {}
-        for run in runs:
-            inputs: Mapping[str, str] = run.results["tasks"].get(task, {}).get("inputs", {})
-            for what, digest in inputs.items():
-                if seen.setdefault((frozenset(run.by_language(task)), what), digest) != digest:
-                    return f"its seeds have other {what}"
+        return _unlike_classes(runs, task) or _unlike_inputs(runs, task)
+
+
+def unlike_setting(settings: Sequence[Mapping[str, Any]]) -> tuple[str, str, str] | None:
+    """One that seeds may not differ in, and two of its values."""
+    for name in dict.fromkeys(name for own in settings for name in own):
+        values = list(dict.fromkeys(repr(own[name]) for own in settings if name in own))
+        if len(values) > 1 and name not in _NOT_THE_METHODS:
+            return name, values[0], values[1]
+    return None
+
+
+def _agree(one: Mapping[str, str], other: Mapping[str, str]) -> bool:
+    return all(one[code] == other[code] for code in one.keys() & other.keys())
+
+
+def _unlike_classes(runs: Sequence[Run], task: str) -> str | None:
+    """A custom task serves many data sets. A sweep reads only one, whose languages may have other classes."""
+    if task in TASKS and TASKS[task].languages:
         return None
+    known = [(run, classes) for run in runs if (classes := run.details.get(task, {}).get("classes"))]
+    for (one, own), (other, others) in itertools.combinations(known, 2):
+        if own != others and not (one.sweep and one.sweep == other.sweep):
+            return f"one run has the labels {abridged(own)} and another {abridged(others)}, as if of two data sets"
+    return None
+
+
+def _unlike_inputs(runs: Sequence[Run], task: str) -> str | None:
+    seen: dict[tuple[frozenset[str], str], str] = {}
+    for run in runs:
+        settings = run.settings(task)
+        # The hash of the training sets covers all that an earlier task read, its test sets too.
+        trains_by_language = settings.get("Transfer.setting") in TRAINED_BY_LANGUAGE or settings.get("Transfer.after")
+        for what, digest in run.results["tasks"].get(task, {}).get("inputs", {}).items():
+            is_by_language = what == "test sets" or (what == "training sets" and trains_by_language)
+            if seen.setdefault((frozenset(run.by_language(task) if is_by_language else ()), what), digest) != digest:
+                return f"its runs have other {what}"
+    return None
 
 
 def _place(run: Run, task: str, seeds: list[Seed]) -> None:
