@@ -24,7 +24,7 @@ IMPORTS = """
 import json, logging, os, sys, warnings
 import xflax
 light = not {"jax", "numpy", "tensorflow"} & set(sys.modules)
-import jax, flax.nnx, numpy, requests  # The last adds filters for its own warnings.
+import jax, flax.nnx, numpy, requests, scipy.special  # The last two add filters for their own warnings.
 
 def state():
     root, ours = logging.getLogger(), logging.getLogger("xflax")

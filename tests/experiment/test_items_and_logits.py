@@ -144,15 +144,18 @@ def test_dev_is_scored_at_the_end_and_decides_nothing(run, tiny_model, tmp_path)
 
     assert dev_score(train()[0]) is None
     model = files_in(tmp_path / "out/checkpoints")
-    write(tmp_path / "data/dev.jsonl", "{not JSON\n")
-    assert "the dev set is not scored" in train()[0]["warnings"][0]
     for part in (TEXTS[20:40], TEXTS[20:27]):
         write_records(tmp_path / "data/dev.jsonl", classified(part))
         score = dev_score(train()[0])
         on_dev, _ = train("Data.split='dev'")
         assert score == on_dev["scores"]["custom_classify"]["avg_metric"] == dev_score(on_dev)
     assert "already finished" in train()[1]
+    write(tmp_path / "data/dev.jsonl", "{not JSON\n")
+    results, _ = train()
+    assert dev_score(results) is None
+    assert "the dev set is not scored" in results["warnings"][0]
     assert files_in(tmp_path / "out/checkpoints") == model
 
     # With one evaluation due, at the end, there is nothing to choose between, but there is a score.
+    write_records(tmp_path / "data/dev.jsonl", classified(TEXTS[20:27]))
     assert dev_score(train("Train.eval_every=500", "Train.seed=7", out="other")[0]) is not None

@@ -5,18 +5,15 @@ import struct
 from collections import defaultdict
 from collections.abc import Iterator
 from pathlib import Path, PurePath
+from typing import Any
 
 import numpy as np
-from tensorboardX.proto.event_pb2 import Event, SessionLog
-from tensorboardX.record_writer import masked_crc32c
 
 from xflax import files
 
 _NAMES = {"train/loss": "loss", "dev/score": "dev"}
 _MOST_POINTS = 150
 _HEADER_BYTES, _CHECKSUM_BYTES = 12, 4
-# Of a record's length. It is slow, and few lengths occur.
-_checksum = functools.lru_cache(masked_crc32c)
 
 # [step, value] pairs.
 Curve = list[list[float]]
@@ -30,7 +27,7 @@ def read_curves(folder: Path, *, lower_is_better: bool = False) -> dict[str, dic
             continue
         curves = stages[name.parent.name]
         for event in _events(files.read_bytes(folder / str(name))):
-            if event.session_log.status == SessionLog.START:
+            if event.session_log.status == event.session_log.START:
                 _forget_from(event.step, curves)
             for value in event.summary.value:
                 if kind := _NAMES.get(value.tag):
@@ -46,13 +43,18 @@ def _forget_from(first_step: int, curves: dict[str, dict[int, float]]) -> None:
         curves[kind] = {step: value for step, value in points.items() if step < first_step}
 
 
-def _events(content: bytes) -> Iterator[Event]:
+def _events(content: bytes) -> Iterator[Any]:
     """Up to where a killed process stopped writing."""
-    offset = 0
+    # Only now, since it imports PyTorch where that is installed, and scoring alone has no curves.
+    from tensorboardX.proto.event_pb2 import Event
+    from tensorboardX.record_writer import masked_crc32c
+
+    # Of a record's length. It is slow, and few lengths occur.
+    offset, checksum_of = 0, functools.cache(masked_crc32c)
     while offset + _HEADER_BYTES <= len(content):
         length, checksum = struct.unpack_from("<QI", content, offset)
         start = offset + _HEADER_BYTES
-        if checksum != _checksum(content[offset : offset + 8]) or start + length + _CHECKSUM_BYTES > len(content):
+        if checksum != checksum_of(content[offset : offset + 8]) or start + length + _CHECKSUM_BYTES > len(content):
             return
         yield Event.FromString(content[start : start + length])
         offset = start + length + _CHECKSUM_BYTES

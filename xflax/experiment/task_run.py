@@ -65,6 +65,7 @@ class TaskRun:
         task, folder, splits = self.task, self.folder, self.splits
         # With nothing to test, it is here for the task that starts from its model.
         is_awaited = not splits.test and not folder.trained_model(task.name)
+        self._forget_stale_dev_score()
         is_awaited |= self._lacks_dev_score() and bool(folder.trained_model(task.name))
         with hub.pinned(self.experiment.run.revisions):
             # A finished run need not fetch its model again.
@@ -206,14 +207,17 @@ class TaskRun:
             self.record["training"] = save(learner, weights, folder, folder.model(name), vouch)
         return learner, weights
 
+    def _forget_stale_dev_score(self) -> None:
+        """A score that chose the checkpoint stays. Another must be of the dev set as it is now."""
+        training, dev = self.record.get("training", {}), self.splits.dev_to_score
+        if "dev_set" in training and training["dev_set"] != examples_digest(*dev.values()):
+            self.record["training"] = {key: training[key] for key in training if key != "dev_set"} | {"dev_score": None}
+
     def _lacks_dev_score(self) -> bool:
-        """A score that chose the checkpoint stays. Another is of the dev set as it is now."""
-        dev, training = self.splits.dev or self.splits.unused_dev, self.record.get("training", {})
-        has_chosen = training.get("dev_score") is not None and "dev_set" not in training
-        return bool(dev) and not has_chosen and training.get("dev_set") != examples_digest(*dev.values())
+        return bool(self.splits.dev_to_score) and self.record.get("training", {}).get("dev_score") is None
 
     def _score_dev(self, learner: Learner, weights: Params) -> None:
-        task, dev, predictions = self.task, self.splits.dev or self.splits.unused_dev, []
+        task, dev, predictions = self.task, self.splits.dev_to_score, []
         for code, part in dev.items():
             predicted = learner.predict_dev(weights, part, where := f"{task.name} dev {code}")
             announce(where, predicted.changes)

@@ -51,6 +51,10 @@ class Splits:
         """Those of the texts themselves. Training's come first."""
         return list(dict.fromkeys([*self.train, *self.dev, *map(language_of, self.test.values())]))
 
+    @property
+    def dev_to_score(self) -> ByLanguage:
+        return (self.dev or self.unused_dev) if self.train else {}
+
     def by_name(self) -> dict[str, ByLanguage]:
         return {"train": self.train, "dev": self.dev, "test": self.test}
 
