@@ -74,7 +74,7 @@ def test_tables_by_family_script_and_gap_need_only_the_run_folder(make_run, xfla
         "not listed xx 100.00",
     ]
     assert rows("scores by script")[:2] == ["Cyrillic ru 100.00", "Latin de nl 25.00"]
-    assert rows("transfer gap")[0].endswith("62.50 37.50 [0.00, 100.00]")
+    assert rows("transfer gap")[0].endswith("62.50 37.50 [-77.10, 100.00]")  # Of two items.
     assert "Did you mean transfer gap?" in xflax("report", run, "--table=transfer-gap", status=2)
 
 

@@ -66,7 +66,9 @@ class TaskRun:
         # With nothing to test, it is here for the task that starts from its model.
         is_awaited = not splits.test and not folder.trained_model(task.name)
         self._forget_stale_dev_score()
-        is_awaited |= self._lacks_dev_score() and bool(folder.trained_model(task.name))
+        # A finished run of the first release has no "dev_set", and is not opened for that alone.
+        if "dev_set" in self.record.get("training", {}) and self._lacks_dev_score():
+            is_awaited |= bool(folder.trained_model(task.name))
         with hub.pinned(self.experiment.run.revisions):
             # A finished run need not fetch its model again.
             self._identify_files(needed=is_awaited or hosts.on_first(lambda: self._stored.lacks(self._subjects)))
@@ -196,6 +198,7 @@ class TaskRun:
         with preemption.deferred():
             weights, training = train(learner, folder)
             training = {"task": name, "accumulation": self.experiment.train.accumulation, **training}
+            training |= {"dev_set": None} if training["dev_score"] is None else {}
             training |= {"pieces": pieces} if all(pieces.values()) else {}
 
             def vouch(unfinished: Path) -> dict[str, Any]:
@@ -211,7 +214,7 @@ class TaskRun:
         """A score that chose the checkpoint stays. Another must be of the dev set as it is now."""
         training, dev = self.record.get("training", {}), self.splits.dev_to_score
         if "dev_set" in training and training["dev_set"] != examples_digest(*dev.values()):
-            self.record["training"] = {key: training[key] for key in training if key != "dev_set"} | {"dev_score": None}
+            training["dev_score"] = None
 
     def _lacks_dev_score(self) -> bool:
         return bool(self.splits.dev_to_score) and self.record.get("training", {}).get("dev_score") is None
