@@ -19,7 +19,7 @@ case ${1:-} in
   --dry-run) dry_run=1 && shift ;;
   -h | --help)
     sed -n '2,/^[^#]/s/^# \{0,1\}//p' "$0" | grep -v '^shellcheck'
-    echo "docs/tpu.md describes the XFLAX_TPU_* variables that name the TPU."
+    echo "docs/scaling.md describes the XFLAX_TPU_* variables that name the TPU."
     exit
     ;;
 esac

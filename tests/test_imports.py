@@ -25,6 +25,7 @@ LAYERS = [
     "data",
     "formats user_code",
     "config languages registry",
+    "section",
     "references files",
     "errors hub_errors",
     "progress",

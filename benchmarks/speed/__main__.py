@@ -1,4 +1,4 @@
-"""Measures xflax's speed targets, each as a ratio to a peer on the same machine. docs/performance.md has the method."""
+"""Measures xflax's speed targets, each as a ratio to a peer on the same machine. docs/figures.md has the method."""
 
 import argparse
 import json

@@ -1,4 +1,4 @@
-"""Parquet files, a column at a time. docs/files.md states the limits."""
+"""Parquet files, a column at a time. docs/figures.md states the limits."""
 
 import json
 from collections.abc import Callable, Iterator, Sequence

@@ -1,4 +1,4 @@
-"""What a file's path says of its split and language. docs/data-folders.md lists the forms."""
+"""What a file's path says of its split and language. docs/own-data.md lists the forms."""
 
 import re
 from collections.abc import Iterable, Iterator, Sequence
