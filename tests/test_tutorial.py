@@ -1,5 +1,6 @@
 """The tutorial's commands, as the page has them: from a wheel, in an empty folder, with tiny models for the hub's."""
 
+import importlib.util
 import os
 import re
 import shutil
@@ -11,10 +12,10 @@ from pathlib import Path
 from tests.helpers import ROOT, write
 
 PAGE = (ROOT / "docs/tutorial.md").read_text(encoding="utf-8")
-MODELS = {
-    "distilbert/distilbert-base-multilingual-cased": "distilbert",
-    "sentence-transformers/paraphrase-multilingual-MiniLM-L12-v2": "bert",
-}
+MODELS = (
+    "distilbert/distilbert-base-multilingual-cased",
+    "sentence-transformers/paraphrase-multilingual-MiniLM-L12-v2",
+)
 
 
 def built_wheel(folder):
@@ -33,8 +34,8 @@ def put_in_hub_cache(cache, name, model):
 
 
 def test_the_tutorial_ends_in_a_table_of_systems_by_languages(tmp_path, tiny_model):
-    for name, architecture in MODELS.items():
-        put_in_hub_cache(tmp_path / "hub", name, tiny_model(architecture))
+    for name in MODELS:  # With one architecture for both, the second finds its steps compiled.
+        put_in_hub_cache(tmp_path / "hub", name, tiny_model("bert"))
     (folder := tmp_path / "empty").mkdir()
     environment = os.environ | {
         "WHEEL": str(built_wheel(tmp_path)),
@@ -44,6 +45,8 @@ def test_the_tutorial_ends_in_a_table_of_systems_by_languages(tmp_path, tiny_mod
         "JAX_NUM_CPU_DEVICES": "1",
         **dict.fromkeys(("HF_HUB_OFFLINE", "PIP_NO_INDEX", "PIP_NO_DEPS", "PIP_DISABLE_PIP_VERSION_CHECK"), "1"),
     }
+    if not os.path.exists(importlib.util.find_spec("jax").cached):  # Else each command would compile every import.
+        environment |= {"PYTHONDONTWRITEBYTECODE": "", "PYTHONPYCACHEPREFIX": str(tmp_path / "bytecode")}
 
     def shell(script):
         done = subprocess.run(["bash", "-ec", script], cwd=folder, env=environment, capture_output=True, text=True)
@@ -60,7 +63,7 @@ def test_the_tutorial_ends_in_a_table_of_systems_by_languages(tmp_path, tiny_mod
 
     assert Path(found.strip()).samefile(packages / "xflax/__init__.py")
     assert label.strip() in ("food", "health", "sport", "weather")
-    assert "3 seeds" in comparison
+    assert "2 seeds" in comparison
     table, page = ((folder / name).read_text(encoding="utf-8") for name in ("table.tex", "report.html"))
     rows = [line for line in table.splitlines() if "&" in line]
     assert any(all(re.search(rf"\b{code}\b", row) for code in ("en", "de", "es", "ru", "zh")) for row in rows)

@@ -49,7 +49,8 @@ class Run(Section):
     # Whether the sixth to tenth train steps are traced into `tensorboard/<task>/plugins/profile/`. The flag is
     # --profile.
     profile: bool = _setting(False, free=True)
-    # Whether details/ and the page quote the texts of test items. None: only those of public benchmarks.
+    # Whether `details/`, the page and `items/` hold the texts of test items. None: `items/` does, and the other two
+    # only for public benchmarks.
     quote_examples: bool | None = _setting(None, free=True)
     # 'name@revision' for a model or adapter on the hub. Any other is taken at the cached commit, or else the newest. A
     # run adds the commits that it finds, and keeps to them.
@@ -453,15 +454,15 @@ class Tranx(Section):
 class Execution(Section):
     """How generated programs are run, to score them. These decide no prediction, and may differ on a rerun."""
 
-    # 'none' runs them with all your rights, files and network.
+    # 'bubblewrap' gives each a sandbox. 'none' runs them with all your rights, files and network.
     isolation: Literal["bubblewrap", "none"] = _setting("bubblewrap", free=True)
     # The Python that runs them, with the libraries that they import. None is xflax's own.
     python: str | None = _setting(None, free=True)
-    # The most time that one program may take.
+    # The most time that one program may take, by the clock and with its imports.
     seconds: float = _setting(10.0, least=0.1, free=True)
-    # The most memory that one program may take.
+    # The most that one program may take: each process's address space, and all its processes and files together.
     megabytes: int = _setting(4096, least=64, free=True)
-    # The most processes that one program may have.
+    # The most processes and threads that one program may have at once.
     processes: int = _setting(64, least=1, free=True)
 
 
