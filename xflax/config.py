@@ -184,7 +184,7 @@ class Train(Section):
     # polyak steps to forget the start. 0 turns it off.
     polyak: float = _setting(0.0, least=0, below=1)
     # Scores dev every so many steps and at the end, and keeps the best state. 0, or a run no longer than this, keeps
-    # the last.
+    # the last. A dev set is scored at the end even so.
     eval_every: int = _setting(0, least=0)
     # After this many evaluations with no gain, go back to the best weights and halve the rate. Adam's moments stay. 0
     # turns it off.
