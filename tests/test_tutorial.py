@@ -9,6 +9,8 @@ import sys
 import sysconfig
 from pathlib import Path
 
+import pytest
+
 from tests.helpers import ROOT, write
 
 PAGE = (ROOT / "docs/tutorial.md").read_text(encoding="utf-8")
@@ -33,6 +35,7 @@ def put_in_hub_cache(cache, name, model):
     shutil.copytree(model, repository / "snapshots" / commit)
 
 
+@pytest.mark.slow
 def test_the_tutorial_ends_in_a_table_of_systems_by_languages(tmp_path, tiny_model):
     for name in MODELS:  # With one architecture for both, the second finds its steps compiled.
         put_in_hub_cache(tmp_path / "hub", name, tiny_model("bert"))
