@@ -37,7 +37,7 @@ needs its own quotes: `--set "Data.split='dev'"`. In Python each section is a fr
 _TYPES = {int: "integer", float: "number", str: "string", bool: "`True`, `False`", type(None): "`None`"}
 # A span that is code already, a setting's name, a flag, a quoted value, or a path with a placeholder.
 _CODE = re.compile(
-    rf"`[^`]*`|(?<![\w'])'[^']*'(?!\w)|\b(?:{'|'.join(config.SECTIONS)})\.[a-z_]\w*|(?<![\w-])--[a-z][\w-]*"
+    rf"`[^`]*`|\"[^\"]*\"|(?<![\w'])'[^']*'(?!\w)|\b(?:{'|'.join(config.SECTIONS)})\.[a-z_]\w*|(?<![\w-])--[a-z][\w-]*"
     r"|[\w/.-]*<[\w ]+>(?:[\w/<>*.-]*[\w/>*])?"
 )
 
