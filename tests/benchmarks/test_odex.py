@@ -5,16 +5,17 @@ from pathlib import Path
 import pytest
 
 import xflax
-from tests.helpers import write
+from tests.helpers import results_of, write
 from tests.invented_code import write_code_data
 from tests.sandbox_helpers import needs_bubblewrap
+from xflax.benchmarks.odex import verdicts
 from xflax.benchmarks.odex.benchmark import BENCHMARK
 from xflax.benchmarks.odex.problems import COUNTS, as_completion, cut, read_solutions
 from xflax.config import Data, Execution, Experiment, Generate, Model, Train, Transfer
 from xflax.errors import UserError
 from xflax.experiment.runner import with_languages_to_run, with_run_tasks
 from xflax.gin_files import load_experiments
-from xflax.metrics.programs import Runner
+from xflax.metrics.programs import TIMED_OUT, Runner
 from xflax.tasks.registry import TASKS, is_built_in, open_folder, task_of
 from xflax.tasks.scoring import read_and_score, score_folder
 from xflax.tasks.splits import read_splits
@@ -195,3 +196,86 @@ def test_the_real_problems(shared):
     needs_bubblewrap()
     plain = [one for own in by_language.values() for one in own[:12] if "import" not in one.problem.test_start][::3]
     assert Counter(Runner().verdicts([one.problem.program(one) for one in plain], 2)).keys() == {"passed"}
+
+
+RIGHT = [one["canonical_solution"] for one in PROBLEMS]
+
+
+@pytest.fixture
+def score(tmp_path, command, monkeypatch):
+    """In place of running them, it passes the first two problems' reference solutions, and times out on `slow`."""
+    monkeypatch.setenv("XFLAX_CACHE", str(tmp_path / "cache"))
+    passing = [one.problem.program(one) for one in read_solutions(save(tmp_path / "data/odex/en_test.jsonl", PROBLEMS))]
+
+    def judge(self, programs, workers):
+        score.runs += len(programs)
+        yield from ("passed" if one in passing[:2] else TIMED_OUT if "slow" in one[0] else "failed" for one in programs)
+
+    def score(records, *flags, status=0):
+        path = save(tmp_path / "llm.jsonl", [{"completion": one} if isinstance(one, str) else one for one in records])
+        against = [] if any("--labels" in flag for flag in flags) else [f"--data={tmp_path}/data"]
+        out = command("score", f"--predictions={path}", "--task=odex", *against, "--json", *flags, status=status)
+        return out if status else json.loads(out)
+
+    score.runs = 0
+    monkeypatch.setattr(Runner, "verdicts", judge)
+    monkeypatch.setattr(Runner, "check", lambda *_: None)
+    monkeypatch.setattr(Runner, "digest", lambda self: str(self.timeout))
+    return score
+
+
+@pytest.mark.parametrize(
+    ("form", "cause"), [("```python\n{1}\n```", "code fences"), ("{0}{1}", "`def`"), ("import os\n\n{0}{1}", "`def`")]
+)
+def test_a_chat_models_completions_are_named_and_not_repaired(score, form, cause):
+    chat = [form.format(one["prompt"], one["canonical_solution"]) for one in PROBLEMS]
+    assert cause in score(chat, status=2)
+    assert score(chat, "--malformed=wrong")["odex"]["avg_metric"] == 0
+    found = score([chat[0], f"{RIGHT[1]}\ndef f_7(x):\n```", RIGHT[2]])
+    assert found["odex"]["avg_metric"] == 50 and "1 of 3 completions do not compile (en-0)" in found["warnings"][0]
+    assert f"{cause} (en-0)" in found["warnings"][1]
+
+
+def test_the_flags_of_xflax_score_hold(score):
+    named = [{"key": f"en-{n}", "completion": "x", "clean": [one] * 2} for n, one in enumerate(RIGHT)][::-1]
+    flags = ("--column=clean", "--id-column=key")
+    assert score(named, *flags)["odex"]["pass@2"] == {"en": 100}
+    assert "no record has the key 'other'" in score(named, "--column=other", status=2)
+    named[2]["clean"][1] = None
+    assert "--malformed wrong counts" in score(named, *flags, status=2)
+    found = score(named[::2], *flags, "--malformed=wrong")
+    assert (found["odex"]["pass@1"], found["odex"]["pass@2"]) == ({"en": 25}, {"en": 50})
+    assert "3 of 6 completions are missing" in found["warnings"][0]
+    assert "nothing for en-0" in score(named[:2], *flags, "--malformed=wrong", status=2)
+    uneven = [{"completions": [one] * (9 + n)} for n, one in enumerate(RIGHT)]
+    assert "(en-0), so there is no pass@10" in score(uneven)["warnings"][0]
+
+
+def test_a_timeout_is_stored_as_a_warning_and_not_as_a_verdict(score, tmp_path):
+    score(["slow", *RIGHT[1:]], f"--out={tmp_path}/run")
+    assert "1 completions fail by taking longer" in results_of(tmp_path / "run")["warnings"][0] and score.runs == 4
+    verdicts._timed_out.clear()
+    score(["slow", *RIGHT[1:]])
+    assert score.runs == 5
+
+
+def test_a_folder_has_its_own_verdicts_and_keeps_them_when_a_task_is_added(score, tmp_path):
+    score(RIGHT, f"--out={tmp_path}/first")
+    found = score(["x", *RIGHT[1:]], f"--labels={tmp_path}/first", "--set=Execution.seconds=2", f"--out={tmp_path}/run")
+    items = map(json.loads, (tmp_path / "run/items/odex/en.jsonl").read_text().splitlines())
+    assert [(one["right"], one["verdicts"]) for one in items] == [(False, ["failed"]), (True, ["passed"]), (None, None)]
+    write(tmp_path / "news/test-en.csv", "text,label\nx,a\ny,b\n")
+    runs = score.runs
+    xflax.evaluate("custom_classify", lambda _: ["a", "b"], data=tmp_path / "news", out=tmp_path / "run")
+    both = results_of(tmp_path / "run")["scores"]
+    assert (both["odex"], both["intervals"].get("odex")) == (found["odex"], found["intervals"].get("odex"))
+    assert score.runs == runs and both["partial_mean"] == 75
+
+
+@pytest.mark.parametrize(
+    "snippet", ["x * 2", "# twice\nx * 2", "y = x * 2", "x *= 2", "import os\nx * 2", "abs(x); x * 2", "return x * 2"]
+)
+def test_a_snippet_of_statements_can_answer_a_prompt_that_returns(tmp_path, snippet):
+    (solution,) = read_solutions(save(tmp_path / "en_test.jsonl", PROBLEMS[:1]))
+    exec(solution.problem.program_around(snippet)[0], names := {})
+    assert names["f_7"](3) == 6

@@ -226,3 +226,87 @@ def test_writing_a_run_folder_imports_no_jax(place, tmp_path):
     flags = ["score", f"--predictions={path}", f"--data={place.data}", f"--task={place.task}", f"--out={tmp_path}/llm"]
     program = f"import sys, xflax.cli; sys.exit(xflax.cli.main({flags}) or 'jax' in sys.modules)"
     subprocess.run([sys.executable, "-c", program], check=True, capture_output=True)
+
+
+@pytest.mark.parametrize(
+    ("family", "separator"), [("span", "\t"), ("text_to_text", "\t"), ("text_to_text", ","), ("classify", " ")]
+)
+def test_ids_and_answers_with_no_header(place, tmp_path, family, separator):
+    rows = place.of(family).rows[::-1]
+    with (path := tmp_path / "llm.tsv").open("w") as file:
+        csv.writer(file, delimiter=separator).writerows(row.values() for row in rows)
+    scores = place.score(path)
+    assert scores[place.task]["avg_metric"] == place.expected["avg_metric"] and "no header" in scores["warnings"][0]
+
+
+def test_lines_that_may_begin_with_ids_are_not_guessed_at(place, tmp_path):
+    def lines(form):
+        return write(tmp_path / "llm.txt", "".join(f"{form.format(n)}\n" for n in range(N)))
+
+    place.of("text_to_text")
+    assert "more than one cell" in place.score(lines("q{}\tsource\tanswer"), status=2)
+    assert "no test item's" in place.score(lines("other{}\tanswer"), status=2)
+    assert "warnings" not in place.score(lines("{} one, two"))
+    place.of("regress")
+    assert "may be an id and an answer" in place.score(lines("{},5"), status=2)
+
+
+@pytest.mark.parametrize("name", ["text", "hypothesis"])
+def test_the_gold_column_is_not_scored_for_the_output_beside_it(place, name):
+    rows = place.of("classify").rows
+    both = [{"id": row["id"], "label": "abc"[n % 3], name: row["prediction"]} for n, row in enumerate(rows)]
+    assert f"'label' and '{name}' could each" in place.score(both, status=2)
+    assert place.value(both, f"--column={name}") == place.expected["avg_metric"]
+    scores = place.score([row | {"label": row[name], name: f"t {n}"} for n, row in enumerate(both)])
+    assert scores[place.task]["avg_metric"] == place.expected["avg_metric"]
+    assert "read from 'label'" in scores["warnings"][0]
+
+
+def test_another_languages_file(place, tmp_path):
+    rows, path = place.of("classify").rows, tmp_path / "llm/test-de.jsonl"
+    french = [{"id": key, "text": f"fr {n}", "label": "abc"[n % 3]} for n, key in enumerate(IDS)]
+    write_records(place.data / "test-fr.jsonl", french)
+    write_records(path, [row | {"lang": "fra"} for row in rows])
+    for given in (path, path.parent):
+        assert "its name says de, but its language column has 'fra'" in place.score(given, status=2)
+    write_records(path, [row | {"text": f"fr {n}"} for n, row in enumerate(rows)])
+    assert "those of the fr test set" in place.score(path, status=2)
+    write_records(path, [row | {"text": "other", "lang": "deu"} for row in rows])
+    assert "12 of its 12 texts are no test item's" in place.score(path.parent)["warnings"][0]
+
+
+def test_a_label_called_none_and_merged_spellings(place, tmp_path):
+    labels = ["None", "None", "Hate", "Hate", "hate"]
+    write_records(place.data / "test-de.jsonl", [{"text": f"t {n}", "label": one} for n, one in enumerate(labels)])
+    rows = [{"id": n, "prediction": one} for n, one in enumerate(labels)]
+    place.task, merge = "custom_classify", "Data.merge_labels=True"
+    assert place.value(rows, f"--set={merge}", f"--out={place.run}") == 100
+    write(place.run / "config.gin", f"Run.tasks = ['custom_classify']\n{merge}\n")
+    scores = place.score(rows, f"--labels={place.run}")
+    assert scores[place.task]["avg_metric"] == 100 and "1 labels are respelt" in scores["warnings"][0]
+
+
+def test_the_library_counts_answers_outside_the_label_set(place, tmp_path):
+    answers = ["I cannot\nsay", *place.of("classify").answers[1:]]
+    scores = xflax.evaluate(place.task, lambda _: answers, data=place.data, out=tmp_path / "llm")
+    assert scores["avg_metric"] == 25 and "1 answers are outside the label set" in scores["warnings"][0]
+    assert results_of(tmp_path / "llm")["warnings"] == scores["warnings"]
+
+
+def test_one_stray_0_does_not_hide_choices_from_1(place):
+    given = [row | {"prediction": n and row["prediction"] + 1} for n, row in enumerate(place.of("choice").rows)]
+    assert "count from 1" in place.score(given, "--malformed=wrong", status=2)
+
+
+@pytest.mark.parametrize(("family", "joint"), [("multilabel", ";"), ("tag", ", "), ("tag", ",")])
+def test_lists_as_people_join_them(place, family, joint):
+    given = [row | {"prediction": joint.join(row["prediction"])} for row in place.of(family).rows]
+    assert place.value(given) == place.expected["avg_metric"]
+
+
+def test_unanswered_questions_reach_the_results(place, tmp_path):
+    answers = {row["id"]: row["prediction"] for row in place.of("span").rows[2:]}
+    write(tmp_path / "own/custom_span/test-de.json", json.dumps(answers))
+    place.score(tmp_path / "own", out := f"--out={tmp_path}/llm")
+    assert "2 of 12 items have no answer" in results_of(tmp_path / "llm")["warnings"][0]
+    assert "a folder with a file for each" in place.score(tmp_path / "own", out, status=2)

@@ -14,10 +14,11 @@ from xflax.config import Data, Experiment, Run, Transfer
 from xflax.errors import UserError
 from xflax.experiment.outputs.folder import check_target, write_run
 from xflax.experiment.outputs.gold import Gold
-from xflax.formats.examples import Bitext, TextExample, without_labels
+from xflax.experiment.outputs.kinds import Labels, LabelSets, Tags, kind_for
+from xflax.formats.examples import Bitext, TextExample, is_labelled, without_labels
 from xflax.tasks.ranking_scorer import RANKED
-from xflax.tasks.registry import find_task
-from xflax.tasks.scoring import score_folder, write_predictions
+from xflax.tasks.registry import find_task, task_of
+from xflax.tasks.scoring import Outputs, score_folder, write_predictions
 from xflax.tasks.splits import Splits
 from xflax.tasks.task import Task
 
@@ -38,6 +39,7 @@ def evaluate(
 ) -> dict[str, Any]:
     """The task's scores, shaped like its entry in results.json's `scores`, and their `intervals`; empty without labels.
 
+    `warnings` is there if something counts as wrong by its form, such as an answer outside the label set.
     `predict` gets one language's examples, without labels, and gives for each a label, its words' tags, an answer,
     a word or code, and for retrieval and search a vector.
     `out` becomes a run folder, for `xflax compare` and `xflax report`. Further tasks may be added to it.
@@ -63,14 +65,32 @@ def evaluate(
         gold = Gold(root / "labels")
         splits = gold.read_data(experiment)
         ranked = _rankings(predict, splits, task) if found.family.searches else {}
+        outputs = Outputs(root / "predictions")
         for code in splits.test:
             values = ranked.get(code) or _predictions(found, predict, splits, code, experiment)
-            write_predictions(root / "predictions", found, code, values)
-        scores = score_folder(root / "predictions", gold.labels, tasks=[task], edition=edition)
+            write_predictions(outputs.root, found, code, _counted(task_of(experiment), gold, code, values, outputs))
+        scores = score_folder(outputs, gold.labels, tasks=[task], edition=edition)
         if target is not None:
-            write_run(target, root, gold, [experiment], scores)
+            write_run(target, root, gold, [experiment], scores, outputs.warnings)
     bounds = scores.get("intervals", {})
-    return scores.get(task, {}) | ({"intervals": bounds[task]} if task in bounds else {})
+    extras = {"intervals": bounds.get(task), "warnings": outputs.warnings or None}
+    return scores.get(task, {}) | {key: value for key, value in extras.items() if value is not None}
+
+
+def _counted(task: Task, gold: Gold, language: str, values: Any, outputs: Outputs) -> Any:
+    """Names the answers that are outside the label set, and gives all as `xflax score` would store them."""
+    test = gold.splits[task.name].test
+    if not task.family.has_classes or not is_labelled(test[language]):
+        return values
+    golds = {code: task.scorer.gold(examples) for code, examples in test.items() if is_labelled(examples)}
+    kind = kind_for(task, Path(where := f"{task.name} {language}"), gold, golds, language, is_lenient=True)
+    if not isinstance(kind, Labels | LabelSets | Tags):
+        return values
+    values = kind.respelt(kind.settle(values if isinstance(kind, Labels) else list(map(list, values)), ()))
+    if not (strangers := kind.strangers(values)):
+        return values
+    outputs.warn(f"{where}: {kind.describe(strangers)}.")
+    return kind.stored(values)
 
 
 def _predictions(task: Task, predict: Predict, splits: Splits, language: str, experiment: Experiment) -> Any:

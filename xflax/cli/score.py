@@ -104,7 +104,7 @@ def _score(arguments: argparse.Namespace, scratch: Path) -> dict[str, Any]:
             with bound(experiment):
                 gold.read_data(experiment)
     options = Options(
-        arguments.language, arguments.column, arguments.id_column, arguments.malformed == "wrong", is_named
+        arguments.column, arguments.id_column, arguments.malformed == "wrong", arguments.language, is_named
     )
     outputs = OtherOutputs(predictions, gold, options)
     scores = score_folder(

@@ -29,6 +29,8 @@ _OTHERS = (
     "second", "context", "hypothesis", "sentence2", "choices", "prompt", "probability", "probabilities", "entities",
     "right", "format", "passage",
 )  # fmt: skip
+# These may hold the model's input, or its output beside the gold.
+_TWO_WAYS = ("hypothesis", "text")
 _OFFICIAL = (("idx", "label"), ("question_id", "snippet"))
 # With the column that pandas writes for its index.
 _LIKE_ID = re.compile(r"(?i:(.*[\W_])?(id|idx|index)|key|row|unnamed: 0|)|.*[a-z]I[dD]")
@@ -53,6 +55,10 @@ class Rows:
     broken: list[str] = field(default_factory=list)
     # Whether `xflax predict` may have written it as CSV, with an apostrophe before what looks like a formula.
     is_guarded: bool = False
+    # The title of the answers' column, if only a name that gold labels have too says so.
+    guessed: str | None = None
+    # Then, by title, the bare texts of the columns that hold the answers unless they hold the items' inputs.
+    rivals: dict[str, list[str]] = field(default_factory=dict)
 
 
 def read_answers(path: Path, *, column: str | None, id_column: str | None, is_own_place: bool) -> Rows | None:
@@ -72,6 +78,7 @@ def read_answers(path: Path, *, column: str | None, id_column: str | None, is_ow
         _first(sheet, names, but=(answers, ids)) for names in (_TEXTS, _GOLD, _LANGUAGES, ["intent"])
     )
     has_parse = intent is not None and answers == sheet.find("slots")
+    texts = None if has_parse and texts == intent else texts
 
     def cell(place: str, cells: Sequence[Any], index: int | None) -> str | None:
         return None if index is None else clean_label(sheet.as_text(place, index, cells[index]))
@@ -81,13 +88,18 @@ def read_answers(path: Path, *, column: str | None, id_column: str | None, is_ow
             place,
             {"intent": cells[intent], "slots": cells[answers]} if has_parse and intent is not None else cells[answers],
             cell(place, cells, ids),
-            None if texts is None else bare_text(cells[texts]),
+            None if texts is None else bare_text("" if cells[texts] is None else cells[texts]),
             None if gold is None else cells[gold],
             cell(place, cells, language),
         )
         for place, cells in sheet.rows
     ]
-    return Rows(rows, broken, bool(re.match(r'"id",.*"prediction"', text)))
+    is_guarded = bool(re.match(r'"id",.*"prediction"', text))
+    if column or _first(sheet, _SURE) is not None:
+        return Rows(rows, broken, is_guarded)
+    others = (index for name in _TWO_WAYS if (index := sheet.find(name)) is not None and index != ids)
+    rivals = {sheet.title(index): [bare_text(cells[index] or "") for _, cells in sheet.rows] for index in others}
+    return Rows(rows, broken, is_guarded, sheet.title(answers), rivals)
 
 
 def bare_text(value: Any) -> str:

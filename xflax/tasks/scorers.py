@@ -39,6 +39,16 @@ ScoreArrays = dict[str, np.ndarray]
 _FEWEST_PASSAGES = 30
 
 
+@dataclass(frozen=True)
+class Reading:
+    """How `xflax score` was told to read another system's file."""
+
+    column: str | None = None
+    id_column: str | None = None
+    # Whether a malformed or missing item counts as wrong, rather than have its file refused.
+    is_lenient: bool = False
+
+
 class Scorer(ABC):
     """A subclass gives `tally` and `from_totals`, from which follow its scores, their intervals and paired tests.
 
@@ -80,6 +90,14 @@ class Scorer(ABC):
         """Why a language's score is not what it seems. Each makes it partial."""
         return []
 
+    def warnings(self, predictions: Any, gold: Any, language: str) -> list[str]:
+        """What a reader of a language's score should know, though it is whole. These quote no data."""
+        return []
+
+    def item_results(self, predictions: Any, gold: Any, language: str) -> list[dict[str, Any]] | None:
+        """For each item `right`, and what else items/ says of it, where only the scorer can tell."""
+        return None
+
     def official_lines(self, scores: Mapping[str, Any]) -> list[str]:
         """What the benchmark's own evaluator prints, where scripts may look for it."""
         return []
@@ -95,6 +113,10 @@ class Scorer(ABC):
     @abstractmethod
     def read(self, path: Path) -> Any:
         """The predictions in a file."""
+
+    def read_other(self, path: Path, gold: Any, reading: Reading) -> Any:
+        """Another system's predictions in a format of this scorer's own. None if it can only `read` them."""
+        return None
 
     def tally(self, predictions: Any, gold: Any, language: str) -> np.ndarray | None:
         """A row of counts for each test item, in the labels' order. Rows are what the bootstrap resamples.

@@ -84,8 +84,15 @@ def languages_in(root: Path, task: Task, *, gold: bool = False) -> tuple[str, ..
 class Outputs:
     """A folder of predictions in their scorers' own formats, as a run writes it."""
 
-    def __init__(self, root: Path) -> None:
-        self.root = root
+    def __init__(self, root: Path, *, is_quiet: bool = False) -> None:
+        self.root, self._is_quiet = root, is_quiet
+        self.warnings: list[str] = []
+
+    def warn(self, text: str) -> None:
+        if text not in self.warnings:
+            self.warnings.append(text)
+            if not self._is_quiet:
+                log.warning(text)
 
     def files(self, task: Task, known: Sequence[str]) -> dict[str, Path]:
         """By language. `known` are the languages that the task or its labels have."""
@@ -114,10 +121,12 @@ def score_folder(
     paper_era_udpos: bool = False,
     within: Within = nullcontext,
     experiments: Sequence[Experiment] = (),
+    done: Mapping[str, ScoredTask] | None = None,
 ) -> dict[str, Any]:
     """Scores by task and group, and their `intervals`. `tasks` are those expected: by default whole benchmarks'.
 
     `edition` is Run.edition. None goes by the files. A task's scorer gets the settings of its one of `experiments`.
+    The tasks that are `done` are not scored again.
     """
     outputs = predictions if isinstance(predictions, Outputs) else Outputs(predictions)
     if tasks is None:
@@ -134,7 +143,7 @@ def score_folder(
             continue
         with within(name):
             task = replace(task, scorer=task.scorer.for_settings(settings[name])) if name in settings else task
-            found = read_and_score(task, outputs, labels)
+            found = (done or {}).get(name) or read_and_score(task, outputs, labels)
         if found:
             scored[name] = found
             reasons += [f"{name}: {reason}" for reason in found.partial_reasons]
@@ -247,7 +256,7 @@ def _partial(reasons: list[str]) -> dict[str, Any]:
 
 def read_and_score(task: Task, predictions: Path | Outputs, labels: Path) -> ScoredTask | None:
     """None if no language has both predictions and labels."""
-    outputs = predictions if isinstance(predictions, Outputs) else Outputs(predictions)
+    outputs = predictions if isinstance(predictions, Outputs) else Outputs(predictions, is_quiet=True)
     known = languages_in(labels, task, gold=True)
     paths = outputs.files(task, known)
     languages = task.languages or tuple(dict.fromkeys([*paths, *known]))
@@ -275,6 +284,8 @@ def read_and_score(task: Task, predictions: Path | Outputs, labels: Path) -> Sco
         reasons += task.scorer.caveats(gold[language], answers[language], language)
         values = outputs.read(task, language, paths[language], gold)
         reasons += task.scorer.doubts(values, gold[language], language)
+        for text in task.scorer.warnings(values, gold[language], language):
+            outputs.warn(f"{task.name} {language}: {text}.")
         if task.scorer.pools_examples and len(values) > len(gold[language]):
             reasons.append(f"answers for only {len(gold[language])} of the {len(values)} {language} predictions")
         by_language[language] = values

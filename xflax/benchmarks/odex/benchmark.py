@@ -41,12 +41,9 @@ class _Tested(Generate):
                 yield place, error(example.id, str(example.label), code, intent=example.text)
 
     def items(self, scorer: Scorer, examples: Any, predictions: Any, language: str) -> list[Item]:
-        """A problem that is left out is neither right nor wrong."""
         items = super().items(scorer, examples, predictions, language)
-        if isinstance(scorer, PassAtK):
-            verdicts = scorer.verdicts(predictions, scorer.gold(examples), language)
-            for place, item in enumerate(items):
-                item |= {"verdicts": verdicts[place]} if place in verdicts else {"verdicts": None, "right": None}
+        if results := scorer.item_results(predictions, scorer.gold(examples), language):
+            return [item | result for item, result in zip(items, results, strict=True)]
         return items
 
 

@@ -4,14 +4,14 @@ import ast
 import contextlib
 import json
 from collections.abc import Sequence
-from dataclasses import asdict, dataclass
+from dataclasses import asdict, dataclass, replace
 from pathlib import Path
 from typing import Any
 
 from xflax.data.folder import DataFolder
 from xflax.errors import UserError, excerpt
 from xflax.formats.code_pairs import text_field
-from xflax.formats.python_code import parse_code
+from xflax.formats.python_code import parse_code, print_code
 from xflax.formats.text import join_lines, read_records
 from xflax.metrics.programs import Program
 
@@ -44,6 +44,14 @@ class Problem:
             tests = f"{_URLLIB}\n{tests}"
         return f"{self.prompt}{completion}{self.suffix}".replace("\t", "    "), tests
 
+    def program_around(self, snippet: str) -> Program:
+        """Of code that stands alone. Only an expression can follow a prompt's `return`."""
+        if self.prompt.endswith("return "):
+            with contextlib.suppress(SyntaxError):
+                body = as_completion(_returning(snippet.strip()))
+                return replace(self, prompt=self.prompt.removesuffix("return ")).program(body)
+        return self.program(as_completion(snippet))
+
 
 class Solution(str):
     """A label. It reads as the reference's code wherever labels are shown, and brings its problem to the scorer."""
@@ -70,6 +78,20 @@ def as_completion(snippet: str) -> str:
                 in_strings.update(range(node.lineno, node.end_lineno or 0))
     lines = enumerate(snippet.split("\n"))
     return "\n".join(line if number == 0 or number in in_strings else f"\t{line}" for number, line in lines)
+
+
+def _returning(snippet: str) -> str:
+    """It returns its last expression, or what it assigns last."""
+    match (tree := parse_code(snippet)).body:
+        case [ast.Expr(lineno=1)]:
+            return f"return {snippet}"
+        case [*_, ast.Expr(value=value)]:
+            tree.body[-1] = ast.Return(value)
+        case [*_, ast.Assign(targets=[target, *_]) | ast.AugAssign(target=target) | ast.AnnAssign(target=target)]:
+            tree.body.append(ast.Return(target))
+        case []:
+            return "return"
+    return print_code(tree)
 
 
 def find_file(folder: DataFolder, language: str) -> Path | None:

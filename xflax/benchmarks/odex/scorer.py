@@ -6,6 +6,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass, field
 from itertools import islice
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 
@@ -13,10 +14,12 @@ from xflax.benchmarks.odex.answers import (
     Answer,
     check_answers,
     check_language,
-    completions_of,
+    count_of,
     format_answers,
+    programs_of,
     read_answers,
 )
+from xflax.benchmarks.odex.flaws import check_are_completions, describe_flaws, some_problems
 from xflax.benchmarks.odex.problems import (
     ARCHIVES,
     COUNTS,
@@ -32,8 +35,7 @@ from xflax.data.folder import DataFolder
 from xflax.errors import UserError
 from xflax.formats.examples import TextExample
 from xflax.metrics.programs import PASSED, TIMED_OUT, pass_at
-from xflax.progress import log
-from xflax.tasks.scorers import ScoreArrays, Scorer, if_enough, percent
+from xflax.tasks.scorers import Reading, ScoreArrays, Scorer, if_enough, percent
 
 _KS = (1, 2, 5, 10, 100)
 _MISSING = re.compile(r"failed: No module named '(\w+)")
@@ -71,6 +73,12 @@ class PassAtK(Scorer):
     def read(self, path: Path) -> list[Answer]:
         return read_answers(path)
 
+    def read_other(self, path: Path, gold: Sequence[Solution], reading: Reading) -> list[Answer]:
+        check_answers(answers := read_answers(path, reading, len(gold)), gold, path)
+        if not reading.is_lenient:
+            check_are_completions(answers, gold, path)
+        return answers
+
     def format_gold(self, examples: Sequence[TextExample]) -> str:
         return format_solutions(self.gold(examples))
 
@@ -102,12 +110,32 @@ class PassAtK(Scorer):
             reasons.append(f"{count} are left out, as their reference solutions do not pass here ({named})")
         return reasons
 
+    def warnings(self, predictions: Sequence[Answer], gold: Sequence[Solution], language: str) -> list[str]:
+        found, counts = describe_flaws(predictions, gold, language), list(map(count_of, predictions))
+        verdicts = self.verdicts(predictions, gold, language)
+        if late := [place for place, own in verdicts.items() for verdict in own if verdict == TIMED_OUT]:
+            limit = f"Execution.seconds = {self.execution.seconds:g}"
+            found.append(
+                f"{len(late)} completions fail by taking longer than {limit} ({some_problems(late, language)})"
+            )
+        if lost := next((k for k in _KS if min(counts) < k <= max(counts)), None):
+            few = [place for place, count in enumerate(counts) if count < lost]
+            named = some_problems(few, language)
+            found.append(
+                f"{len(few)} problems have fewer than {lost} completions ({named}), so there is no pass@{lost}"
+            )
+        return found
+
+    def item_results(
+        self, predictions: Sequence[Answer], gold: Sequence[Solution], language: str
+    ) -> list[dict[str, Any]]:
+        """A problem that is left out is neither right nor wrong."""
+        verdicts = map(self.verdicts(predictions, gold, language).get, range(len(gold)))
+        return [{"right": own and set(own) == {PASSED}, "verdicts": own} for own in verdicts]
+
     def tally(self, predictions: Sequence[Answer], gold: Sequence[Solution], language: str) -> np.ndarray:
         """By problem: pass@k for each k that all have completions for, and 1. One that is left out has zeros."""
         ks, verdicts = _ks(predictions), self.verdicts(predictions, gold, language)
-        if late := sum(own.count(TIMED_OUT) for own in verdicts.values()):
-            limit = f"Execution.seconds = {self.execution.seconds:g}"
-            log.warning(f"odex {language}: {late} completions fail by taking longer than {limit}.")
         rows = np.zeros((len(gold), len(ks) + 1))
         for place, own in verdicts.items():
             rows[place] = [*(pass_at(k, len(own), own.count(PASSED)) for k in ks), 1]
@@ -125,7 +153,7 @@ class PassAtK(Scorer):
         check_language(predictions, language)
         references = self._references(gold, language)
         programs = {
-            place: list(map(solution.problem.program, completions_of(answer)))
+            place: programs_of(answer, solution.problem)
             for place, (answer, solution) in enumerate(zip(predictions, gold, strict=True))
             if references[place] == PASSED
         }
@@ -145,7 +173,7 @@ class PassAtK(Scorer):
 
 
 def _ks(predictions: Sequence[Answer]) -> list[int]:
-    fewest = min(1 if isinstance(answer, str) else len(answer) for answer in predictions)
+    fewest = min(map(count_of, predictions))
     return [k for k in _KS if k <= fewest]
 
 

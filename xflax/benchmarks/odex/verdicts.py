@@ -8,15 +8,18 @@ import sys
 from collections.abc import Sequence
 from hashlib import sha256
 from os import cpu_count
+from pathlib import Path
 
 from xflax import files
 from xflax.config import Execution
 from xflax.formats.text import read_json
-from xflax.metrics.programs import Program, Runner
+from xflax.metrics.programs import TIMED_OUT, Program, Runner
 from xflax.progress import log, progress_bar
 
 # More would slow one another towards the time limit, and each may take Execution.megabytes.
 _MOST_WORKERS = 4
+# By cache file. A busy machine may be why a program timed out, so only this process remembers that.
+_timed_out: dict[Path, dict[str, str]] = {}
 
 
 def check_execution(settings: Execution) -> None:
@@ -26,7 +29,7 @@ def check_execution(settings: Execution) -> None:
 def verdicts_of(programs: Sequence[Program], settings: Execution, language: str, what: str) -> list[str]:
     runner = _runner(settings)
     path = files.cache_folder("verdicts") / runner.digest()[:32] / f"odex-{language}.json"
-    known: dict[str, str] = read_json(path) if path.exists() else {}
+    known = _stored(path) | _timed_out.get(path, {})
     keys = [sha256(ascii(program).encode()).hexdigest()[:32] for program in programs]
     if new := {key: program for key, program in zip(keys, programs, strict=True) if key not in known}:
         check_execution(settings)
@@ -40,9 +43,15 @@ def verdicts_of(programs: Sequence[Program], settings: Execution, language: str,
                     bar.update()
         finally:
             # What another process has stored meanwhile stays as it is.
-            known |= read_json(path) if path.exists() else {}
-            files.write_json(path, known)
+            known |= _stored(path)
+            late = _timed_out.setdefault(path, {})
+            late |= {key: verdict for key, verdict in known.items() if verdict == TIMED_OUT}
+            files.write_json(path, {key: verdict for key, verdict in known.items() if verdict != TIMED_OUT})
     return [known[key] for key in keys]
+
+
+def _stored(path: Path) -> dict[str, str]:
+    return {key: verdict for key, verdict in read_json(path).items() if verdict != TIMED_OUT} if path.exists() else {}
 
 
 def _runner(settings: Execution) -> Runner:

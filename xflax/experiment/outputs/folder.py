@@ -3,6 +3,7 @@
 import json
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
+from itertools import takewhile
 from pathlib import Path
 from typing import Any
 
@@ -21,12 +22,15 @@ from xflax.reporting.page import render_page
 from xflax.reporting.runs import RESULTS_FORMAT, Run, details_path
 from xflax.reporting.sweeps import SWEEP_FILE
 from xflax.tasks.registry import benchmark_of, task_of
-from xflax.tasks.scoring import language_file, languages_in, score_folder
+from xflax.tasks.scoring import Outputs, language_file, languages_in, score_folder
+from xflax.tasks.stored_items import from_items
 from xflax.tasks.task import Task
 from xflax.user_code import bound, bound_by_task
 
 # In results.json, says that xflax only scored these predictions, and how.
 _MARK = "scored_outputs"
+# In an item, what a system made of it begins at the first of these.
+_RESULTS = ("prediction", "probability", "right")
 
 
 def check_target(target: Path, tasks: Sequence[str]) -> dict[str, Any]:
@@ -36,7 +40,13 @@ def check_target(target: Path, tasks: Sequence[str]) -> dict[str, Any]:
     earlier = read_json(path) if (path := target / "results.json").exists() else {}
     is_ours = isinstance(earlier, dict) and _MARK in earlier
     names = ["config.gin", SWEEP_FILE, *([] if is_ours else ["results.json", "report.html"])]
-    _check_absent(target, names + [f"{kind}/{task}" for task in tasks for kind in ("predictions", "labels")])
+    _check_absent(target, names)
+    if held := [task for task in tasks if is_ours and task in earlier["tasks"]]:
+        raise UserError(
+            f"{target} already holds {held[0]}. A task's languages are scored together: for several, give "
+            "--predictions a folder with a file for each. Choose another folder to write to."
+        )
+    _check_absent(target, [f"{kind}/{task}" for task in tasks for kind in ("predictions", "labels")])
     return earlier
 
 
@@ -61,14 +71,7 @@ def write_run(
     written = sorted(files.sizes(staged))
     _check_absent(target, written)
     if earlier:
-        for kind in ("predictions", "labels"):
-            files.copy_folder(target / kind, staged / kind)
-        tasks, within = [*earlier["tasks"], *names], bound_by_task(experiments)
-        scores = score_folder(
-            folder.predictions, folder.labels, tasks=tasks, within=within, experiments=experiments, **way
-        )
-        if changed := [name for name in earlier["tasks"] if scores.get(name) != earlier["scores"].get(name)]:
-            raise UserError(f"{target} holds {changed[0]}, which would now be scored otherwise. Choose another folder.")
+        scores = _with_earlier(target, folder, earlier, experiments)
     notes = [f"{name}: {note}." for name, splits in gold.splits.items() for note in splits.notes]
     results = {
         "format": RESULTS_FORMAT,
@@ -89,6 +92,33 @@ def write_run(
     # Last, since it says that the folder is whole.
     files.write_json(target / "results.json", results)
     files.write_text(target / "report.html", render_page([Run.of(target.absolute().name, target, results)]))
+
+
+def _with_earlier(
+    target: Path, folder: RunFolder, earlier: dict[str, Any], experiments: Sequence[Experiment]
+) -> dict[str, Any]:
+    """The scores of all tasks. One that stores its items' is not scored again: its settings and code may be gone."""
+    for kind in ("predictions", "labels"):
+        files.copy_folder(target / kind, folder.root / kind)
+    paths = {name: details_path(target, name) for name in earlier["tasks"]}
+    stored = {name: read_json(path).get("items") for name, path in paths.items() if path.exists()}
+    done = {name: from_items(name, items) for name, items in stored.items() if items and items["languages"]}
+    scores = score_folder(
+        Outputs(folder.predictions, is_quiet=True),
+        folder.labels,
+        tasks=[*earlier["tasks"], *(experiment.task for experiment in experiments)],
+        within=bound_by_task(experiments),
+        experiments=experiments,
+        done=done,
+        **earlier[_MARK],
+    )
+    before = earlier["scores"]
+    scores |= {name: before[name] for name in done}
+    if bounds := {name: own for name, own in before.get("intervals", {}).items() if name in done}:
+        scores["intervals"] |= bounds
+    if changed := [name for name in earlier["tasks"] if scores.get(name) != before.get(name)]:
+        raise UserError(f"{target} holds {changed[0]}, which would now be scored otherwise. Choose another folder.")
+    return scores
 
 
 def _check_absent(target: Path, names: Sequence[str]) -> None:
@@ -143,12 +173,14 @@ def _inherit(folder: RunFolder, gold: Gold, task: Task, codes: Sequence[str]) ->
             continue
         predicted = task.scorer.read(language_file(folder.predictions, task, code))
         labels = task.scorer.read_gold(language_file(folder.labels, task, code, gold=True))
-        lines = []
-        for place, item in enumerate(items):
+        lines, results = [], task.scorer.item_results(predicted, labels, code)
+        for place, stored in enumerate(items):
+            item = {key: stored[key] for key in takewhile(lambda key: key not in _RESULTS, stored)}
             own, label = (
                 side.get(item["id"]) if isinstance(side, Mapping) else side[place] for side in (predicted, labels)
             )
-            item |= {"prediction": own} if "prediction" in item else {}
+            item |= {"prediction": own} if "prediction" in stored else {}
             item |= {"probability": None, "right": own == label if is_exact else None}
+            item |= {key: value for key, value in results[place].items() if key in stored} if results else {}
             lines.append(json.dumps(item, ensure_ascii=False))
         files.write_text(items_path(folder.root, task.name, code), join_lines(lines))

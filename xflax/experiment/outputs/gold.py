@@ -20,6 +20,8 @@ from xflax.tasks.scoring import label_texts, language_file, write_labels
 from xflax.tasks.splits import Splits, read_splits
 from xflax.tasks.task import Task
 
+_BESIDE_TEXT = ("second", "context", "question")
+
 
 @dataclass(frozen=True)
 class Items:
@@ -27,6 +29,8 @@ class Items:
 
     ids: list[str] = field(default_factory=list)
     texts: list[str] = field(default_factory=list)
+    # Every text that some item gives the model, such as a pair's second one.
+    inputs: frozenset[str] = frozenset()
 
 
 @dataclass
@@ -36,6 +40,7 @@ class Gold:
     run: Path | None = None
     # By task, for those that were read from data.
     splits: dict[str, Splits] = field(default_factory=dict)
+    _read_with: dict[str, Experiment] = field(default_factory=dict)
 
     @classmethod
     def at(cls, folder: Path) -> "Gold":
@@ -51,6 +56,7 @@ class Gold:
         task, experiment = task_of(experiment), _untrained(experiment)
         benchmark_of(task.name).check(task, experiment)
         splits = self.splits[task.name] = read_splits(task, experiment)
+        self._read_with[task.name] = experiment
         source = splits.facts.get("source_language")
         write_labels(label_texts(self.labels, task, splits.test, splits.partial_reasons, source))
         return splits
@@ -60,10 +66,10 @@ class Gold:
         name = experiment.task
         if name in self.splits:
             return {code: self.splits[name].test[code] for code in codes}, experiment.run.quote_examples
-        if not self.run or not (config := self.run / "config.gin").exists():
+        if not self.run or not (self.run / "config.gin").exists():
             return None
         try:
-            (stored,) = (one for one in load_experiments([str(config)], imports=False) if one.task == name)
+            stored = self._experiment(name)
             stored = _untrained(replace(stored, data=replace(stored.data, download=False)))
             test = read_splits(task := task_of(stored), stored).test
             texts = self.stored(f"details/{name}.json")["texts"]
@@ -80,6 +86,19 @@ class Gold:
             return None
         asked = experiment.run.quote_examples
         return {code: test[code] for code in codes}, stored.run.quote_examples if asked is None else asked
+
+    def _experiment(self, task: str) -> Experiment:
+        if task not in self._read_with:
+            experiments = load_experiments([str(self.run / "config.gin")], imports=False) if self.run else []
+            self._read_with[task] = {one.task: one for one in experiments}[task]
+        return self._read_with[task]
+
+    def merges_labels(self, task: str) -> bool:
+        """Whether the labels were respelt by Data.merge_labels."""
+        try:
+            return bool(self._experiment(task).data.merge_labels)
+        except (ValueError, KeyError, OSError):
+            return False
 
     def classes(self, task: Task) -> Sequence[str]:
         """All that a model could predict, though a test set may lack some."""
@@ -101,14 +120,19 @@ class Gold:
         return records
 
     def items(self, task: str, language: str) -> Items:
+        inputs: list[Any] = []
         if task not in self.splits:
             records = self.stored_items(task, language)
             pairs = [(record["id"], record.get("text") or "") for record in records]
-        elif isinstance(examples := self.splits[task].test[language], Bitext):
+            inputs = [record.get(name) for record in records for name in _BESIDE_TEXT]
+        elif isinstance(examples := self.splits[task].test.get(language, ()), Bitext):
             pairs = list(examples.english.items())
         else:
             pairs = [(example.id, _text_of(example)) for example in examples]
-        return Items([clean_label(str(key)) for key, _ in pairs], [bare_text(text) for _, text in pairs])
+            inputs = [getattr(example, name, None) for example in examples for name in _BESIDE_TEXT]
+        texts = [bare_text(text) for _, text in pairs]
+        every = frozenset(filter(None, [*texts, *map(bare_text, filter(None, inputs))]))
+        return Items([clean_label(str(key)) for key, _ in pairs], texts, every)
 
 
 def _untrained(experiment: Experiment) -> Experiment:

@@ -2,15 +2,18 @@
 
 import json
 import re
+import unicodedata
 from collections import Counter
 from collections.abc import Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
+from functools import cached_property
 from pathlib import Path
 from statistics import fmean
 from typing import Any
 
 from xflax.benchmarks.codexglue.cloze import ClozeAccuracy
 from xflax.errors import UserError, excerpt
+from xflax.experiment.outputs.gold import Gold
 from xflax.formats.answer_table import Row
 from xflax.formats.code_lines import from_line, to_line
 from xflax.formats.own.columns import clean_label
@@ -29,8 +32,10 @@ from xflax.tasks.own_scorers import OwnTags
 from xflax.tasks.ranking_scorer import Ranking
 from xflax.tasks.scorers import Accuracy, Alignment, AnswerOverlap, MinedPairs, Scorer, SpanF1
 from xflax.tasks.slot_scorer import OUTSIDE, IntentsAndSlots
+from xflax.tasks.task import Task
 from xflax.tasks.text_scorer import TextOverlap
 
+_NAMED = 8
 _SPAN_TAG = re.compile("[BIES]-.")
 # What `csv_lines` may have put before a formula.
 _GUARD = re.compile(r"(?:\A|(?<=[;|\t\r\n]))'(?=[\s\"]*[=+\-@＝＋－＠])")
@@ -55,6 +60,8 @@ class Kind:
     pool: Sequence[Candidate] = ()
     # Whether to go on where most answers are spelt unlike the labels.
     is_lenient: bool = False
+    # Whether spellings of a label that differ only in case, width or a final full stop are one.
+    merges: bool = False
     known: set[str] = field(init=False)
 
     # What the names are called that are not among `known`, and what becomes of them and of a malformed item.
@@ -71,6 +78,42 @@ class Kind:
     def strangers(self, values: Any) -> Counter[str]:
         names = self.names(values) if self.unknown else ()
         return Counter(name for name in names if name not in self.known and name != INVALID)
+
+    def describe(self, strangers: Counter[str]) -> str:
+        named = ", ".join(f"{excerpt(name, 30)} ({count})" for name, count in strangers.most_common(_NAMED))
+        more = f", and {len(strangers) - _NAMED} others" * (len(strangers) > _NAMED)
+        return f"{strangers.total()} {self.unknown}, and {self.if_unknown}: {named}{more}"
+
+    def respelt(self, values: Any) -> Any:
+        """With each name as the labels have it, if they were merged."""
+        if not (self.merges and self.unknown):
+            return values
+        if isinstance(values, str):
+            return values if values in self.known else self._spellings.get(_folded(values), values)
+        if isinstance(values, list | tuple):
+            return type(values)(map(self.respelt, values))
+        return values
+
+    @cached_property
+    def _spellings(self) -> dict[str, str]:
+        """In tag sets that mark no spans, `a` and `A` may well differ."""
+        return {
+            _folded(name): name for name in sorted(self.known) if not isinstance(self, Tags) or _SPAN_TAG.match(name)
+        }
+
+    def may_be_whole(self, line: str) -> bool:
+        """Whether a line that seems to begin with an id may as well be all answer."""
+        return False
+
+    def _split(self, answer: Any) -> Any:
+        """A text of names, with spaces between them, or commas unless a name has one."""
+        if not isinstance(answer, str) or is_list(answer):
+            return answer
+        return (answer if self._has_commas else re.sub("[,;]", " ", answer)).split()
+
+    @cached_property
+    def _has_commas(self) -> bool:
+        return any("," in name or ";" in name for name in self.known)
 
     def plain(self) -> list[Row]:
         """The answers in a file that is no table, unchecked."""
@@ -203,6 +246,12 @@ class Choices(Kind):
 
     def stored(self, values: Any) -> Any:
         """Without a 0 the file may count from 1, and the scorer's check then refuses it."""
+        zeros, last = values.count(0), sum(value == count for value, count in zip(values, self._counts, strict=True))
+        if zeros and last > 2 * zeros:
+            raise UserError(
+                f"{self.path}: {last} answers are one beyond their question's last choice, and only {zeros} are 0. "
+                "Does the file count from 1? Choices count from 0."
+            )
         pairs = zip(values, self._is_beyond(values), strict=True)
         return [NO_CHOICE if beyond else value for value, beyond in pairs] if 0 in values else values
 
@@ -212,6 +261,9 @@ class Numbers(Kind):
 
     def lines(self) -> Iterable[Any]:
         return read_labels(self.path)
+
+    def may_be_whole(self, line: str) -> bool:
+        return bool(re.fullmatch(r"\d+,\d+", line.strip()))
 
     def parse(self, answer: Any, gold: Any) -> Any:
         if not is_number(answer):
@@ -235,9 +287,14 @@ class LabelSets(Kind):
         return (label for labels in values for label in labels)
 
     def parse(self, answer: Any, gold: Any) -> tuple[str, ...]:
-        if isinstance(answer, str) and answer.strip() and not is_label_list(answer):
+        if isinstance(answer, str) and not answer.strip():
+            return ()
+        if isinstance(answer, str) and not is_label_list(answer):
             answer = [answer] if clean_label(answer) in self.known else re.split("[,;|]", answer)
         return tuple(sorted(set(_names(answer, 'a list such as ["a", "b"], or []'))))
+
+    def stored(self, values: Any) -> Any:
+        return [tuple(sorted(set(labels))) for labels in values]
 
     def wrong(self, gold: Any) -> tuple[str, ...]:
         return ()
@@ -261,7 +318,7 @@ class Tags(Kind):
         return Counter(tag[2:] if _SPAN_TAG.match(tag) and tag[2:] not in types else tag for tag in found)
 
     def parse(self, answer: Any, gold: Any) -> list[str]:
-        tags = _names(answer.split() if isinstance(answer, str) and not is_list(answer) else answer, "a list of tags")
+        tags = _names(self._split(answer), "a list of tags")
         if len(tags) != len(gold):
             raise Malformed(f"has {len(tags)} tags, but the sentence has {len(gold)} words.")
         return tags
@@ -294,8 +351,7 @@ class Parses(Kind):
         found = _from_notation(answer) if isinstance(answer, _Line) else _structure(answer)
         if not isinstance(found, Mapping) or not (intent := _name(found.get("intent"))):
             raise _expected("an intent, and as slots a name for each word", answer)
-        slots = found.get("slots")
-        slots = _names(slots.split() if isinstance(slots, str) and not is_list(slots) else slots, "a list of slots")
+        slots = _names(self._split(found.get("slots")), "a list of slots")
         if len(slots) != len(gold["slots"]):
             raise Malformed(f"has {len(slots)} slots, but {len(gold['slots'])} words.")
         return {"intent": intent, "slots": slots}
@@ -344,6 +400,9 @@ class Rankings(Kind):
             raise _expected("a list of candidates, best first", answer)
         return [self._id_of(str(candidate)) for candidate in ranked]
 
+    def may_be_whole(self, line: str) -> bool:
+        return line.partition("\t")[0] in self._ids
+
     def _id_of(self, candidate: str) -> str:
         hashed = candidate_of(candidate, "").id
         return self._ids.get(candidate, hashed if hashed in self._relevant else candidate)
@@ -376,6 +435,21 @@ def kind_of(scorer: Scorer) -> type[Kind] | None:
     """None for a scorer with a format of its own, which only it can read."""
     alike = (kind for base, kind in _KINDS.items() if isinstance(scorer, base) and type(scorer).read is base.read)
     return next(alike, None)
+
+
+def kind_for(
+    task: Task, path: Path, gold: Gold, golds: Mapping[str, Any], language: str, is_lenient: bool
+) -> Kind | None:
+    """`golds` has the labels by language."""
+    if not (kind := kind_of(task.scorer)):
+        return None
+    pool = splits.pool if (splits := gold.splits.get(task.name)) else ()
+    merges = bool(kind.unknown) and gold.merges_labels(task.name)
+    return kind(task.scorer, path, golds[language], golds.values(), gold.classes(task), pool, is_lenient, merges)
+
+
+def _folded(name: str) -> str:
+    return unicodedata.normalize("NFKC", name).casefold().removesuffix(".")
 
 
 def _numbered(answers: Iterable[Any], word: str) -> list[Row]:

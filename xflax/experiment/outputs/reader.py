@@ -10,30 +10,27 @@ from typing import Any
 
 from xflax import files
 from xflax.benchmarks.custom.paths import is_surely_language
-from xflax.errors import UserError, abridged, excerpt
+from xflax.errors import UserError, abridged
+from xflax.experiment.outputs.evidence import check_gold_column, check_language_column, check_rivals, check_texts
 from xflax.experiment.outputs.gold import Gold, Items
-from xflax.experiment.outputs.kinds import Kind, Labels, Malformed, Pairs, kind_of
+from xflax.experiment.outputs.headerless import read_keyed
+from xflax.experiment.outputs.kinds import Kind, Labels, Malformed, Pairs, kind_for, kind_of
 from xflax.experiment.outputs.matching import WAY_OUT, Matcher, some
 from xflax.formats.answer_table import Row, Rows, read_answers
 from xflax.formats.own.columns import clean_label
 from xflax.formats.text import suffix_of
 from xflax.languages import is_language, only_spelling
-from xflax.progress import log
-from xflax.tasks.scoring import Outputs, language_file, write_predictions
+from xflax.tasks.scorers import Reading
+from xflax.tasks.scoring import Outputs, language_file, languages_in, write_predictions
 from xflax.tasks.task import Task
 
 _SUFFIXES = (".jsonl", ".ndjson", ".json", ".csv", ".tsv", ".txt", ".conll", ".parquet")
-_NAMED = 8
 
 
 @dataclass(frozen=True)
-class Options:
+class Options(Reading):
     # Of a single file.
     language: str | None = None
-    column: str | None = None
-    id_column: str | None = None
-    # Whether a malformed or missing item counts as wrong, rather than have its file refused.
-    is_lenient: bool = False
     # Whether the folder's files are all of one task, and so need no sub-folder.
     has_one_task: bool = False
 
@@ -44,12 +41,13 @@ class OtherOutputs(Outputs):
     def __init__(self, root: Path, gold: Gold, options: Options) -> None:
         super().__init__(root)
         self.gold, self.options = gold, options
-        self.warnings: list[str] = []
         # By task and language: the task, the predictions, and the file if the scorer itself read it.
         self._read: dict[tuple[str, str], tuple[Task, Any, Path | None]] = {}
         self._tables: dict[Path, Rows | None] = {}
         # For one file with a language column: how it spells each language.
         self._spellings: dict[str, str] = {}
+        # And all its languages, whichever --language picks.
+        self._written: list[str] = []
 
     def files(self, task: Task, known: Sequence[str]) -> dict[str, Path]:
         if not self.root.is_dir():
@@ -67,7 +65,7 @@ class OtherOutputs(Outputs):
             if code is None or code in found:
                 if unread := [path.name for path in paths if path not in taken]:
                     cause = f"{found[code].name} is read instead" if code else "the name is no language of the task"
-                    self._warn(f"{task.name}: {some(unread)} is not read: {cause}.")
+                    self.warn(f"{task.name}: {some(unread)} is not read: {cause}.")
             elif len(paths) > 1:
                 raise UserError(f"{folder}: {paths[0].name} and {paths[1].name} are both for {code}. Remove one.")
             else:
@@ -75,34 +73,77 @@ class OtherOutputs(Outputs):
         return found
 
     def read(self, task: Task, language: str, path: Path, gold: Mapping[str, Any]) -> Any:
-        own, source = gold[language], None
-        if not (kind_class := kind_of(task.scorer)):
-            self._read[task.name, language] = task, (values := super().read(task, language, path, gold)), path
-            return values
-        splits, is_lenient = self.gold.splits.get(task.name), self.options.is_lenient
-        pool = splits.pool if splits else ()
-        kind = kind_class(task.scorer, path, own, gold.values(), self.gold.classes(task), pool, is_lenient)
+        own, source, is_lenient = gold[language], None, self.options.is_lenient
+        if not (kind := kind_for(task, path, self.gold, gold, language, is_lenient)):
+            return self._read_own_format(task, language, path, gold)
         is_own_place = self.root.is_dir() and path == task.scorer.locate(self.root, task.name, language, gold=False)
         table = self._table(path, is_own_place=is_own_place)
         note = partial(self._note, task, language, path)
+        if table and self.root.is_dir():
+            check_language_column(path, table.rows, language, languages_in(self.gold.labels, task, gold=True))
+        if not table and not isinstance(kind, Pairs):
+            ids = list(map(clean_label, own)) if isinstance(own, Mapping) else self.gold.items(task.name, language).ids
+            if table := read_keyed(kind, ids):
+                note("it has no header, and each line is read as an id and a prediction")
         if isinstance(kind, Pairs):
             values = _pairs(path, self._rows_in(table, language)) if table else task.scorer.read(path)
         elif table or not is_own_place or (is_lenient and path.suffix != ".txt"):
-            if table and table.rows and table.rows[0].id is None:
-                note("it has no column of ids, so its rows are taken in the test set's order")
-            table = replace(table, rows=self._rows_in(table, language)) if table else Rows(kind.plain())
-            values = self._values(kind, table, self._items(task, language, own), note)
+            items = self._items(task, language, own)
+            if table:
+                table = replace(table, rows=self._rows_in(table, language))
+                self._check_table(task, language, path, table, items)
+            values = self._values(kind, table or Rows(kind.plain()), items, note)
         else:
             values, source = task.scorer.read(path), path
-            task.scorer.check(values, own, path)
+            if not kind.merges:
+                task.scorer.check(values, own, path)
+            if isinstance(own, Mapping) and (missing := len(own.keys() - values.keys())):
+                # The scorer's check has logged it.
+                self.warnings.append(
+                    f"{task.name} {language}, {path.name}: {missing} of {len(own)} items have no answer."
+                )
+        if kind.merges:
+            spelt, source = kind.respelt(values), None
+            if count := sum(a != b for a, b in zip(kind.names(values), kind.names(spelt), strict=True)):
+                note(f"{count} labels are respelt as the test set's were, by Data.merge_labels")
+            values = spelt
         if strangers := kind.strangers(values):
-            named = ", ".join(f"{excerpt(name, 30)} ({count})" for name, count in strangers.most_common(_NAMED))
-            more = f", and {len(strangers) - _NAMED} others" * (len(strangers) > _NAMED)
-            note(f"{strangers.total()} {kind.unknown}, and {kind.if_unknown}: {named}{more}")
+            note(kind.describe(strangers))
         if source is None:
             task.scorer.check(values := kind.stored(values), own, path)
         self._read[task.name, language] = task, values, source
         return values
+
+    def _read_own_format(self, task: Task, language: str, path: Path, gold: Mapping[str, Any]) -> Any:
+        if (values := task.scorer.read_other(path, gold[language], self.options)) is not None:
+            task.scorer.check(values, gold[language], path)
+            self._read[task.name, language] = task, values, None
+            return values
+        cause = f"{task.name} is read only in its scorer's own format"
+        if self.options.column or self.options.id_column:
+            raise UserError(f"{path}: {cause}, so leave out --column and --id-column.")
+        try:
+            values = super().read(task, language, path, gold)
+        except UserError as error:
+            if self.options.is_lenient:
+                raise UserError(f"{error} {WAY_OUT} does not help: {cause}.") from None
+            raise
+        self._read[task.name, language] = task, values, path
+        return values
+
+    def _check_table(self, task: Task, language: str, path: Path, table: Rows, items: Items) -> None:
+        note = partial(self._note, task, language, path)
+        codes = (code for code in languages_in(self.gold.labels, task, gold=True) if code != language)
+        check_texts(path, table.rows, items, ((code, self.gold.items(task.name, code)) for code in codes), note)
+        # The rivals' cells are those of all the file's languages.
+        inputs = items.inputs.union(
+            *(self.gold.items(task.name, code).inputs for code in self._written if table.rivals)
+        )
+        check_rivals(path, table, replace(items, inputs=inputs))
+        if table.guessed:
+            note(f"its predictions are read from {table.guessed}; if that holds the gold, choose with --column")
+        if table.rows and table.rows[0].id is None:
+            note("it has no column of ids, so its rows are taken in the test set's order")
 
     def write(self, root: Path) -> None:
         """All that was read, in the scorers' own formats."""
@@ -117,14 +158,9 @@ class OtherOutputs(Outputs):
                 if (beside := source.with_suffix(f".{suffix}")).exists():
                     files.copy_file(beside, target.with_suffix(f".{suffix}"))
 
-    def _warn(self, text: str) -> None:
-        if text not in self.warnings:
-            self.warnings.append(text)
-            log.warning(text)
-
     def _note(self, task: Task, language: str, path: Path, text: str) -> None:
         """These go into results, so they name no folder."""
-        self._warn(f"{task.name} {language}, {path.name}: {text}.")
+        self.warn(f"{task.name} {language}, {path.name}: {text}.")
 
     def _table(self, path: Path, *, is_own_place: bool = False) -> Rows | None:
         if path not in self._tables:
@@ -150,6 +186,9 @@ class OtherOutputs(Outputs):
                 raise UserError(f"{self.root}: its language column has {some(odd)}. {choice}")
             if not self._spellings:
                 raise UserError(f"{self.root}: has no row in {asked}. Its language column has {some(written)}.")
+            self._written = [code for code in codes.values() if code]
+            if table and not asked and (code := _language_in(self.root, task, known)) and code not in self._spellings:
+                check_language_column(self.root, table.rows, code, known)
             return list(self._spellings)
         named = asked or _language_in(self.root, task, known)
         words = (word for word in re.split(r"[-_.]", _stem(self.root)) if len(word) == 2 and word.isalpha())
@@ -162,7 +201,7 @@ class OtherOutputs(Outputs):
         items = self.gold.items(task.name, language)
         if isinstance(gold, Mapping):
             texts = dict(zip(items.ids, items.texts, strict=True))
-            return Items(ids := list(map(clean_label, gold)), [texts.get(key, "") for key in ids])
+            return Items(ids := list(map(clean_label, gold)), [texts.get(key, "") for key in ids], items.inputs)
         if items.ids and len(items.ids) != len(gold):
             raise UserError(
                 f"{self.gold.run}: has {len(items.ids)} items for {task.name} {language}, but {len(gold)} labels. Run "
@@ -179,7 +218,7 @@ class OtherOutputs(Outputs):
         golds = list(kind.gold.values() if isinstance(kind.gold, Mapping) else kind.gold)
         rows = Matcher(path, len(golds), items, is_lenient, note).match(table.rows)
         if isinstance(kind, Labels):
-            _check_gold_column(kind, rows, golds)
+            check_gold_column(kind, rows, golds)
         values, faults = [], []
         for index, (row, gold) in enumerate(zip(rows, golds, strict=True)):
             value = kind.wrong(gold)
@@ -200,17 +239,6 @@ class OtherOutputs(Outputs):
             note(f"{count}, and {kind.if_malformed}. The first is {faults[0][:-1]}")
         values = kind.settle(values, rows)
         return dict(zip(kind.gold, values, strict=True)) if isinstance(kind.gold, Mapping) else values
-
-
-def _check_gold_column(kind: Labels, rows: Sequence[Row | None], golds: Sequence[str]) -> None:
-    """Where a file has the labels too, they show whether its rows were matched to the right items."""
-    pairs = [(row, clean_label(str(row.gold)), gold) for row, gold in zip(rows, golds, strict=True) if row]
-    if all(label in kind.known for _, label, _ in pairs) and (odd := [one for one in pairs if one[1] != one[2]]):
-        row, label, gold = odd[0]
-        raise UserError(
-            f"{kind.path}, {row.place}: gives the gold label {label!r}, but that item's is {gold!r}, and {len(odd)} "
-            "rows differ so. Its ids or its order are not the test set's. If that column is no gold, rename it."
-        )
 
 
 def _pairs(path: Path, rows: Sequence[Row]) -> list[str]:
