@@ -251,6 +251,12 @@ def test_the_flags_of_xflax_score_hold(score):
     assert "(en-0), so there is no pass@10" in score(uneven)["warnings"][0]
 
 
+def test_a_scorer_that_reads_only_its_own_format_refuses_the_flags(score, monkeypatch):
+    monkeypatch.delattr(type(TASKS["odex"].scorer), "read_other")
+    assert "leave out --column" in score(RIGHT, "--column=completion", status=2)
+    assert "--malformed wrong does not help" in score(RIGHT[1:], "--malformed=wrong", status=2)
+
+
 def test_a_timeout_is_stored_as_a_warning_and_not_as_a_verdict(score, tmp_path):
     score(["slow", *RIGHT[1:]], f"--out={tmp_path}/run")
     assert "1 completions fail by taking longer" in results_of(tmp_path / "run")["warnings"][0] and score.runs == 4

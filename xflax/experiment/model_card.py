@@ -1,8 +1,9 @@
 """An export's README.md. It is handed on, so it holds no local path and none of the user's examples."""
 
 import re
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
-from pathlib import Path, PurePosixPath
+from pathlib import Path, PurePosixPath, PureWindowsPath
 from typing import Any
 
 import yaml
@@ -11,8 +12,10 @@ import xflax
 from xflax.config import NO_MODEL, Experiment
 from xflax.experiment.identity import reads
 from xflax.experiment.run_folder import RunFolder
+from xflax.experiment.sources import PER_LANGUAGE
 from xflax.formats.text import read_json
 from xflax.languages import is_language, short_code
+from xflax.references import Reference
 from xflax.reporting.export import export
 from xflax.reporting.runs import Run
 from xflax.reporting.tables import metrics_in, score_tables
@@ -25,6 +28,17 @@ _PLACES = ("Model.name", "Adapter.language", "Adapter.task")
 _ALWAYS_SHOWN = ("Train.epochs", "Train.learning_rate", "Train.batch_size", "Train.max_length", "Train.seed")
 # The folders above a file, wherever a message or a value names one.
 _FOLDERS = re.compile(r"(?<![\w.@-])(?:\w+:/|~|\.{1,2})?/(?:[^\s/'\"]+/)+")
+# A value that is all path: from a root, or relative with nothing but what names are made of.
+_PATH = re.compile(r"(?:\w+:[/\\]|~\w*/|\.{0,2}/|\\\\).*|[\w.@+-][\w .@+,()'={}-]*(?:[/\\][\w .@+,()'={}*-]*)+")
+# A run may resume with other values of these, yet they change its scores.
+_FREE_BUT_SCORED = ("Data.merge_labels", "Data.bare_tags", "Run.paper_era_udpos", "Execution.")
+# The parts of a run's warnings that are known to quote no data.
+_PLAIN_WARNING = re.compile(
+    r"(the model predicts one class),.*,( for everything)|(\d+% of the pieces are unknown to the model's tokenizer)"
+    r"|(CoNaLa's \w+ pairs have the .*\))|(one model is trained on \d+ languages together)"
+    r"|(\d+ (?:of \d+ )?(?:completions|problems) [^(]*\w)",
+    re.DOTALL,
+)
 _PIPELINES = {
     "ForSequenceClassification": "text-classification",
     "ForTokenClassification": "token-classification",
@@ -36,7 +50,8 @@ _PIPELINES = {
 def model_card(folder: RunFolder, experiment: Experiment, record: dict[str, Any], model: Path, use: str) -> str:
     """`model` is the exported folder, and `use` a sentence on how to load it."""
     task, name = experiment.task, experiment.model.name
-    scores = Run.read("", folder.root).scores if (folder.root / "results.json").exists() else {}
+    results = Run.read("", folder.root).results if (folder.root / "results.json").exists() else {}
+    scores, earlier = results.get("scores", {}), _trained_before(folder, experiment)
     on_hub = _is_on_hub(name, record)
     base = f"`{name}`" if on_hub else f"a local model, `{PurePosixPath(name).name}`"
     base += f" at revision `{revision}`" if (revision := record.get("model", {}).get("revision")) and on_hub else ""
@@ -50,12 +65,14 @@ def model_card(folder: RunFolder, experiment: Experiment, record: dict[str, Any]
         "## Use",
         re.sub(r"(?<=Load it with )(.*)\.$", r"`\1`.", use),
         "## Scores",
-        _scores(task, scores),
+        _scores(experiment, scores),
+        *_warnings([task, *(one.task for one in earlier)], results.get("warnings", ())),
         "## Data",
         _data(experiment, record),
         "## Recipe",
-        f"As gin settings. Those that are not listed have the defaults of xflax {xflax.__version__}.",
-        f"```\n{_recipe(experiment, record)}\n```",
+        "As gin settings, without those that say where files lie, how they are laid out, and how the work was spread "
+        f"over devices. Others that are not listed have the defaults of xflax {xflax.__version__}.",
+        f"```\n{_recipe(experiment, record, earlier)}\n```",
     ]
     return "\n\n".join(parts) + "\n"
 
@@ -106,14 +123,31 @@ def _metadata(experiment: Experiment, record: dict[str, Any], scores: Any, model
     return {key: value for key, value in metadata.items() if value}
 
 
-def _scores(task: str, scores: dict[str, Any]) -> str:
-    if task not in scores:
+def _scores(experiment: Experiment, scores: dict[str, Any]) -> str:
+    if (task := experiment.task) not in scores:
         return "The run has no score for this model: it had no test labels, only trained it, or did not finish."
     table = score_tables({key: scores[key] for key in (task, "intervals") if key in scores})[0]
-    notes = [_FOLDERS.sub("", note) for note in table.notes]
+    notes = list(table.notes)
+    # By their names first, since nothing else shows where a folder with a space ends.
+    for place in filter(None, (experiment.data.folder, experiment.run.out)):
+        notes = [re.sub(rf"(?<!\w){re.escape(place.rstrip('/'))}/", "", note) for note in notes]
+    notes = [_FOLDERS.sub("", note) for note in notes]
     notes.append("These are one seed's scores, and another seed's may differ by more than any interval shows.")
     title = table.title + " (partial)" * bool(scores[task].get("partial"))
     return export([replace(table, title=title, notes=notes)], "markdown")
+
+
+def _warnings(tasks: Sequence[str], warnings: Sequence[str]) -> list[str]:
+    lines, withheld = [], 0
+    for where, _, text in (warning.partition(": ") for warning in warnings):
+        if where.partition(" ")[0] not in tasks:
+            continue
+        if plain := _PLAIN_WARNING.match(text):
+            lines.append(f"- `{where}`: {''.join(filter(None, plain.groups()))}.")
+        else:
+            withheld += 1
+    lines += [f"- {withheld} not shown here, as they may quote data: see the run's `results.json`."] * (withheld > 0)
+    return ["## Warnings", "\n".join(lines)] if lines else []
 
 
 def _data(experiment: Experiment, record: dict[str, Any]) -> str:
@@ -129,26 +163,65 @@ def _data(experiment: Experiment, record: dict[str, Any]) -> str:
     return "\n".join(lines)
 
 
-def _recipe(experiment: Experiment, record: dict[str, Any]) -> str:
+def _trained_before(folder: RunFolder, experiment: Experiment) -> list[Experiment]:
+    """The tasks that Transfer.after leads back to, the first one first."""
+    others = {one.task: one for one in folder.experiments()} if experiment.after else {}
+    chain: list[Experiment] = []
+    while experiment.after in others:
+        chain.insert(0, experiment := others.pop(experiment.after))
+    return chain
+
+
+def _recipe(experiment: Experiment, record: dict[str, Any], earlier: Sequence[Experiment]) -> str:
+    """With several tasks, what they do not share is scoped."""
+    by_task = {one.task: _bindings(one, record) for one in (*earlier, experiment)}
+    own = by_task[experiment.task]
+    shared = [line for line in own if line.startswith("Run.") or all(line in lines for lines in by_task.values())]
+    scoped = [
+        f"{task}/{line}"
+        for task, lines in by_task.items()
+        for line in lines
+        if line not in shared and not line.startswith("Run.")
+    ]
+    return "\n".join([f"Run.tasks = {[experiment.task]!r}", *shared, *scoped])
+
+
+def _bindings(experiment: Experiment, record: dict[str, Any]) -> list[str]:
     """Without the settings that say where files lie and what their columns are called."""
     task, defaults = experiment.task, Experiment(task=experiment.task).settings()
-    lines = [f"Run.tasks = {[task]!r}"]
-    for name, value in experiment.settings(free=False).items():
+    deciding, lines = experiment.settings(free=False), []
+    for name, value in experiment.settings().items():
+        is_idle = name not in deciding and not name.startswith(_FREE_BUT_SCORED)
         is_layout = name.startswith("Columns.") or name in ("Data.pattern", "Data.tfds", "Run.tasks", "Run.imports")
         is_unread = name in defaults and task in TASKS and not reads(task, name)
         is_default = name in defaults and value == defaults[name] and name not in (*_ALWAYS_SHOWN, "Model.name")
-        if is_layout or is_unread or is_default or (name == "Train.epochs" and experiment.train.steps is not None):
+        is_void = (name == "Train.epochs" and experiment.train.steps is not None) or (name, value) == (
+            "Transfer.after",
+            task,
+        )
+        if is_idle or is_layout or is_unread or is_default or is_void:
             continue
-        is_local = name in _PLACES and not (_is_on_hub(value, record) or _is_pinned(value, experiment))
-        shown = repr(PurePosixPath(value).name) if is_local else _without_folders(value)
-        lines.append(f"{name} = {shown}" + "  # a local folder" * (is_local and value != NO_MODEL))
-    return "\n".join(lines)
+        if name not in _PLACES:
+            shown = _without_folders(value)
+            lines.append(f"{name} = {shown!r}" + "  # without its folders" * (shown != value))
+        elif value == NO_MODEL or _is_pinned(value, experiment) or (name == "Model.name" and _is_on_hub(value, record)):
+            lines.append(f"{name} = {value!r}")
+        else:
+            lines.append(f"{name} = {PurePosixPath(value).name!r}  # a local folder")
+    return lines
 
 
 def _is_pinned(name: str, experiment: Experiment) -> bool:
-    return any(pin.rpartition("@")[0] == name for pin in experiment.run.revisions)
+    pinned = re.escape(name).replace(re.escape(PER_LANGUAGE), ".+")
+    return any(re.fullmatch(pinned, pin.rpartition("@")[0]) for pin in experiment.run.revisions)
 
 
-def _without_folders(value: Any) -> str:
-    is_path = isinstance(value, str) and value.startswith(("/", "~/"))
-    return repr(PurePosixPath(value).name) if is_path else _FOLDERS.sub("", repr(value))
+def _without_folders(value: Any) -> Any:
+    if isinstance(value, Mapping):
+        return {_without_folders(key): _without_folders(own) for key, own in value.items()}
+    if isinstance(value, list | tuple):
+        return type(value)(map(_without_folders, value))
+    if not isinstance(value, str) or isinstance(value, Reference):
+        return value
+    # A Windows path is split at either slash.
+    return PureWindowsPath(value).name if _PATH.fullmatch(value) else _FOLDERS.sub("", value)
