@@ -293,6 +293,15 @@ def test_the_library_counts_answers_outside_the_label_set(place, tmp_path):
     assert results_of(tmp_path / "llm")["warnings"] == scores["warnings"]
 
 
+def test_an_answer_that_echoes_private_text_stays_off_the_page(place, tmp_path, caplog):
+    answers = ["I think the secret plan of Acme is a", *place.of("classify").answers[1:]]
+    xflax.evaluate(place.task, lambda _: answers, data=place.data, out=tmp_path / "llm")
+    assert "secret plan" in caplog.text
+    for name in ("report.html", "results.json", f"details/{place.task}.json"):
+        text = (tmp_path / "llm" / name).read_text()
+        assert "a text" in text and "secret" not in text
+
+
 def test_one_stray_0_does_not_hide_choices_from_1(place):
     given = [row | {"prediction": n and row["prediction"] + 1} for n, row in enumerate(place.of("choice").rows)]
     assert "count from 1" in place.score(given, "--malformed=wrong", status=2)

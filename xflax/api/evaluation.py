@@ -14,7 +14,7 @@ from xflax.config import Data, Experiment, Run, Transfer
 from xflax.errors import UserError
 from xflax.experiment.outputs.folder import check_target, write_run
 from xflax.experiment.outputs.gold import Gold
-from xflax.experiment.outputs.kinds import Labels, LabelSets, Tags, kind_for
+from xflax.experiment.outputs.kinds import Labels, LabelSets, Tags, kind_for, warn_of_strangers
 from xflax.formats.examples import Bitext, TextExample, is_labelled, without_labels
 from xflax.tasks.ranking_scorer import RANKED
 from xflax.tasks.registry import find_task, task_of
@@ -89,7 +89,7 @@ def _counted(task: Task, gold: Gold, language: str, values: Any, outputs: Output
     values = kind.respelt(kind.settle(values if isinstance(kind, Labels) else list(map(list, values)), ()))
     if not (strangers := kind.strangers(values)):
         return values
-    outputs.warn(f"{where}: {kind.describe(strangers)}.")
+    warn_of_strangers(outputs, task, where, kind, strangers)
     return kind.stored(values)
 
 

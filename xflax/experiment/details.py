@@ -1,6 +1,7 @@
 """Stores what `xflax report` and `xflax compare` need beside the scores, so that neither needs the data."""
 
 import contextlib
+from collections import Counter
 from collections.abc import Mapping
 from typing import Any
 
@@ -10,6 +11,7 @@ from xflax.experiment.curves import read_curves
 from xflax.experiment.digests import json_digest, texts_digest
 from xflax.experiment.run_folder import RunFolder
 from xflax.formats.examples import is_labelled
+from xflax.formats.predictions import shareable
 from xflax.progress import log
 from xflax.reporting.runs import DETAILS_FORMAT, details_path
 from xflax.tasks.families.base import Error
@@ -35,7 +37,7 @@ def write_details(folder: RunFolder, task: Task, test: Mapping[str, Any], *, quo
         **_gold(folder, task),
         "curves": read_curves(folder.tensorboard(task.name), lower_is_better=task.scorer.lower_is_better),
         "errors": _errors(folder, task, test, quotes=quotes),
-        "label_pairs": _label_pairs(folder, task, test),
+        "label_pairs": _label_pairs(folder, task, test, quotes=quotes),
     }
     if not is_built_in(task) and (scored := read_and_score(task, folder.predictions, folder.labels)):
         details["items"] = stored_items(scored)
@@ -70,7 +72,7 @@ def _errors(folder: RunFolder, task: Task, test: Mapping[str, Any], *, quotes: b
     return found
 
 
-def _label_pairs(folder: RunFolder, task: Task, test: Mapping[str, Any]) -> dict[str, list[list[Any]]]:
+def _label_pairs(folder: RunFolder, task: Task, test: Mapping[str, Any], *, quotes: bool) -> dict[str, Any]:
     """By language: [gold, predicted, count]."""
     found = {}
     for code, examples in test.items():
@@ -78,6 +80,9 @@ def _label_pairs(folder: RunFolder, task: Task, test: Mapping[str, Any]) -> dict
         with contextlib.suppress(*OTHER_PREDICTIONS):
             predictions = task.scorer.read(language_file(folder.predictions, task, code))
             if is_labelled(examples) and (pairs := task.family.label_pairs(task.scorer.gold(examples), predictions)):
+                if not quotes:
+                    labels = {*task.labels, *(gold for gold, _ in pairs if gold)}
+                    pairs = Counter((gold, shareable(answer, labels)) for gold, answer in pairs.elements())
                 found[code] = sorted(([*pair, count] for pair, count in pairs.items()), key=repr)
     return found
 
@@ -86,7 +91,10 @@ def _unquoted(task: Task, error: Error) -> Error:
     """Classes, tags and numbers are no one's text, but answers, translations and code are."""
     has_no_text = task.family.has_classes or task.family.prediction is float
     kept = ("id", "alike", *(("gold", "predicted") if has_no_text else ()))
-    return {key: _shortened(error[key]) for key in kept if key in error}
+    found = {key: _shortened(error[key]) for key in kept if key in error}
+    if isinstance(answer := found.get("predicted"), str) and task.family.label_may_be_empty:
+        return found | {"predicted": ", ".join(shareable(answer.split(", "), task.labels))}
+    return found | ({"predicted": shareable(answer, task.labels)} if "predicted" in found else {})
 
 
 def _shortened(value: Any) -> Any:

@@ -7,6 +7,7 @@ from typing import Any
 from xflax import files
 from xflax.experiment.details import OTHER_PREDICTIONS
 from xflax.experiment.run_folder import RunFolder
+from xflax.formats.predictions import shareable
 from xflax.formats.text import join_lines
 from xflax.progress import log
 from xflax.reporting.items import items_path
@@ -51,7 +52,8 @@ def _without_texts(task: Task, item: Item) -> Item:
     """Classes, tags and numbers are no one's text, but answers, translations and code are."""
     has_no_text = task.family.has_classes or task.family.prediction in (int, float, dict)
     labels = (key for key in ("gold", "prediction") if has_no_text or item[key] is None)
-    return {key: item[key] for key in ("id", *labels, "probability", "right")}
+    kept = {key: item[key] for key in ("id", *labels, "probability", "right")}
+    return kept | ({"prediction": shareable(kept["prediction"], task.labels)} if "prediction" in kept else {})
 
 
 def _is_ours(content: bytes) -> bool:

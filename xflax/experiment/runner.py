@@ -20,7 +20,7 @@ from xflax.reporting.page import render_page
 from xflax.reporting.runs import RESULTS_FORMAT, Run
 from xflax.reporting.tables import drop_studies
 from xflax.tasks.registry import BENCHMARKS, benchmark_of, counted_in, find_task, task_of
-from xflax.tasks.scoring import score_folder
+from xflax.tasks.scoring import Outputs, score_folder
 from xflax.tasks.splits import trains
 from xflax.user_code import bound_by_task, folder_of, import_all, names_in
 
@@ -123,7 +123,7 @@ def _report(experiments: Sequence[Experiment], folder: RunFolder, failed: dict[s
     # A task that failed may have been refused because its files are stale, so it gets no score.
     finished = [task for task in tasks if task not in failed]
     scores = score_folder(
-        folder.predictions,
+        outputs := Outputs(folder.predictions),
         folder.labels,
         tasks=run.tasks,
         edition=run.edition,
@@ -141,7 +141,7 @@ def _report(experiments: Sequence[Experiment], folder: RunFolder, failed: dict[s
         "partial": scores.get("partial", False),
         "limit": run.limit,
         "failed": failed,
-        "warnings": [warning for task, record in records.items() for warning in _warnings(task, record)],
+        "warnings": [text for task, record in records.items() for text in _warnings(task, record)] + outputs.warnings,
         "model": last.get("model"),
         "versions": _versions(tasks_done) or None,
         "devices": last.get("devices"),

@@ -3,8 +3,9 @@
 import re
 import unicodedata
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from pathlib import Path
+from typing import Any
 
 from xflax.errors import UserError, excerpt
 from xflax.formats.delimited import name_key, read_cells, unquoted
@@ -14,6 +15,9 @@ from xflax.progress import log
 
 # In a file of predictions, stands for an answer that was no label. It is never right, and begins no span.
 INVALID = "<invalid>"
+# Stands for an answer that is no label and is long enough to repeat a private text, as a language model's may.
+WITHHELD = "<a text>"
+_MOST_BYTES_IN_A_NAME = 24
 _HEADERS = ("prediction", "predictions", "predictedlabel", "goldlabel")
 # A short test set may lack a label that is predicted.
 _FEW = 10
@@ -102,3 +106,11 @@ def check_spelling(path: Path, predicted: Sequence[str], gold: Sequence[str], *,
 
 def _folded(label: str) -> str:
     return unicodedata.normalize("NFKC", label).casefold().strip(" \"'").removesuffix(".0").removesuffix(".")
+
+
+def shareable(answer: Any, labels: Collection[str]) -> Any:
+    """A label, or a list of them, for a page that quotes no test text."""
+    if isinstance(answer, list | tuple):
+        return [shareable(part, labels) for part in answer]
+    is_text = isinstance(answer, str) and answer not in labels and len(answer.encode()) > _MOST_BYTES_IN_A_NAME
+    return WITHHELD if is_text else answer

@@ -88,9 +88,10 @@ class Outputs:
         self.root, self._is_quiet = root, is_quiet
         self.warnings: list[str] = []
 
-    def warn(self, text: str) -> None:
-        if text not in self.warnings:
-            self.warnings.append(text)
+    def warn(self, text: str, *, kept: str | None = None) -> None:
+        """`kept` stands for it in results and pages, where `text` quotes what may be private."""
+        if (kept or text) not in self.warnings:
+            self.warnings.append(kept or text)
             if not self._is_quiet:
                 log.warning(text)
 

@@ -21,7 +21,7 @@ from xflax.formats.own.label_lists import is_label_list
 from xflax.formats.own.lists import is_list, is_printed, parse_printed
 from xflax.formats.own.numbers import is_number, read_numbers
 from xflax.formats.own.queries import Candidate, candidate_of
-from xflax.formats.predictions import INVALID, check_spelling, read_labels, read_tags
+from xflax.formats.predictions import INVALID, check_spelling, read_labels, read_tags, shareable
 from xflax.formats.table import is_json
 from xflax.formats.text import parse_json, read_json, read_lines, suffix_of
 from xflax.metrics.code_bleu import parses
@@ -30,7 +30,9 @@ from xflax.tasks.code_scorer import CodeBleu
 from xflax.tasks.measured_scorers import Correlations, LabelSetF1
 from xflax.tasks.own_scorers import OwnTags
 from xflax.tasks.ranking_scorer import Ranking
+from xflax.tasks.registry import benchmark_of
 from xflax.tasks.scorers import Accuracy, Alignment, AnswerOverlap, MinedPairs, Scorer, SpanF1
+from xflax.tasks.scoring import Outputs
 from xflax.tasks.slot_scorer import OUTSIDE, IntentsAndSlots
 from xflax.tasks.task import Task
 from xflax.tasks.text_scorer import TextOverlap
@@ -79,7 +81,9 @@ class Kind:
         names = self.names(values) if self.unknown else ()
         return Counter(name for name in names if name not in self.known and name != INVALID)
 
-    def describe(self, strangers: Counter[str]) -> str:
+    def describe(self, strangers: Counter[str], *, quotes: bool = True) -> str:
+        if not quotes:
+            strangers = Counter(shareable(name, ()) for name in strangers.elements())
         named = ", ".join(f"{excerpt(name, 30)} ({count})" for name, count in strangers.most_common(_NAMED))
         more = f", and {len(strangers) - _NAMED} others" * (len(strangers) > _NAMED)
         return f"{strangers.total()} {self.unknown}, and {self.if_unknown}: {named}{more}"
@@ -489,3 +493,8 @@ def _from_notation(line: str) -> dict[str, Any]:
     for slot, inside in re.findall(r"\[(\S+) : (.+?)\](?!\S)|\S+", text):
         slots += [slot] * len(inside.split()) if slot else [OUTSIDE]
     return {"intent": intent, "slots": slots}
+
+
+def warn_of_strangers(outputs: Outputs, task: Task, where: str, kind: Kind, strangers: Counter[str]) -> None:
+    kept = kind.describe(strangers, quotes=benchmark_of(task.name).is_public)
+    outputs.warn(f"{where}: {kind.describe(strangers)}.", kept=f"{where}: {kept}.")

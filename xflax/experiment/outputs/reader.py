@@ -14,7 +14,7 @@ from xflax.errors import UserError, abridged
 from xflax.experiment.outputs.evidence import check_gold_column, check_language_column, check_rivals, check_texts
 from xflax.experiment.outputs.gold import Gold, Items
 from xflax.experiment.outputs.headerless import read_keyed
-from xflax.experiment.outputs.kinds import Kind, Labels, Malformed, Pairs, kind_for, kind_of
+from xflax.experiment.outputs.kinds import Kind, Labels, Malformed, Pairs, kind_for, kind_of, warn_of_strangers
 from xflax.experiment.outputs.matching import WAY_OUT, Matcher, some
 from xflax.formats.answer_table import Row, Rows, read_answers
 from xflax.formats.own.columns import clean_label
@@ -108,7 +108,7 @@ class OtherOutputs(Outputs):
                 note(f"{count} labels are respelt as the test set's were, by Data.merge_labels")
             values = spelt
         if strangers := kind.strangers(values):
-            note(kind.describe(strangers))
+            warn_of_strangers(self, task, f"{task.name} {language}, {path.name}", kind, strangers)
         if source is None:
             task.scorer.check(values := kind.stored(values), own, path)
         self._read[task.name, language] = task, values, source
