@@ -293,13 +293,14 @@ def test_the_library_counts_answers_outside_the_label_set(place, tmp_path):
     assert results_of(tmp_path / "llm")["warnings"] == scores["warnings"]
 
 
-def test_an_answer_that_echoes_private_text_stays_off_the_page(place, tmp_path, caplog):
-    answers = ["I think the secret plan of Acme is a", *place.of("classify").answers[1:]]
-    xflax.evaluate(place.task, lambda _: answers, data=place.data, out=tmp_path / "llm")
-    assert "secret plan" in caplog.text
+@pytest.mark.parametrize("family", ["classify", "multilabel"])
+def test_an_answer_that_echoes_private_text_stays_off_the_page(place, tmp_path, caplog, family):
+    echo, answers = "I think the secret plan of Acme is a", place.of(family).answers
+    answers = [echo if family == "classify" else [echo], *answers[1:]]
+    scores = xflax.evaluate(place.task, lambda _: answers, data=place.data, out=tmp_path / "llm")
+    assert "secret plan" in caplog.text and "'<a text>' (1)" in scores["warnings"][0]
     for name in ("report.html", "results.json", f"details/{place.task}.json"):
-        text = (tmp_path / "llm" / name).read_text()
-        assert "a text" in text and "secret" not in text
+        assert "secret" not in (tmp_path / "llm" / name).read_text()
 
 
 def test_one_stray_0_does_not_hide_choices_from_1(place):
