@@ -74,12 +74,23 @@ def notes_reach_caplog(caplog):
     log.propagate = True
 
 
-@pytest.fixture
-def runs_on_one_device(monkeypatch):
-    """For whole runs whose subject is not the mesh. Eight devices compile slowly, and wait on each other."""
+def _runs_on(count):
     import jax
 
-    monkeypatch.setattr("xflax.runtime.layout.Layout.__init__.__defaults__", (None, jax.devices()[:1]))
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr("xflax.runtime.layout.Layout.__init__.__defaults__", (None, jax.devices()[:count]))
+        yield
+
+
+@pytest.fixture(scope="module")
+def runs_on_one_device():
+    """For whole runs whose subject is not the mesh. Eight devices compile slowly, and wait on each other."""
+    yield from _runs_on(1)
+
+
+@pytest.fixture(scope="module")
+def runs_on_two_devices():
+    yield from _runs_on(2)
 
 
 @pytest.fixture

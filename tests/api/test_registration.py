@@ -12,7 +12,7 @@ from xflax import UserError, cli, extend
 from xflax.experiment.digests import examples_digest, texts_digest
 from xflax.tasks.registry import SCORERS
 
-pytestmark = pytest.mark.usefixtures("own_code")
+pytestmark = pytest.mark.usefixtures("own_code", "runs_on_one_device")
 
 
 def task(name="mine", **changes):

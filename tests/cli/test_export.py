@@ -18,6 +18,8 @@ from xflax.models.pretrained import Pretrained
 # Yoruba as MasakhaNER has it: with some of the accents as characters of their own.
 WORDS = [unicodedata.normalize("NFD", word) for word in ("Àná", "Anna", "dé", "İn", "Paris", "é", "The")]
 
+pytestmark = pytest.mark.usefixtures("runs_on_one_device")
+
 
 @pytest.mark.parametrize(
     ("architecture", "setting"),

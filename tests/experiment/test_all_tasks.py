@@ -10,6 +10,8 @@ from tests.helpers import files_in, launch_arguments, results_of
 from xflax import cli, launch
 from xflax.benchmarks.xtreme.tasks import TASKS
 
+pytestmark = pytest.mark.usefixtures("runs_on_one_device")
+
 
 @pytest.fixture(scope="module", autouse=True)
 def invented_sizes_are_official():

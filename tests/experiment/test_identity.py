@@ -17,6 +17,8 @@ from xflax.experiment.run_folder import RunFolder
 
 TRAINED = f"out/{MODEL}"
 
+pytestmark = pytest.mark.usefixtures("runs_on_two_devices")
+
 
 def halve(path):
     save_file({name: tensor / 2 for name, tensor in load_file(path).items()}, path, {"format": "pt"})

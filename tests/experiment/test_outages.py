@@ -9,6 +9,8 @@ from tests.helpers import launch_arguments
 from xflax import cli
 from xflax.data import download
 
+pytestmark = pytest.mark.usefixtures("runs_on_one_device")
+
 
 @pytest.mark.parametrize(("answer", "status"), [(503, 75), (404, 2)])
 @pytest.mark.parametrize(

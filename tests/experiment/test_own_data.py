@@ -15,6 +15,8 @@ CUES = {"yes": "good, really", "no": "=bad", "maybe": "unsure"}
 TAGS = {"Anna": "B-PER", "Paris": "B-LOC", "the": "O", "cat": "O", "sees": "O"}
 SHORT = ["Train.batch_size=12", "Train.max_length=48", "Train.learning_rate=1e-2", "Train.checkpoint_every=0"]
 
+pytestmark = pytest.mark.usefixtures("runs_on_one_device")
+
 
 def sentences(count, seed):
     rng = random.Random(seed)

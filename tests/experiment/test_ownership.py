@@ -7,6 +7,8 @@ import pytest
 from tests.experiment.reruns import TASK, rows
 from tests.helpers import files_in, launch_arguments, results_of, write
 
+pytestmark = pytest.mark.usefixtures("runs_on_one_device")
+
 
 @pytest.mark.parametrize("command", [["run"], ["sweep", "--seeds=1"]])
 @pytest.mark.parametrize("name", ["config.gin", "results.json", "report.html", ".thesis.2.partial/a", "labels/a.tsv"])

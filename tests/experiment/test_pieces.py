@@ -7,6 +7,8 @@ from xflax import cli
 from xflax.experiment.pieces import measure_pieces
 from xflax.formats.examples import Bitext, Question, TaggedSentence
 
+pytestmark = pytest.mark.usefixtures("runs_on_one_device")
+
 
 def test_a_run_records_shows_and_warns_of_what_the_tokenizer_made_of_each_language(tiny_model, tmp_path, capsys):
     from transformers import AutoTokenizer

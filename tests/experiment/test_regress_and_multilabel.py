@@ -26,6 +26,8 @@ CASES = Path(__file__).parents[1] / "formats/cases"
 SHORT = ["Train.batch_size=16", "Train.max_length=16", "Train.learning_rate=4e-3", "Model.dropout=0"]
 TOPICS = {"cat": "pets, small", "fish": "sea life", "Paris": "travel"}
 
+pytestmark = pytest.mark.usefixtures("runs_on_two_devices")
+
 
 @pytest.fixture
 def run(command, tmp_path):

@@ -37,6 +37,8 @@ tasks = [extend.Task(name, family, ("en",), read, Lenient()) for name, family in
 extend.register_benchmark(extend.Benchmark("Mine", tasks))
 """
 
+pytestmark = pytest.mark.usefixtures("runs_on_one_device")
+
 
 @pytest.fixture
 def xflax(capsys):

@@ -70,7 +70,8 @@ def test_an_output_matrix_that_the_config_denies_is_refused(tiny_model, tmp_path
         open_system(tiny_model(), kind=T5)
 
 
-def test_mconala_runs_through_lora_in_two_stages_and_merges(tiny_model, tmp_path, runs_on_one_device):
+def test_mconala_runs_through_lora_in_two_stages_and_merges(tiny_model, tmp_path, monkeypatch):
+    monkeypatch.setattr(Layout.__init__, "__defaults__", (None, jax.devices()[:1]))
     flags = [f"--model={tiny_model('mt5')}", f"--data={write_code_data(tmp_path / 'data')}", f"--out={tmp_path}/run"]
     settings = [*SHORT, "Train.steps=4", "Adapter.train='lora'", "Generate.data=['curated']", "Pretrain.data=['api']"]
     settings += [
