@@ -32,7 +32,8 @@ def files_in(folder):
 
 
 def as_in_version_1(scores):
-    """Without the source language and the targets' mean, which the first release did not give."""
+    """Without what the first release did not give, and without intervals, which it made too narrow for small sets."""
     if not isinstance(scores, dict):
         return scores
-    return {key: as_in_version_1(own) for key, own in scores.items() if not key.startswith(("targets_", "source_lang"))}
+    left_out = ("targets_", "source_lang", "intervals")
+    return {key: as_in_version_1(own) for key, own in scores.items() if not key.startswith(left_out)}

@@ -232,7 +232,7 @@ def test_every_file_of_an_adapter_counts(finished_run):
         ("Train.epochs=0", f"Adapter.task='{adapter}'", "Adapter.load_head=True"),
     )
     assert place.run(*settings) == 0
-    for path in list(adapter.iterdir()):
+    for path in set(adapter.iterdir()) - {adapter / "README.md"}:
         original = path.read_bytes()
         halve(path) if path.suffix == ".safetensors" else edit_json(path, version="other")
         place.assert_refused(f"in {adapter}, ", *settings)

@@ -121,12 +121,13 @@ def test_no_password_is_stored_and_no_page_or_export_names_a_local_path(finished
         assert root.parent.name.encode() not in content
 
 
-def test_the_users_own_texts_are_quoted_only_on_request(finished_run):
+def test_the_users_own_texts_reach_the_page_only_on_request(finished_run):
     place = finished_run
     write(place.data / "test-fr.csv", "text,label\nsecret no,yes\nsecret no,no\n")
-    for settings, is_quoted in (((), False), (("Run.quote_examples=True",), True), ((), False)):
-        assert place.run(*settings) == 0
-        assert any(b"secret" in content for content in files_in(place.out).values()) == is_quoted
+    everywhere = {"items", "details", "report.html"}
+    for value, expected in ((None, {"items"}), (True, everywhere), (False, set()), (None, {"items"})):
+        assert place.run(f"Run.quote_examples={value}") == 0
+        assert {name.split("/")[0] for name, content in files_in(place.out).items() if b"secret" in content} == expected
         assert "fr: 1 wrong" in (place.out / "report.html").read_text()
 
 

@@ -19,7 +19,7 @@ from xflax.experiment.predictions import MACHINE, StoredPredictions, subjects
 from xflax.experiment.run_folder import RunFolder
 from xflax.experiment.train import dev_score, save, train
 from xflax.formats.examples import count
-from xflax.learners.base import Learner, announce, learner_class, open_trained
+from xflax.learners.base import Learner, announce, collapse_warning, learner_class, open_trained
 from xflax.models import hub
 from xflax.models.params import Params
 from xflax.progress import log
@@ -28,9 +28,6 @@ from xflax.runtime.layout import Layout
 from xflax.tasks.registry import benchmark_of, find_task, is_built_in, task_of
 from xflax.tasks.splits import read_splits
 from xflax.tasks.task import Task
-
-# Fewer equal predictions than this are no sign of a collapse.
-_COLLAPSE_MINIMUM = 10
 
 
 def _way_of(task: Task) -> tuple[Any, ...]:
@@ -244,13 +241,7 @@ class TaskRun:
         details: dict[str, Any] = predicted.details | {"examples": count(examples), "changes": changes}
         details["seconds"] = time.perf_counter() - started
         details |= {"pieces": pieces} if (pieces := self._pieces(learner, examples, where)) else {}
-        classes = task.scorer.classes(predictions)
-        if len(classes) >= _COLLAPSE_MINIMUM and len(set(classes)) == 1:
-            details["warning"] = f"the model predicts one class, {classes[0]!r}, for everything."
-            if self.splits.train:
-                details["warning"] += (
-                    " Training was too short or it collapsed: try Train.warmup_steps, a Train.learning_rate of "
-                    "5e-6, or another Train.seed."
-                )
+        if warning := collapse_warning(task.scorer.classes(predictions), is_trained=bool(self.splits.train)):
+            details["warning"] = warning
         self._stored.add(language, predictions, details, predicted.probabilities)
         log.info(f"{where}: predicted {count(examples)} examples in {details['seconds']:.0f} s.")

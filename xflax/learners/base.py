@@ -27,6 +27,9 @@ from xflax.training.pace import Costs
 from xflax.training.step import TrainStep
 from xflax.user_code import reporting, resolve
 
+# Fewer equal predictions than this are no sign of a collapse.
+COLLAPSE_MINIMUM = 10
+
 
 @dataclass(frozen=True)
 class Predicted:
@@ -207,6 +210,17 @@ def open_trained(
         experiment = replace(experiment, model=replace(experiment.model, name=name))
     learner = learner_class(task, experiment)(task, experiment, layout, splits)
     return learner, learner.load(trained)
+
+
+def collapse_warning(classes: Sequence[str], *, is_trained: bool) -> str | None:
+    """Tables know a collapsed run by how this begins."""
+    if len(classes) < COLLAPSE_MINIMUM or len(set(classes)) > 1:
+        return None
+    advice = (
+        " Training was too short or it collapsed: try Train.warmup_steps, a Train.learning_rate of 5e-6, or another "
+        "Train.seed."
+    )
+    return f"the model predicts one class, {classes[0]!r}, for everything.{advice * is_trained}"
 
 
 def announce(where: str, changes: Counter[str]) -> dict[str, int]:

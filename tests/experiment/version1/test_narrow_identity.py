@@ -46,7 +46,7 @@ def test_fewer_languages_and_then_all_again_lose_nothing(capsys):
     assert "tatoeba" not in results_of(Path("finished"))["scores"]
     assert rerun("finished") == 0
     assert capsys.readouterr().err.count("panx: already finished") == 2
-    assert as_in_version_1(results_of(Path("finished"))["scores"]) == scores
+    assert as_in_version_1(results_of(Path("finished"))["scores"]) == as_in_version_1(scores)
 
 
 def test_accents_are_still_composed_for_its_models_and_its_sweeps_new_seeds(capsys):

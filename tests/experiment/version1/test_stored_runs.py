@@ -85,7 +85,7 @@ def test_a_finished_run_is_not_done_again(xflax, name, tasks, by_config):
     scores = results_of(Path(name))["scores"]
     notes = xflax(*(["run", f"--config={name}/config.gin"] if by_config else stored_command(name))).err
     assert re.findall(r"(\w+): already finished", notes) == tasks
-    assert as_in_version_1(results_of(Path(name))["scores"]) == scores
+    assert as_in_version_1(results_of(Path(name))["scores"]) == as_in_version_1(scores)
 
 
 def test_a_stored_model_predicts_its_test_set_again_whatever_other_families_settings_are(xflax):
@@ -145,7 +145,9 @@ def test_a_sweep_reports_and_gains_a_seed_without_redoing_its_cells(xflax):
     assert notes.count("already finished") == 2
     cells = json.loads(Path("sweep/sweep.json").read_text())["cells"]
     assert [cell["status"] for cell in cells] == ["finished"] * 3
-    assert [as_in_version_1(cell["scores"]) for cell in cells[:2]] == [cell["scores"] for cell in before]
+    assert [as_in_version_1(cell["scores"]) for cell in cells[:2]] == [
+        as_in_version_1(cell["scores"]) for cell in before
+    ]
     assert "accuracy" in xflax("compare", "sweep/seed=1", "sweep/seed=3").out
 
 

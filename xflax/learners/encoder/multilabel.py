@@ -11,7 +11,7 @@ import optax
 from scipy.special import expit
 
 from xflax.errors import UserError
-from xflax.learners.base import Predicted
+from xflax.learners.base import COLLAPSE_MINIMUM, Predicted
 from xflax.learners.encoder.objective import Encoded, as_floats
 from xflax.learners.encoder.whole_text import Target, WholeText
 from xflax.models.hub import ModelFiles
@@ -23,8 +23,6 @@ if TYPE_CHECKING:
 
 # Labels travel as the bits of int32 columns, without the sign's.
 _BITS = 31
-# Fewer equal predictions than this are no sign of a collapse.
-_COLLAPSE_MINIMUM = 10
 
 
 class Multilabel(WholeText):
@@ -62,7 +60,7 @@ class Multilabel(WholeText):
 
     def predict(self, learner: "EncoderLearner", weights: Params, examples: Any, description: str) -> Predicted:
         predicted = super().predict(learner, weights, examples, description)
-        if len(examples) < _COLLAPSE_MINIMUM or len(set(map(tuple, predicted.values))) > 1:
+        if len(examples) < COLLAPSE_MINIMUM or len(set(map(tuple, predicted.values))) > 1:
             return predicted
         warning = f"the model predicts {', '.join(predicted.values[0]) or 'no label'} for everything."
         advice = " Rare labels take long to learn: try more Train.epochs, or a higher Train.learning_rate."

@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import replace
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import jax
 import jax.numpy as jnp
@@ -10,11 +10,16 @@ import numpy as np
 from scipy.special import softmax
 
 from xflax.formats.examples import TaggedSentence
+from xflax.learners.base import Predicted, collapse_warning
 from xflax.learners.encoder.objective import Encoded, as_floats, best_label, cross_entropy, membership, per_sequence
 from xflax.learners.encoder.tag import Tag
 from xflax.models.heads import TaskModel
 from xflax.models.layers import Batch
+from xflax.models.params import Params
 from xflax.tasks.families.slots import INTENT
+
+if TYPE_CHECKING:
+    from xflax.learners.encoder.learner import EncoderLearner
 
 
 class Slots(Tag):
@@ -53,6 +58,13 @@ class Slots(Tag):
             {"intent": self.labels[number].removeprefix(INTENT), "slots": slots}
             for number, slots in zip(intents, super().decode(examples, encoded, outputs), strict=True)
         ]
+
+    def predict(self, learner: "EncoderLearner", weights: Params, examples: Any, description: str) -> Predicted:
+        predicted = super().predict(learner, weights, examples, description)
+        warning = collapse_warning(
+            [parse["intent"] for parse in predicted.values], is_trained=bool(learner.splits.train)
+        )
+        return replace(predicted, details={"warning": warning} if warning else {})
 
     def logits(self, examples: Any, encoded: Encoded, outputs: dict[str, np.ndarray]) -> Any:
         return None
