@@ -8,7 +8,7 @@ from tests.tiny_models import ARCHITECTURES
 from xflax import UserError
 from xflax.config import Experiment, Span, Train
 from xflax.formats.examples import Answer, Question, TaggedSentence, TextExample
-from xflax.learners.encoder.classify import _cut_longest_first
+from xflax.learners.encoder.classify import cut_longest_first
 from xflax.learners.encoder.objective import objective_class
 from xflax.models.pretrained import Pretrained
 from xflax.tasks.families import FAMILIES
@@ -53,7 +53,7 @@ def test_long_sentences_are_cut_greedily_within_xtremes_budget(family, architect
 def test_pairs_are_cut_one_piece_at_a_time_from_the_longer():
     for first_length, second_length, budget in np.ndindex(14, 14, 12):
         first, second = list(range(first_length)), list(range(second_length))
-        found = _cut_longest_first(first, second, budget)
+        found = cut_longest_first(first, second, budget)
         while len(first) + len(second) > budget:
             (first if len(first) > len(second) else second).pop()
         assert found == (first, second)
