@@ -14,7 +14,8 @@ from xflax.config import Data, Experiment, Run, Transfer
 from xflax.errors import UserError
 from xflax.experiment.outputs.folder import check_target, write_run
 from xflax.experiment.outputs.gold import Gold
-from xflax.experiment.outputs.kinds import Labels, LabelSets, Tags, kind_for, warn_of_strangers
+from xflax.experiment.outputs.kinds import Labels, LabelSets, Tags, kind_for
+from xflax.experiment.outputs.strangers import warn_of_strangers
 from xflax.formats.examples import Bitext, TextExample, is_labelled, without_labels
 from xflax.tasks.ranking_scorer import RANKED
 from xflax.tasks.registry import find_task, task_of
@@ -66,9 +67,12 @@ def evaluate(
         splits = gold.read_data(experiment)
         ranked = _rankings(predict, splits, task) if found.family.searches else {}
         outputs = Outputs(root / "predictions")
+        own = task_of(experiment)
+        with_classes = splits.test if own.family.has_classes else {}
+        golds = {code: own.scorer.gold(examples) for code, examples in with_classes.items() if is_labelled(examples)}
         for code in splits.test:
             values = ranked.get(code) or _predictions(found, predict, splits, code, experiment)
-            write_predictions(outputs.root, found, code, _counted(task_of(experiment), gold, code, values, outputs))
+            write_predictions(outputs.root, found, code, _counted(own, gold, golds, code, values, outputs))
         scores = score_folder(outputs, gold.labels, tasks=[task], edition=edition)
         if target is not None:
             write_run(target, root, gold, [experiment], scores, outputs.warnings)
@@ -77,12 +81,10 @@ def evaluate(
     return scores.get(task, {}) | {key: value for key, value in extras.items() if value is not None}
 
 
-def _counted(task: Task, gold: Gold, language: str, values: Any, outputs: Outputs) -> Any:
+def _counted(task: Task, gold: Gold, golds: dict[str, Any], language: str, values: Any, outputs: Outputs) -> Any:
     """Names the answers that are outside the label set, and gives all as `xflax score` would store them."""
-    test = gold.splits[task.name].test
-    if not task.family.has_classes or not is_labelled(test[language]):
+    if language not in golds:
         return values
-    golds = {code: task.scorer.gold(examples) for code, examples in test.items() if is_labelled(examples)}
     kind = kind_for(task, Path(where := f"{task.name} {language}"), gold, golds, language, is_lenient=True)
     if not isinstance(kind, Labels | LabelSets | Tags):
         return values

@@ -195,10 +195,8 @@ def _bindings(experiment: Experiment, record: dict[str, Any]) -> list[str]:
         is_layout = name.startswith("Columns.") or name in ("Data.pattern", "Data.tfds", "Run.tasks", "Run.imports")
         is_unread = name in defaults and task in TASKS and not reads(task, name)
         is_default = name in defaults and value == defaults[name] and name not in (*_ALWAYS_SHOWN, "Model.name")
-        is_void = (name == "Train.epochs" and experiment.train.steps is not None) or (name, value) == (
-            "Transfer.after",
-            task,
-        )
+        is_overridden = name == "Train.epochs" and experiment.train.steps is not None
+        is_void = is_overridden or (name == "Transfer.after" and value == task)
         if is_idle or is_layout or is_unread or is_default or is_void:
             continue
         if name not in _PLACES:

@@ -205,10 +205,19 @@ class LabelSet:
         )
 
     def _key(self, label: str) -> str:
-        folded = unicodedata.normalize("NFKC", label).casefold()
-        if self._merge is False or (self._are_tags and not is_span_tag(folded)):
+        if self._merge is False or (self._are_tags and not is_span_tag(_folded(label))):
             return f" {label}"
-        return folded.removesuffix(".") or folded
+        return merge_key(label)
+
+
+def merge_key(label: str) -> str:
+    """What the spellings that Data.merge_labels joins have in common."""
+    folded = _folded(label)
+    return folded.removesuffix(".") or folded
+
+
+def _folded(label: str) -> str:
+    return unicodedata.normalize("NFKC", label).casefold()
 
 
 def _listed(labels: Sequence[str]) -> str:

@@ -51,7 +51,7 @@ def verdicts_of(programs: Sequence[Program], settings: Execution, language: str,
 
 
 def _stored(path: Path) -> dict[str, str]:
-    return {key: verdict for key, verdict in read_json(path).items() if verdict != TIMED_OUT} if path.exists() else {}
+    return read_json(path) if path.exists() else {}
 
 
 def _runner(settings: Execution) -> Runner:

@@ -41,6 +41,7 @@ class Gold:
     # By task, for those that were read from data.
     splits: dict[str, Splits] = field(default_factory=dict)
     _read_with: dict[str, Experiment] = field(default_factory=dict)
+    _items: dict[tuple[str, str], Items] = field(default_factory=dict)
 
     @classmethod
     def at(cls, folder: Path) -> "Gold":
@@ -120,6 +121,12 @@ class Gold:
         return records
 
     def items(self, task: str, language: str) -> Items:
+        """Read once, since each language's file may be checked against every other's texts."""
+        if (task, language) not in self._items:
+            self._items[task, language] = self._read_items(task, language)
+        return self._items[task, language]
+
+    def _read_items(self, task: str, language: str) -> Items:
         inputs: list[Any] = []
         if task not in self.splits:
             records = self.stored_items(task, language)

@@ -2,7 +2,6 @@
 
 import json
 import re
-import unicodedata
 from collections import Counter
 from collections.abc import Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
@@ -21,23 +20,21 @@ from xflax.formats.own.label_lists import is_label_list
 from xflax.formats.own.lists import is_list, is_printed, parse_printed
 from xflax.formats.own.numbers import is_number, read_numbers
 from xflax.formats.own.queries import Candidate, candidate_of
-from xflax.formats.predictions import INVALID, check_spelling, read_labels, read_tags, shareable
+from xflax.formats.predictions import INVALID, check_spelling, read_labels, read_tags
 from xflax.formats.table import is_json
 from xflax.formats.text import parse_json, read_json, read_lines, suffix_of
 from xflax.metrics.code_bleu import parses
 from xflax.tasks.choice_scorer import NO_CHOICE, ChoiceAccuracy
 from xflax.tasks.code_scorer import CodeBleu
+from xflax.tasks.labels import merge_key
 from xflax.tasks.measured_scorers import Correlations, LabelSetF1
 from xflax.tasks.own_scorers import OwnTags
 from xflax.tasks.ranking_scorer import Ranking
-from xflax.tasks.registry import benchmark_of
 from xflax.tasks.scorers import Accuracy, Alignment, AnswerOverlap, MinedPairs, Scorer, SpanF1
-from xflax.tasks.scoring import Outputs
 from xflax.tasks.slot_scorer import OUTSIDE, IntentsAndSlots
 from xflax.tasks.task import Task
 from xflax.tasks.text_scorer import TextOverlap
 
-_NAMED = 8
 _SPAN_TAG = re.compile("[BIES]-.")
 # What `csv_lines` may have put before a formula.
 _GUARD = re.compile(r"(?:\A|(?<=[;|\t\r\n]))'(?=[\s\"]*[=+\-@＝＋－＠])")
@@ -81,19 +78,12 @@ class Kind:
         names = self.names(values) if self.unknown else ()
         return Counter(name for name in names if name not in self.known and name != INVALID)
 
-    def describe(self, strangers: Counter[str], *, quotes: bool = True) -> str:
-        if not quotes:
-            strangers = Counter(shareable(name, ()) for name in strangers.elements())
-        named = ", ".join(f"{excerpt(name, 30)} ({count})" for name, count in strangers.most_common(_NAMED))
-        more = f", and {len(strangers) - _NAMED} others" * (len(strangers) > _NAMED)
-        return f"{strangers.total()} {self.unknown}, and {self.if_unknown}: {named}{more}"
-
     def respelt(self, values: Any) -> Any:
         """With each name as the labels have it, if they were merged."""
         if not (self.merges and self.unknown):
             return values
         if isinstance(values, str):
-            return values if values in self.known else self._spellings.get(_folded(values), values)
+            return values if values in self.known else self._spellings.get(merge_key(values), values)
         if isinstance(values, list | tuple):
             return type(values)(map(self.respelt, values))
         return values
@@ -102,7 +92,7 @@ class Kind:
     def _spellings(self) -> dict[str, str]:
         """In tag sets that mark no spans, `a` and `A` may well differ."""
         return {
-            _folded(name): name for name in sorted(self.known) if not isinstance(self, Tags) or _SPAN_TAG.match(name)
+            merge_key(name): name for name in sorted(self.known) if not isinstance(self, Tags) or _SPAN_TAG.match(name)
         }
 
     def may_be_whole(self, line: str) -> bool:
@@ -452,10 +442,6 @@ def kind_for(
     return kind(task.scorer, path, golds[language], golds.values(), gold.classes(task), pool, is_lenient, merges)
 
 
-def _folded(name: str) -> str:
-    return unicodedata.normalize("NFKC", name).casefold().removesuffix(".")
-
-
 def _numbered(answers: Iterable[Any], word: str) -> list[Row]:
     return [Row(f"{word} {number}", answer) for number, answer in enumerate(answers, 1)]
 
@@ -493,8 +479,3 @@ def _from_notation(line: str) -> dict[str, Any]:
     for slot, inside in re.findall(r"\[(\S+) : (.+?)\](?!\S)|\S+", text):
         slots += [slot] * len(inside.split()) if slot else [OUTSIDE]
     return {"intent": intent, "slots": slots}
-
-
-def warn_of_strangers(outputs: Outputs, task: Task, where: str, kind: Kind, strangers: Counter[str]) -> None:
-    kept = kind.describe(strangers, quotes=benchmark_of(task.name).is_public)
-    outputs.warn(f"{where}: {kind.describe(strangers)}.", kept=f"{where}: {kept}.")

@@ -14,8 +14,9 @@ from xflax.errors import UserError, abridged
 from xflax.experiment.outputs.evidence import check_gold_column, check_language_column, check_rivals, check_texts
 from xflax.experiment.outputs.gold import Gold, Items
 from xflax.experiment.outputs.headerless import read_keyed
-from xflax.experiment.outputs.kinds import Kind, Labels, Malformed, Pairs, kind_for, kind_of, warn_of_strangers
+from xflax.experiment.outputs.kinds import Kind, Labels, Malformed, Pairs, kind_for, kind_of
 from xflax.experiment.outputs.matching import WAY_OUT, Matcher, some
+from xflax.experiment.outputs.strangers import warn_of_strangers
 from xflax.formats.answer_table import Row, Rows, read_answers
 from xflax.formats.own.columns import clean_label
 from xflax.formats.text import suffix_of
